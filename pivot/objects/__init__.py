@@ -1,0 +1,1 @@
+"""Keys, field paths, comparison and masking of Kubernetes objects held as plain dicts."""

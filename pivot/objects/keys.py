@@ -1,0 +1,53 @@
+"""What identifies an object within one cluster."""
+
+from typing import Any, NamedTuple
+
+# Objects stay as the API server sent them, so that fields pivot does not know survive.
+Obj = dict[str, Any]
+
+
+class GroupKind(NamedTuple):
+    group: str
+    kind: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}.{self.group}" if self.group else self.kind
+
+
+class Key(NamedTuple):
+    """The namespace of a cluster-scoped object is the empty string."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return GroupKind(self.group, self.kind)
+
+    @property
+    def path(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.path}"
+
+    def to_json(self) -> dict[str, str]:
+        return self._asdict()
+
+
+SECRET = GroupKind("", "Secret")
+CONFIG_MAP = GroupKind("", "ConfigMap")
+NAMESPACE = GroupKind("", "Namespace")
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def key_of(obj: Obj) -> Key:
+    metadata = obj["metadata"]
+    return Key(
+        group_of(obj["apiVersion"]), obj["kind"], metadata.get("namespace", ""), metadata["name"]
+    )
