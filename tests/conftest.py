@@ -1,0 +1,28 @@
+import re
+import secrets
+
+import pytest
+
+from tests.support.planes import SHARED_CRDS, session_pair
+
+
+@pytest.fixture(scope="session")
+def planes():
+    """`.source` and `.target`, on one etcd, each with a garbage collector. Do not kill them."""
+    with session_pair() as pair:
+        yield pair
+
+
+@pytest.fixture
+def namespace(request):
+    """A name that no other test uses. The namespace itself is not created."""
+    words = re.sub(r"[^a-z0-9]+", "-", request.node.name.lower().removeprefix("test_"))
+    return f"{words[:24].strip('-') or 'test'}-{secrets.token_hex(3)}"
+
+
+@pytest.fixture(scope="session")
+def shared_crds():
+    """The folder of the providers' own CRDs."""
+    if not SHARED_CRDS.is_dir():
+        pytest.skip(f"the providers' own CRDs are not at {SHARED_CRDS}")
+    return SHARED_CRDS

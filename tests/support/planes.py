@@ -1,0 +1,70 @@
+"""The pair of planes that tests share.
+
+To pay for start-up once over many runs:
+
+    python -m tests.support.planes start DIR
+    PIVOT_TEST_PLANES=DIR pytest ...
+    python -m tests.support.planes stop DIR
+"""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from pivot.errors import PivotError
+from pivot.sandbox import crds
+from pivot.sandbox.plane import Plane, attach, start_planes, stop
+
+SHARED_CRDS = Path(__file__).resolve().parents[3] / "shared" / "crds"
+
+
+class Pair(NamedTuple):
+    source: Plane
+    target: Plane
+
+
+def schemas(sets=crds.DEFAULT_SETS):
+    """The providers' real CRDs where they are present, unless PIVOT_TEST_SCHEMAS=own."""
+    if SHARED_CRDS.is_dir() and os.environ.get("PIVOT_TEST_SCHEMAS") != "own":
+        return crds.real(SHARED_CRDS / name for name in sets)
+    return crds.own(sets)
+
+
+def start_pair(sets=crds.DEFAULT_SETS, *, flags=(), directory=None):
+    """A private pair: `with start_pair() as (source, target)`."""
+    return start_planes(
+        Pair._fields,
+        shared_etcd=True,
+        crds=schemas(sets),
+        apiserver_flags=["--etcd-compaction-interval=0", *flags],  # keep the whole history
+        directory=directory,
+    )
+
+
+@contextlib.contextmanager
+def session_pair():
+    if directory := os.environ.get("PIVOT_TEST_PLANES"):
+        yield Pair(*attach(Path(directory)))
+    else:
+        with start_pair() as planes:
+            yield Pair(*planes)
+
+
+def main(arguments):
+    match arguments:
+        case ["start", directory]:
+            with start_pair(directory=Path(directory)) as planes:
+                print(f"export PIVOT_TEST_PLANES={planes.detach()}")
+        case ["stop", directory]:
+            stop(Path(directory))
+        case _:
+            sys.exit("usage: python -m tests.support.planes start|stop DIR")
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1:])
+    except PivotError as error:
+        sys.exit(str(error))
