@@ -1,0 +1,60 @@
+"""The Kubernetes client: kubeconfigs, credentials, retries, discovery and watches.
+
+The names that need trio load on first use, so that `pivot --help` does not pay for them.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from pivot.kube.access import Access, ClientSettings, RequestRecord
+from pivot.kube.errors import (
+    AlreadyExistsError,
+    ApiError,
+    ConflictError,
+    DeniedError,
+    ExpiredError,
+    ForbiddenError,
+    KubeError,
+    NotFoundError,
+    UnauthorizedError,
+    UnreachableError,
+)
+
+__all__ = [
+    "Access",
+    "AlreadyExistsError",
+    "ApiError",
+    "Client",
+    "ClientSettings",
+    "ConflictError",
+    "DeniedError",
+    "ExpiredError",
+    "ForbiddenError",
+    "KubeError",
+    "Listing",
+    "NotFoundError",
+    "RequestRecord",
+    "UnauthorizedError",
+    "UnreachableError",
+    "WatchEvent",
+    "connect",
+    "read_catalog",
+]
+
+if TYPE_CHECKING:
+    from pivot.kube.catalog import read_catalog
+    from pivot.kube.client import Client, Listing, connect
+    from pivot.kube.watch import WatchEvent
+else:
+    _HOMES = {
+        "Client": "client",
+        "Listing": "client",
+        "WatchEvent": "watch",
+        "connect": "client",
+        "read_catalog": "catalog",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

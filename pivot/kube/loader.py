@@ -1,0 +1,181 @@
+# mypy: allow-untyped-calls
+"""Loads a context's or a pod's credentials. The only module that imports `kubernetes`.
+
+That package's loader sees one cluster and one user, already checked, and only the fields that it
+reads as client-go does. Left to itself it writes keys to temporary files, hides a failed plugin,
+refreshes OIDC tokens without verifying TLS, ignores impersonation and quotes tokens in errors.
+"""
+
+import base64
+import os
+import re
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import quote
+
+from kubernetes.config import ConfigException, incluster_config, kube_config
+
+from pivot.errors import UsageError
+from pivot.kube.access import Access
+from pivot.kube.credentials import Credentials, FileSource, Identity, Source
+from pivot.kube.endpoint import Endpoint, parse_url, proxy_from_environment
+from pivot.kube.kubeconfig import Context, Entry, find_context
+from pivot.kube.oidc import OidcSource
+from pivot.kube.plugin import PluginSource
+from pivot.kube.profile import Profile
+from pivot.kube.tls import Trust
+
+SERVICE_ACCOUNT = Path(incluster_config.SERVICE_TOKEN_FILENAME).parent
+
+
+def load_profile(access: Access) -> Profile:
+    context = find_context(access)
+    return _from_pod() if context is None else _from_context(context)
+
+
+def _from_context(context: Context) -> Profile:
+    cluster, user = context.cluster, context.user
+    loaded = _load_static(cluster, user)
+    try:
+        url = parse_url(loaded.host, ("https", "http"))
+    except ValueError as error:
+        raise cluster.wrong(f"has a `server` that {error}") from None
+    try:
+        proxy = parse_url(loaded.proxy) if loaded.proxy else proxy_from_environment(url)
+    except ValueError as error:
+        raise cluster.wrong(f"has a `proxy-url` that {error}") from None
+    trust = Trust(_material(cluster, "certificate-authority"), loaded.verify_ssl)
+    if trust.authority and not trust.verify:
+        raise cluster.wrong(
+            "has both a certificate authority and `insecure-skip-tls-verify`", "Remove one."
+        )
+    # Like client-go, never send credentials in the clear.
+    source = (
+        _source(context, loaded.api_key.get("BearerToken", ""), trust)
+        if url.scheme == "https"
+        else FileSource(Identity())
+    )
+    return Profile(
+        Endpoint(url, proxy, loaded.tls_server_name),
+        Credentials(source, trust),
+        context.namespace,
+        _impersonation(user),
+        compress=not cluster.flag("disable-compression"),
+    )
+
+
+def _load_static(cluster: Entry, user: Entry) -> SimpleNamespace:
+    if not cluster.text("server"):
+        raise cluster.wrong("has no `server`")
+    if user.text("username") and (user.text("token") or user.text("tokenFile")):
+        raise user.wrong("has both a token and a username", "Remove one.")
+    login = {"token": user.text("token").strip()}
+    if user.text("username"):
+        login |= {key: user.text(key) for key in ("username", "password")}
+    server = {key: cluster.text(key).strip() for key in ("server", "tls-server-name", "proxy-url")}
+    insecure = {"insecure-skip-tls-verify": cluster.flag("insecure-skip-tls-verify")}
+    document = {
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        "clusters": [{"name": "it", "cluster": server | insecure}],
+        "users": [{"name": "it", "user": login}],
+    }
+    loaded = SimpleNamespace(api_key={})
+    try:
+        kube_config.KubeConfigLoader(document, active_context="it").load_and_set(loaded)
+    except (ConfigException, ValueError):
+        raise user.wrong("has credentials that cannot be loaded") from None
+    return loaded
+
+
+def _source(context: Context, authorization: str, trust: Trust) -> Source:
+    user = context.user
+    fixed = Identity(
+        authorization, _material(user, "client-certificate"), _material(user, "client-key")
+    )
+    if fixed.certificate and not fixed.key:
+        raise user.wrong("has a client certificate and no client key")
+    provider = user.part("auth-provider")
+    if provider.fields and user.part("exec").fields:
+        raise user.wrong("has both `exec` and `auth-provider`", "Remove one.")
+    if provider.fields:
+        if provider.text("name") != "oidc":
+            raise user.wrong(
+                f"uses the auth-provider {provider.text('name')!r}, which kubectl has dropped too",
+                "Use that provider's exec plugin, such as gke-gcloud-auth-plugin or kubelogin.",
+            )
+        authority = _material(provider.part("config"), "idp-certificate-authority")
+        return OidcSource(user, Trust(authority), fixed)
+    if user.part("exec").fields and not (
+        authorization or fixed.certificate or user.text("tokenFile")
+    ):
+        return PluginSource(user.part("exec"), context.cluster, trust)
+    return FileSource(
+        fixed, user.path("tokenFile"), user.path("client-certificate"), user.path("client-key")
+    )
+
+
+def _material(entry: Entry, key: str) -> bytes:
+    """A certificate or key, inline or from a file, in memory."""
+    inline, path = "".join(entry.text(f"{key}-data").split()), entry.path(key)
+    if inline and path:
+        raise entry.wrong(f"has both `{key}` and `{key}-data`", "Remove one.")
+    if not inline and not path:
+        return b""
+    fields = {f"{key}-data": inline} if inline else {key: path}
+    try:
+        return base64.b64decode(kube_config.FileOrData(fields, key).as_data(), validate=True)
+    except OSError as error:
+        raise entry.wrong(
+            f"names the `{key}` {path}, which cannot be read: {error.strerror}", "Check the path."
+        ) from None
+    except ValueError:
+        problem = f"`{key}-data` that is not base64" if inline else f"`{key}` that is not PEM text"
+        raise entry.wrong(f"has a {problem}") from None
+
+
+def _impersonation(user: Entry) -> tuple[tuple[str, str], ...]:
+    extra = user.part("as-user-extra")
+    headers = [("Impersonate-Group", group) for group in user.texts("as-groups")]
+    headers += [
+        (f"Impersonate-Extra-{quote(str(key), safe='')}", value)
+        for key in extra.fields
+        for value in extra.texts(key)
+    ]
+    if user.text("as-uid"):
+        headers.append(("Impersonate-Uid", user.text("as-uid")))
+    if user.text("as"):
+        headers.append(("Impersonate-User", user.text("as")))
+    elif headers:
+        raise user.wrong("impersonates groups, a UID or extras, but no user", "Add `as`.")
+    if any(re.search(r"[\x00-\x1f\x7f]", value) for _, value in headers):
+        raise user.wrong("impersonates a name that has a control character")
+    return tuple((name, value.strip()) for name, value in headers)
+
+
+def _from_pod() -> Profile:
+    if not os.environ.get(incluster_config.SERVICE_HOST_ENV_NAME):
+        raise UsageError(
+            "There is no kubeconfig: none was named, KUBECONFIG is unset and ~/.kube/config "
+            "does not exist.",
+            "Name one with --kubeconfig.",
+        )
+    token, authority = SERVICE_ACCOUNT / "token", SERVICE_ACCOUNT / "ca.crt"
+    named = SERVICE_ACCOUNT / "namespace"
+    loaded = SimpleNamespace(api_key={})
+    try:
+        incluster_config.InClusterConfigLoader(
+            str(token), str(authority), try_refresh_token=False
+        ).load_and_set(loaded)
+        url = parse_url(loaded.host)
+        trust = Trust(authority.read_bytes())
+        namespace = os.environ.get("POD_NAMESPACE") or (named.exists() and named.read_text())
+    except (ConfigException, OSError, ValueError):
+        raise UsageError(
+            f"There is no kubeconfig, and no usable service account in {SERVICE_ACCOUNT}.",
+            "Mount the pod's service account token, or name a kubeconfig with --kubeconfig.",
+        ) from None
+    return Profile(
+        Endpoint(url, proxy_from_environment(url)),
+        Credentials(FileSource(Identity(), str(token)), trust),
+        (namespace or "default").strip(),
+    )
