@@ -1,0 +1,1 @@
+"""Objects kept outside a cluster."""
