@@ -10,7 +10,7 @@ import trio
 
 from pivot.errors import PivotError
 from pivot.kube.client import Client
-from pivot.kube.errors import ApiError, ForbiddenError, KubeError, UnauthorizedError
+from pivot.kube.errors import ApiError, ForbiddenError, KubeError, UnreachableError
 from pivot.objects.keys import GroupKind, Obj
 from pivot.objects.resources import CRDS, Catalog, Resource, ServedKind
 
@@ -38,19 +38,10 @@ class _Found:
 
 
 async def read_catalog(client: Client) -> Catalog:
-    labels: dict[str, dict[str, str]] | None = None
-
-    async def read_root(path: str) -> Obj:
-        nonlocal labels
-        if path:
-            return await client.request("GET", path, accept=_AGGREGATED)
-        labels = await _crd_labels(client)
-        return {}
-
-    # The first request goes alone, so that a wrong address or login fails once, and clearly.
-    core = await read_root("/api")
-    roots = [core, (await _each(read_root, ["/apis", ""]))["/apis"]]
-    found, unavailable = await _served(client, roots)
+    roots = await _each(
+        lambda path: client.request("GET", path, accept=_AGGREGATED), ["/api", "/apis"]
+    )
+    found, unavailable = await _served(client, list(roots.values()))
     if not found:
         raise KubeError(
             f"The {client.name} at {client.server} serves no Kubernetes API.",
@@ -63,6 +54,7 @@ async def read_catalog(client: Client) -> Catalog:
         by_kind.setdefault(each.resource.group_kind, {}).setdefault(each.resource.version, each)
     stored = await _storage_hashes(client, [list(each.values()) for each in by_kind.values()])
 
+    labels = await _crd_labels(client)
     kinds = {}
     for group_kind, versions in by_kind.items():
         resources = [each.resource for each in versions.values()]
@@ -117,23 +109,17 @@ def _from_aggregated(group: str, version: Obj) -> Iterator[_Found]:
             yield _Found(resource, tuple(entry.get("shortNames") or ()))
 
 
-async def _legacy(
-    client: Client, api_version: str, *, optional: bool = True
-) -> list[_Found] | None:
+async def _legacy(client: Client, api_version: str) -> list[_Found] | None:
+    """None if the group is unavailable."""
     group, _, version = api_version.rpartition("/")
     path = f"/apis/{api_version}" if group else f"/api/{version}"
-    retry_for = GROUP_RETRY if optional and group else None
     try:
-        reply = await client.request("GET", path, retry_for=retry_for)
-    except ApiError as error:
-        if isinstance(error, UnauthorizedError) or not group:
-            raise
-        if error.status != 429 and (optional or error.status in (403, 404)):
+        reply = await client.request("GET", path, retry_for=GROUP_RETRY)
+    except (ApiError, UnreachableError) as error:
+        if group and isinstance(error, ApiError) and error.status not in (401, 429):
             return None
-        if not optional:
-            raise
-        # Being throttled does not make a group unavailable.
-        return await _legacy(client, api_version, optional=False)
+        # Throttling or an outage is no fault of this group, and gets the usual patience.
+        reply = await client.request("GET", path)
     entries = reply.get("resources") or ()
     names = {entry["name"] for entry in entries}
     return [

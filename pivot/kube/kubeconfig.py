@@ -186,7 +186,7 @@ def _parse(raw: bytes, path: Path) -> object:
         pass
     try:
         return next((each for each in yaml.load_all(text, _TextLoader) if each is not None), None)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except Exception as error:  # a tag such as !!bool makes PyYAML raise all sorts
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
     # Raised out here so that the parser's error, which quotes the line, is not attached.

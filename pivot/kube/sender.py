@@ -26,6 +26,8 @@ FIRST_CONTACT_LIMIT = 10.0
 # How long a token file or plugin gets to come up with a credential that works.
 CREDENTIAL_PATIENCE = 10.0
 MAX_WARNINGS = 4096
+# The API server's fixed limit. Far past it the server hangs up, which would look like an outage.
+MAX_BODY = 3 * 2**20
 
 JSON = "application/json"
 _SECRETS_PATH = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets\b")
@@ -93,6 +95,9 @@ class Sender:
         profile, credentials = self.profile, self.profile.credentials
         retry_for = self.settings.retry_for if call.retry_for is None else call.retry_for
         payload = None if call.body is None else orjson.dumps(call.body)
+        if payload and len(payload) > MAX_BODY:
+            excess = f"it has {len(payload):,} bytes, and an API server takes {MAX_BODY:,}"
+            raise self.error(call, Failure(413, "RequestEntityTooLarge", excess))
         backoff: Backoff | None = None
         unauthorized: Backoff | None = None
         attempt, forgave_stale = 0, False
