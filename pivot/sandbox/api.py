@@ -78,7 +78,7 @@ class Api:
                 break
             time.sleep(0.25)
         is_json = "json" in response.getheader("Content-Type", "")
-        answer = orjson.loads(content) if is_json else content.decode(errors="replace")
+        answer: Any = orjson.loads(content) if is_json else content.decode(errors="replace")
         if response.status >= 400:
             message = answer.get("message") if is_json else answer[:300]
             raise ApiError(response.status, f"{method} {path}: {response.status} {message}")

@@ -15,6 +15,7 @@ def write(folder: Path) -> None:
         from cryptography import x509
         from cryptography.hazmat.primitives import hashes, serialization
         from cryptography.hazmat.primitives.asymmetric import ec
+        from cryptography.x509.oid import ExtendedKeyUsageOID
     except ImportError:
         raise UsageError("Local control planes need the sandbox extra.", EXTRA_REMEDY) from None
 
@@ -56,7 +57,7 @@ def write(folder: Path) -> None:
     loopback = x509.SubjectAlternativeName(
         [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
     )
-    client, server = x509.ExtendedKeyUsageOID.CLIENT_AUTH, x509.ExtendedKeyUsageOID.SERVER_AUTH
+    client, server = ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH
     issue("ca", authority, authority_key, signs_certificates)
     # etcd dials itself with its serving certificate.
     both = x509.ExtendedKeyUsage([server, client])

@@ -31,7 +31,7 @@ class Plane:
         self.url: str = description["url"]
         self.etcd_url: str = description["etcd_url"]
         self.etcd_folder: Path = directory / description["processes"]["etcd"]
-        self._folder = directory / self.name
+        self._folder: Path = directory / self.name
         self.kubeconfig = directory / f"{self.name}.kubeconfig"
         self.ca_cert = self._folder / "ca.crt"
         self.client_cert = self._folder / "admin.crt"
