@@ -155,7 +155,10 @@ def read_file(path: Path) -> Entry:
     if document is not None and not (
         isinstance(document, dict) and document.get("kind", "Config") in ("Config", "", None)
     ):
-        raise UsageError(f"The file {path} is not a kubeconfig.", "Check the path.")
+        raise UsageError(
+            f"The file {path} is not a kubeconfig, which has `kind: Config`.",
+            "Check the path and its `kind`.",
+        )
     return Entry("the top level", path.absolute(), document or {})
 
 

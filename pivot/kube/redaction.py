@@ -14,7 +14,7 @@ _SHORT = 4
 _QUOTED_VALUE = re.compile(
     r'((?:Invalid|Unsupported|Duplicate) value: )(?:"(?:[^"\\]|\\.)*"|.*)', re.DOTALL
 )
-_DUMP = re.compile(r"(?:map\[|\[\]byte\{|\{\\*\").*", re.DOTALL)
+_DUMP = re.compile(r"(?:map\[(?!string\])|\[\]byte\{|\{\\*\").*", re.DOTALL)
 _VERDICT = re.compile(r"(denied (?:the )?request: ).*", re.DOTALL)
 
 

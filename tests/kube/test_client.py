@@ -185,6 +185,9 @@ async def test_no_error_about_a_secret_holds_its_content(plane, ns, dial):
             assert encoded not in str(caught.value)
             assert "[redacted]" in caught.value.message
 
+        with pytest.raises(DeniedError, match=r"labels of type map\[string\]string"):
+            await client.patch(SECRETS, ns, "s", bad_patch)
+
         client.redact = lambda body, message: f"{body['data']['password']} {len(message) > 0}"
         with pytest.raises(AlreadyExistsError) as caught:
             await client.create(SECRETS, secret)
