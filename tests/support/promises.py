@@ -129,7 +129,7 @@ class _Replay:
         self.dependents = defaultdict(set)  # by (side, owner UID)
         self.originals = {}  # each source object's last state before it was marked for deletion
         self.user_paused = {}
-        self.copies = defaultdict(list)  # every state of each live target object
+        self.copies = defaultdict(list)  # each copy's last paused state, and all later ones
         self.revision = 0
 
     def step(self, event):
@@ -265,6 +265,8 @@ class _Replay:
         self.uids[side].add(body["metadata"]["uid"])
         rule = self.pausing.get(key[:2])
         if side == self.target:
+            if not any(self._active(side, k) for k in (key, *self._above(self.live[side], key))):
+                self.copies[key].clear()
             self.copies[key].append(body)
         elif key not in self.originals or not (
             RETIRING in _annotations(body) or _terminating(body)
