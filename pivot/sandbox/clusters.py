@@ -106,7 +106,7 @@ class ClusterObjects:
             _INFRA,
             "Metal3Cluster",
             self.name,
-            owner(cluster, controller=True),
+            owner(cluster),
             finalizers=(f"metal3cluster.{_INFRA_GROUP}",),
             spec={"controlPlaneEndpoint": dict(_ENDPOINT), "cloudProviderEnabled": False},
             status=self._provisioned(),
@@ -170,7 +170,7 @@ class ClusterObjects:
             _CONTROL_PLANE,
             "KubeadmControlPlane",
             self.name,
-            owner(self.cluster, controller=True),
+            owner(self.cluster),
             finalizers=("kubeadm.controlplane.cluster.x-k8s.io",),
             spec={
                 "replicas": 1,
