@@ -73,6 +73,7 @@ PAUSING = {
     ("addons.cluster.x-k8s.io", "ClusterResourceSet"): annotated(),
     ("ipam.metal3.io", "IPPool"): annotated(),
     (_INFRA, "Metal3DataTemplate"): annotated(),
+    (_INFRA, "Metal3MachineTemplate"): annotated(),
 } | {
     (group, kind): THROUGH_CLUSTER
     for group, kinds in {

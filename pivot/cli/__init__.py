@@ -1,0 +1,5 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+from pivot.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,33 @@
+"""The command demo."""
+
+from pathlib import Path
+
+
+def demo(
+    *,
+    clusters: int = 1,
+    machines: int = 10,
+    spares: int = 2,
+    keep: bool = False,
+    stop: Path | None = None,
+) -> int:
+    """Start two real control planes on loopback, seed a fleet, and move it.
+
+    Parameters
+    ----------
+    clusters
+        Clusters in the fleet. Default: 1.
+    machines
+        Machines in each cluster. Default: 10.
+    spares
+        Spare hosts. Default: 2.
+    keep
+        Leave the planes running, and print commands to try.
+    stop
+        End the planes that --keep left in this directory.
+    """
+    from pivot.cli.demo_tour import stop_planes, tour
+
+    if stop:
+        return stop_planes(stop)
+    return tour(clusters, machines, spares, keep=keep)

@@ -1,0 +1,121 @@
+"""A plan for people, rendered from the JSON plan."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from pivot.cli import render
+from pivot.cli.styled import Line, Styled
+from pivot.cli.text import counted
+from pivot.objects.keys import Obj
+
+_NAMES_SHOWN = 4
+_KINDS_SHOWN = 4
+_STAGES = {
+    "staging": "Staging, while the source is live",
+    "freeze": "The freeze, while nobody reconciles",
+    "retirement": "Afterwards, while the target is live",
+}
+_FATES = {
+    "copy": "Copied, and kept on the source",
+    "drop": "Removed, and not carried",
+    "stay": "Stays",
+}
+
+
+def plan(document: Obj, verbosity: int) -> Iterator[Line]:
+    where = ", ".join(document["selection"]["namespaces"]) or "every namespace"
+    target = document["target"] or "a target that is not given, and so not checked"
+    yield Styled(f"Move {where} from {document['source']} to {target}", "bold")
+    if document["resumes"]:
+        yield f"This resumes run {document['resumes']}."
+    yield from (f"{old} becomes {new}." for old, new in document["namespaceMap"].items())
+    yield from _moving([each for each in document["objects"] if each["fate"] == "move"], verbosity)
+    for fate, title in _FATES.items():
+        found = [each for each in document["objects"] if each["fate"] == fate]
+        yield from _grouped(title, ((each["reason"], each) for each in found), verbosity)
+    carried = [each for each in document["objects"] if "target" in each]
+    foreign = (("pivot did not create it", e) for e in carried if e["onTarget"] == "foreign")
+    yield from _grouped("Already on the target", foreign, verbosity)
+    edited = ((f"by {origin}", each) for each in carried for origin in each["edits"])
+    yield from _grouped("Edited on the way", edited, verbosity)
+    yield from _steps(document["steps"], verbosity)
+    if document["findings"]:
+        yield ""
+        yield from render.findings(document["findings"], verbosity)
+    yield ""
+    errors = sum(f["severity"] == "error" and not f["allowed"] for f in document["findings"])
+    counts = document["counts"]
+    summary = f"{counts['move']:,} to move, {counts['copy']:,} to copy, {counts['stay']:,} to stay"
+    if errors:
+        yield Styled(f"The move would be refused: {counted(errors, 'error')}. {summary}.", "red")
+    else:
+        yield Styled(f"Ready: {summary}. Nothing was written.", "green")
+
+
+def _moving(objects: list[Obj], verbosity: int) -> Iterator[Line]:
+    if not objects:
+        return
+    yield from ("", Styled(f"Moves ({len(objects):,})", "bold"))
+    if verbosity:
+        yield from (f"  {render.name(each['object'])}: {each['reason']}" for each in objects)
+        return
+    cells = [f"{count:>5,} {kind}" for kind, count in _kinds(objects).items()]
+    width = max(map(len, cells))
+    across = max(1, 98 // (width + 1))
+    for at in range(0, len(cells), across):
+        yield " ".join(cell.ljust(width) for cell in cells[at : at + across])
+
+
+def _grouped(title: str, entries: Iterable[tuple[str, Obj]], verbosity: int) -> Iterator[Line]:
+    groups: dict[str, list[str]] = {}
+    for reason, each in entries:
+        groups.setdefault(reason, []).append(render.name(each["object"]))
+    if groups:
+        yield from ("", Styled(f"{title} ({sum(map(len, groups.values())):,})", "bold"))
+    for reason, names in groups.items():
+        yield f"  {reason[0].upper()}{reason[1:]}:"
+        shown = names if verbosity else names[:_NAMES_SHOWN]
+        yield from (f"    {each}" for each in shown)
+        if len(shown) < len(names):
+            yield f"    and {len(names) - len(shown):,} more (-v 1 lists them)"
+
+
+def _steps(steps: list[Obj], verbosity: int) -> Iterator[Line]:
+    for stage, in_stage in groupby(steps, key=lambda step: str(step["stage"])):
+        yield from ("", Styled(_STAGES[stage], "bold"))
+        groups: dict[tuple[str, str, str], list[Obj]] = {}
+        for step in in_stage:
+            groups.setdefault((step["phase"], step["action"], step["cluster"]), []).append(step)
+        before = {group: found for group, found in groups.items() if group[0] != "unpause"}
+        for group, found in before.items():
+            yield from _group_of_steps(*group, found, verbosity)
+        if stage == "freeze":
+            yield "  verify   read both sides again, and carry over what has changed"
+            yield "  commit   the point of no return"
+        for group in (group for group in groups if group not in before):
+            yield from _group_of_steps(*group, groups[group], verbosity)
+
+
+def _group_of_steps(
+    phase: str, action: str, cluster: str, steps: list[Obj], verbosity: int
+) -> Iterator[Line]:
+    kinds = _kinds(steps)
+    common = [f"{count:,} {kind}" for kind, count in kinds.most_common(_KINDS_SHOWN)]
+    listed = ", ".join(common if len(kinds) <= _KINDS_SHOWN else [*common[:2], "..."])
+    what = "status and field managers of" if action == "restore" else action.partition("-")[0]
+    yield [f"  {phase:8} {what} {len(steps):,} on the {cluster}  ", Styled(f"({listed})", "dim")]
+    if verbosity:
+        yield from (f"             {render.name(step['object'])}" for step in steps)
+
+
+def _kinds(entries: list[Obj]) -> Counter[str]:
+    """Counts by kind, with the group where two groups share a kind's name."""
+    found = Counter((each["object"]["kind"], each["object"]["group"]) for each in entries)
+    names = Counter(kind for kind, _ in found)
+    return Counter(
+        {
+            (f"{kind}.{group}" if names[kind] > 1 else kind): count
+            for (kind, group), count in sorted(found.items())
+        }
+    )

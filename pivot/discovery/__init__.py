@@ -1,0 +1,1 @@
+"""Reads a cluster, or a stored copy of one, into a graph."""

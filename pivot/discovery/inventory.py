@@ -1,0 +1,156 @@
+"""What pivot knows of one cluster's objects, and the cheapest way to bring that up to date.
+
+Everything is listed as metadata. Content is fetched only for what is wanted, and again only
+when its resourceVersion has changed, so unrelated Secrets are never downloaded.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from pivot import tasks
+from pivot.discovery.sources import Source
+from pivot.kube import ForbiddenError
+from pivot.objects import meta
+from pivot.objects.keys import GroupKind, Key, Obj, key_of
+from pivot.objects.resources import Resource
+
+# Up to this many objects of one kind are fetched one by one rather than listed.
+_FEW = 4
+# A list can leave out this many unwanted objects by name before its URL grows too long.
+_MOST_LEFT_OUT = 40
+
+
+class Scope(NamedTuple):
+    """One list. An empty namespace means all of them."""
+
+    kind: GroupKind
+    namespace: str
+
+
+class Inventory:
+    def __init__(self, source: Source, versions: Mapping[GroupKind, str]) -> None:
+        self._source = source
+        self._versions = versions
+        self.catalog = source.catalog
+        self.objects: dict[Key, Obj] = {}
+        self._whole: set[Key] = set()
+        self._by_kind: dict[GroupKind, set[Key]] = defaultdict(set)
+        self.listed: set[Scope] = set()
+        self.forbidden: set[Scope] = set()
+        self.unreadable: set[Key] = set()
+
+    def resource(self, of: tuple[str, ...]) -> Resource:
+        """The version in which a Key's or a GroupKind's objects are read and written."""
+        kind = GroupKind(of[0], of[1])
+        served = self.catalog.kinds[kind]
+        return served.at(self._versions.get(kind, "")) or served.preferred
+
+    def is_whole(self, key: Key) -> bool:
+        return key in self._whole
+
+    def covers(self, key: Key) -> bool:
+        """Whether a list would have shown the object."""
+        kind = key.group_kind
+        return Scope(kind, key.namespace) in self.listed or Scope(kind, "") in self.listed
+
+    def put(self, obj: Obj) -> Obj:
+        key = key_of(obj)
+        self.objects[key] = obj
+        self._whole.add(key)
+        self._by_kind[key.group_kind].add(key)
+        return obj
+
+    def forget(self, key: Key) -> None:
+        self.objects.pop(key, None)
+        self._whole.discard(key)
+        self._by_kind[key.group_kind].discard(key)
+
+    async def scan(self, scopes: Iterable[Scope], *, whole: Iterable[GroupKind] = ()) -> None:
+        """List these scopes. Kinds in `whole` come with their content the first time."""
+        with_content = set(whole)
+
+        async def one(scope: Scope) -> None:
+            content = scope.kind in with_content and scope not in self.listed
+            try:
+                found = await self._source.list(
+                    self.resource(scope.kind), scope.namespace, whole=content
+                )
+            except ForbiddenError:
+                self.forbidden.add(scope)
+                return
+            self._replace(scope, found, whole=content)
+            self.forbidden.discard(scope)
+            self.listed.add(scope)
+
+        await tasks.each(one, sorted(s for s in set(scopes) if s.kind in self.catalog.kinds))
+
+    async def fetch(self, keys: Iterable[Key]) -> None:
+        """Get the content of these objects, unless it is already here."""
+        missing: dict[Scope, set[Key]] = defaultdict(set)
+        for key in keys:
+            if key not in self._whole and key.group_kind in self.catalog.kinds:
+                missing[Scope(key.group_kind, key.namespace)].add(key)
+        await tasks.each(lambda scope: self._fetch(scope, missing[scope]), sorted(missing))
+
+    async def refresh(self, keys: Iterable[Key]) -> None:
+        """Get the content of these objects again, whether or not it has changed."""
+        wanted = set(keys)
+        self._whole -= wanted
+        await self.fetch(wanted)
+
+    async def read(self, key: Key) -> Obj | None:
+        """The object as it is now."""
+        obj = await self._source.get(self.resource(key), key)
+        if obj is None:
+            self.forget(key)
+            return None
+        return self.put(obj)
+
+    async def peek(self, key: Key) -> Obj | None:
+        """The object, if it exists and may be read, without making it part of the inventory."""
+        if key.group_kind not in self.catalog.kinds:
+            return None
+        try:
+            return await self._source.get(self.resource(key), key)
+        except ForbiddenError:
+            return None
+
+    async def _fetch(self, scope: Scope, keys: set[Key]) -> None:
+        others = self._keys_in(scope) - keys
+        unwanted = sorted(key.name for key in others - self._whole)
+        if (
+            len(keys) > max(_FEW, len(others) // 4)
+            and len(unwanted) <= _MOST_LEFT_OUT
+            and self.covers(next(iter(keys)))
+        ):
+            found = await self._source.list(
+                self.resource(scope.kind), scope.namespace, whole=True, without=unwanted
+            )
+            for key in keys - {key_of(self.put(obj)) for obj in found}:
+                self.forget(key)
+        else:
+            await tasks.each(self._read_if_allowed, sorted(keys))
+
+    async def _read_if_allowed(self, key: Key) -> None:
+        try:
+            await self.read(key)
+            self.unreadable.discard(key)
+        except ForbiddenError:
+            self.forget(key)
+            self.unreadable.add(key)
+
+    def _keys_in(self, scope: Scope) -> set[Key]:
+        return {key for key in self._by_kind[scope.kind] if scope.namespace in ("", key.namespace)}
+
+    def _replace(self, scope: Scope, found: Sequence[Obj], *, whole: bool) -> None:
+        listed = {key_of(obj): obj for obj in found}
+        for key in self._keys_in(scope) - listed.keys():
+            self.forget(key)
+        for key, obj in listed.items():
+            known = self.objects.get(key)
+            if whole:
+                self.put(obj)
+            elif known is None or meta.version(known) != meta.version(obj):
+                self.put(obj)
+                self._whole.discard(key)

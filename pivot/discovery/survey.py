@@ -1,0 +1,150 @@
+"""Finds the fleet: lists, follows references, fetches what is needed, and repeats."""
+
+from collections.abc import Callable, Iterable
+
+from pivot.discovery.inventory import Inventory, Scope
+from pivot.graph.fates import Fate, Fates, decide
+from pivot.graph.model import SOURCE, ClusterGraph, FleetGraph
+from pivot.graph.selection import Selection
+from pivot.objects.keys import GroupKind, Key, Obj
+from pivot.objects.resources import Catalog
+from pivot.providers.references import Relation
+from pivot.providers.rules import Rules
+
+# They have no owners, and can outnumber everything else.
+_NEVER_LISTED = {
+    GroupKind("", "Event"),
+    GroupKind("events.k8s.io", "Event"),
+    GroupKind("metrics.k8s.io", "PodMetrics"),
+}
+
+
+def shared_versions(source: Catalog, target: Catalog) -> dict[GroupKind, str]:
+    """For each kind, the version that both sides serve: the source's stored one if possible."""
+    versions = {}
+    for kind, served in source.kinds.items():
+        if other := target.kinds.get(kind):
+            common = (each.version for each in served.versions if other.at(each.version))
+            if version := next(common, None):
+                versions[kind] = version
+    return versions
+
+
+def scopes_in(catalog: Catalog, namespaces: Iterable[str]) -> set[Scope]:
+    """Every list that can show part of a fleet, or a dependent that a delete would take along."""
+    names = list(namespaces)
+    scopes = set()
+    for kind, served in catalog.kinds.items():
+        if kind in _NEVER_LISTED:
+            continue
+        if served.preferred.namespaced:
+            scopes |= {Scope(kind, name) for name in names}
+        elif served.custom:
+            scopes.add(Scope(kind, ""))
+    return scopes
+
+
+async def read_graph(
+    inventory: Inventory,
+    rules: Rules,
+    cluster: str,
+    namespaces: Iterable[str],
+    wanted: Iterable[Key] | Callable[[Obj], bool] = (),
+) -> ClusterGraph:
+    """All that is in these namespaces now, with the content of the wanted objects."""
+    await inventory.scan(scopes_in(inventory.catalog, filter(None, namespaces)))
+    objects = inventory.objects
+    if callable(wanted):
+        keys = {key for key, obj in objects.items() if wanted(obj)}
+    else:
+        keys = {key for key in wanted if key in objects or not inventory.covers(key)}
+    await inventory.fetch(keys | {key for key in objects if rules.kind(key).needs_content})
+    return FleetGraph(rules).add_cluster(cluster, objects, inventory.catalog)
+
+
+class Surveyor:
+    """Reads a source. The first reading lists every kind; a quick one lists the fleet's only."""
+
+    def __init__(self, inventory: Inventory, rules: Rules) -> None:
+        self.inventory = inventory
+        self._rules = rules
+        self._with_content = {k for k in inventory.catalog.kinds if rules.kind(k).needs_content}
+        self._latest: Fates | None = None
+
+    async def survey(self, selection: Selection, *, quick: bool = False) -> Fates:
+        inventory = self.inventory
+        done = set(inventory.listed | inventory.forbidden) if quick else set()
+        asked: set[Key] = set()
+        pending = self._quick_scopes() if quick else self._first_scopes(selection)
+        # What was fetched by name is in no list, so it must be asked for again.
+        for key in [key for key in inventory.objects if not inventory.covers(key)]:
+            inventory.forget(key)
+        while True:
+            await self._scan(pending, selection)
+            done |= pending
+            await inventory.fetch(
+                k for k in inventory.objects if k.group_kind in self._with_content
+            )
+            graph = FleetGraph(self._rules).add_cluster(
+                SOURCE, inventory.objects, inventory.catalog
+            )
+            fates = decide(graph, selection)
+            going = fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
+            wanted = {key for key in going if not inventory.is_whole(key)}
+            wanted |= self._referenced_elsewhere(fates, going) - asked
+            pending = self._further_scopes(fates) - done
+            if not wanted and not pending:
+                self._latest = fates
+                return fates
+            asked |= wanted
+            await inventory.fetch(wanted)
+
+    def _first_scopes(self, selection: Selection) -> set[Scope]:
+        catalog = self.inventory.catalog
+        everywhere = {kind for kind in catalog.kinds if self._rules.kind(kind).everywhere}
+        local = scopes_in(catalog, selection.namespaces or [""])
+        return {Scope(kind, "") for kind in everywhere} | {
+            scope for scope in local if scope.kind not in everywhere
+        }
+
+    def _quick_scopes(self) -> set[Scope]:
+        assert self._latest is not None, "a quick survey follows a full one"
+        seen = {key.group_kind for key in self._latest.having(Fate.MOVE, Fate.COPY, Fate.DROP)}
+        return {
+            scope
+            for scope in self.inventory.listed
+            if scope.kind in seen or self._rules.knows(scope.kind)
+        }
+
+    async def _scan(self, scopes: set[Scope], selection: Selection) -> None:
+        inventory = self.inventory
+        await inventory.scan(scopes, whole=self._with_content)
+        # A user with rights in the selected namespaces only still gets those.
+        denied = {
+            scope.kind
+            for scope in scopes & inventory.forbidden
+            if not scope.namespace and inventory.resource(scope.kind).namespaced
+        }
+        narrower = (Scope(kind, name) for kind in denied for name in selection.namespaces)
+        await inventory.scan(narrower, whole=self._with_content)
+
+    def _referenced_elsewhere(self, fates: Fates, going: list[Key]) -> set[Key]:
+        inventory = self.inventory
+        return {
+            link.to
+            for key in going
+            for link in fates.graph.unresolved.get(key, ())
+            if link.relation is not Relation.JOINS
+            and not inventory.covers(link.to)
+            and link.to.group_kind in inventory.catalog.kinds
+        }
+
+    def _further_scopes(self, fates: Fates) -> set[Scope]:
+        inventory = self.inventory
+        # Wherever something will be deleted, its dependents must be known.
+        leaving = {key.namespace for key in fates.having(Fate.MOVE, Fate.DROP)}
+        scopes = scopes_in(inventory.catalog, leaving)
+        for key, obj in fates.graph.objects.items():
+            if more := self._rules.kind(key).scopes:
+                scopes |= {Scope(*pair) for pair in more(obj)}
+        return {scope for scope in scopes if Scope(scope.kind, "") not in inventory.listed}

@@ -1,0 +1,221 @@
+"""Reads both sides into one graph, and judges it. Every phase plans from such a reading."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from pivot import tasks
+from pivot.discovery.inventory import Inventory, Scope
+from pivot.discovery.survey import Surveyor, scopes_in
+from pivot.graph.fates import Fate, Fates
+from pivot.graph.mapping import KeyMapping
+from pivot.graph.selection import Selection
+from pivot.objects import meta
+from pivot.objects.findings import Finding
+from pivot.objects.keys import NAMESPACE, Key, Obj
+from pivot.plan import checks, review
+from pivot.plan.allowances import Allowances
+from pivot.plan.assessment import Assessment
+from pivot.plan.copies import Claim, Copies, Lessons
+from pivot.providers.rules import Rules
+
+_KINDS_NAMED = 8
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    selection: Selection
+    mapping: KeyMapping
+    allowances: Allowances
+    skip_unready: bool = False
+    probe_health: bool = False
+
+
+class Assessor:
+    def __init__(
+        self,
+        rules: Rules,
+        request: Request,
+        claim: Claim,
+        source: Inventory,
+        target: Inventory | None,
+        target_namespaces: Iterable[str] = (),
+    ) -> None:
+        """`target_namespaces` are those in which an earlier attempt may have left copies."""
+        self.request = request
+        self.claim = claim
+        self._rules = rules
+        self._surveyor = Surveyor(source, rules)
+        self._source = source
+        self._target = target
+        self._earlier_namespaces = [name for name in target_namespaces if name]
+        self._lessons = Lessons()
+        self._skipped: dict[Key, Finding] = {}
+        self._namespaces: dict[str, Obj | None] = {}
+        self._latest: Assessment | None = None
+
+    async def assess(self, *, quick: bool = False) -> Assessment:
+        """A quick reading lists only the kinds that a fleet is known to have."""
+        if not quick:
+            self._skipped, self._namespaces = {}, {}
+        fates, _ = await tasks.both(lambda: self._survey(quick), lambda: self._scan_target(quick))
+        while True:
+            await self._fetch_target(fates)
+            assessment = self._judged(fates)
+            if not (self.request.skip_unready and self._skip_more(assessment)):
+                self._latest = assessment
+                return assessment
+            fates = await self._survey(quick=True)
+
+    async def _survey(self, quick: bool) -> Fates:
+        selection = replace(self.request.selection, skipped=frozenset(self._skipped))
+        return await self._surveyor.survey(selection, quick=quick)
+
+    async def _scan_target(self, quick: bool) -> None:
+        target = self._target
+        if target is None:
+            return
+        if quick and self._latest:
+            keys = {*self._latest.copies.sources, *self._claimed(target)}
+            await target.scan({_scope(target, key) for key in keys})
+        else:
+            selected = self.request.selection.namespaces
+            names = {*map(self.request.mapping.namespace, selected), *self._earlier_namespaces}
+            await target.scan(scopes_in(target.catalog, names if selected else [""]))
+
+    async def _fetch_target(self, fates: Fates) -> None:
+        target = self._target
+        if target is None:
+            return
+        keys = {self.request.mapping.key(key) for key in fates.carried}
+        await target.scan({_scope(target, key) for key in keys} - target.listed - target.forbidden)
+        present = {key for key in keys if key in target.objects or not target.covers(key)}
+        unseen = sorted({key.namespace for key in keys if key.namespace} - self._namespaces.keys())
+        await tasks.both(
+            lambda: target.fetch(present | self._claimed(target)),
+            lambda: tasks.each(lambda name: self._read_namespace(name, fates), unseen),
+        )
+
+    async def _read_namespace(self, name: str, fates: Fates) -> None:
+        """Notes the namespace to create, a terminating one, or None if the target's will do."""
+        assert self._target is not None
+        key = Key(*NAMESPACE, "", name)
+        self._target.forget(key)
+        await self._target.fetch([key])
+        if found := self._target.objects.get(key):
+            self._namespaces[name] = found if meta.terminating(found) else None
+        elif key in self._target.unreadable:
+            self._namespaces[name] = None
+        else:
+            mapping = self.request.mapping
+            old = min(k.namespace for k in fates.carried if mapping.namespace(k.namespace) == name)
+            self._namespaces[name] = _namespace_like(
+                await self._source.peek(key._replace(name=old)), name
+            )
+        self._target.forget(key)
+
+    def namespace_created(self, name: str) -> None:
+        self._namespaces[name] = None
+
+    def _claimed(self, target: Inventory) -> set[Key]:
+        return {key for key, obj in target.objects.items() if self.claim.covers(obj)}
+
+    def _judged(self, fates: Fates) -> Assessment:
+        request, target = self.request, self._target
+        copies = self._copies(fates)
+        found = [
+            *self._skipped.values(),
+            *review.review_selection(fates, request.selection, request.mapping),
+        ]
+        found += review.review_source(fates, request.mapping, self.claim)
+        found += self._unread(self._source, "source")
+        if target:
+            found += review.review_kinds(fates, target.catalog)
+            found += review.review_target(copies)
+        needed = {key.namespace for key in copies.sources}
+        namespaces = {name: obj for name, obj in self._namespaces.items() if obj and name in needed}
+        for name in [name for name, obj in namespaces.items() if meta.terminating(obj)]:
+            del namespaces[name]
+            key = Key(*NAMESPACE, "", name)
+            found.append(checks.NAMESPACE_TERMINATING.on(key, "the target is deleting it"))
+        findings = request.allowances.mark(found)
+        # The target's own object will be used, so the source's content was verified nowhere.
+        unverified = [f.key for f in findings if f.check is checks.TARGET_DIFFERS and f.key]
+        if unverified:
+            fates = fates.keeping(unverified, "the target has a different one")
+            copies = self._copies(fates)
+        return Assessment(fates, copies, target.catalog if target else None, namespaces, findings)
+
+    def _copies(self, fates: Fates) -> Copies:
+        return Copies(
+            fates,
+            self.request.mapping,
+            self._target.objects if self._target else {},
+            self.claim,
+            self._lessons,
+            probe_health=self.request.probe_health,
+        )
+
+    def _unread(self, inventory: Inventory, side: str) -> Iterator[Finding]:
+        for key in sorted(inventory.unreadable):
+            yield checks.CANNOT_READ.on(key, f"the {side} does not let this user read it")
+        selection = self.request.selection
+        selected = set(selection.namespaces or [""])
+        blind = sorted(
+            {
+                scope.kind
+                for scope in inventory.forbidden
+                if scope.namespace in selected or not inventory.resource(scope.kind).namespaced
+            }
+        )
+        for kind in blind:
+            if self._rules.knows(kind) and inventory.resource(kind).namespaced:
+                yield checks.CANNOT_READ.on(None, f"the {side} does not let this user list {kind}")
+        others = [
+            str(k)
+            for k in blind
+            if not self._rules.knows(k) or not inventory.resource(k).namespaced
+        ]
+        others += inventory.catalog.unavailable
+        if others:
+            more = f" and {len(others) - _KINDS_NAMED} more" if len(others) > _KINDS_NAMED else ""
+            yield checks.KINDS_NOT_SEEN.on(
+                None, f"could not list {', '.join(others[:_KINDS_NAMED])}{more} on the {side}"
+            )
+        if not inventory.catalog.labels_known:
+            yield checks.KINDS_NOT_SEEN.on(
+                None,
+                f"could not list the CRDs on the {side}, so their move labels are not seen",
+                remedy="Grant list on customresourcedefinitions, or --include those kinds.",
+            )
+
+    def _skip_more(self, assessment: Assessment) -> bool:
+        fates, before = assessment.fates, len(self._skipped)
+        for finding in assessment.blocking:
+            if finding.key in fates.of and finding.key and finding.check.unready:
+                for anchor in _outermost_anchors(fates, finding.key):
+                    self._skipped.setdefault(anchor, checks.SKIPPED.on(anchor, str(finding)))
+        return len(self._skipped) > before
+
+
+def _outermost_anchors(fates: Fates, key: Key) -> set[Key]:
+    found, frontier = {key}, [key]
+    while frontier:
+        above = fates.anchors.get(frontier.pop(), frozenset()) - found
+        found |= above
+        frontier += above
+    rules = fates.graph.rules
+    anchors = {each for each in found if rules.kind(each).anchor and fates.of[each] is Fate.MOVE}
+    return {each for each in anchors if each not in fates.anchors} or anchors
+
+
+def _scope(inventory: Inventory, key: Key) -> Scope:
+    everywhere = Scope(key.group_kind, "")
+    return everywhere if everywhere in inventory.listed else Scope(key.group_kind, key.namespace)
+
+
+def _namespace_like(original: Obj | None, name: str) -> Obj:
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+    if original is None:
+        return namespace
+    labels = {k: v for k, v in meta.labels(original).items() if k != "kubernetes.io/metadata.name"}
+    return meta.with_metadata(namespace, labels=labels, annotations=meta.annotations(original))

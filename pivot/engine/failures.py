@@ -1,0 +1,36 @@
+"""The ways in which a run ends early."""
+
+from collections.abc import Sequence
+
+from pivot.errors import PivotError, RefusedError
+from pivot.objects.findings import Finding
+
+
+class FindingsError(PivotError):
+    """Checks failed after the run had begun to write."""
+
+    def __init__(self, cause: str, findings: Sequence[Finding], remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.findings = list(findings)
+
+
+class ChecksRefusedError(FindingsError, RefusedError):
+    """Checks failed before any write."""
+
+    exit_code = RefusedError.exit_code
+
+
+class HeldBackError(PivotError):
+    """One step declines to touch its object. Steps that do not wait for it go on."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(str(finding), finding.remedy)
+        self.finding = finding
+
+
+class StoppedError(PivotError):
+    """The user or the system asked the run to stop."""
+
+
+class LeaseLostError(PivotError):
+    """Another run has taken over. This one must write nothing more, not even a rollback."""

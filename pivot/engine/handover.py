@@ -1,0 +1,233 @@
+"""The phases of a handover, from the first copy to the last unpause."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import trio
+
+from pivot import tasks
+from pivot.discovery.survey import read_graph
+from pivot.engine import manifest, pausing
+from pivot.engine.assessor import Assessor
+from pivot.engine.convergence import converge, unsettled
+from pivot.engine.events import PhaseStarted
+from pivot.engine.failures import FindingsError, HeldBackError
+from pivot.engine.journal import Journal
+from pivot.engine.locking import Lock
+from pivot.engine.manifest import Manifest
+from pivot.engine.records import State
+from pivot.engine.sites import Site
+from pivot.engine.walker import Walker
+from pivot.graph.fates import Fate
+from pivot.graph.model import SOURCE, TARGET, ClusterGraph
+from pivot.objects import meta
+from pivot.objects.findings import Finding
+from pivot.objects.keys import Key, Obj
+from pivot.plan import checks, pauses
+from pivot.plan.assessment import Assessment
+from pivot.plan.steps import Action, Dag, Phase, Step
+from pivot.providers.model import Control
+from pivot.providers.rules import Rules
+
+# Each round of the freeze reads both sides. More are needed only if something keeps writing.
+_MOST_ROUNDS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Handover:
+    rules: Rules
+    # None where the objects come from a file, and there is nothing to pause.
+    source: Site | None
+    target: Site
+    assessor: Assessor
+    journal: Journal
+    lock: Lock
+    walker: Walker
+    pause_timeout: float
+
+    async def stage(self, assessment: Assessment) -> Assessment:
+        """Copy while the source is live, then catch up once, so the freeze has little to do."""
+        self._enter(Phase.COPY)
+        if not await self._converge(assessment, frozen=False):
+            return assessment
+        assessment = await self._assess()
+        await self._converge(assessment, frozen=False)
+        return assessment
+
+    async def freeze(self, assessment: Assessment, *, detach: bool = False) -> Assessment:
+        """Returns a reading of the paused and quiet source that leaves nothing to write."""
+        if self.source:
+            self._enter(Phase.PAUSE)
+            await self._note(assessment, frozen=True)
+            if detach:
+                await self._detach(self.source, assessment)
+            await self._pause(self.source, assessment)
+        for attempt in range(_MOST_ROUNDS):
+            if self.source or attempt:
+                self._enter(Phase.VERIFY)
+                assessment = await self._assess()
+            if self.source and await self._pause(self.source, assessment):
+                continue
+            if not assessment.prune_steps()[1] and not assessment.write_steps(frozen=True):
+                return assessment
+            if attempt < _MOST_ROUNDS - 1:
+                self._enter(Phase.COPY)
+                await self._converge(assessment, frozen=True)
+        running = (step.key for step in pauses.plan_pause(assessment.fates)) if self.source else ()
+        raise FindingsError(
+            "The two sides do not settle: something keeps writing to paused objects.",
+            [checks.SOURCE_UNPAUSED.on(key, "it does not stay paused") for key in running]
+            or unsettled(assessment, frozen=True),
+        )
+
+    async def commit(self, assessment: Assessment) -> Manifest:
+        self._enter(Phase.COMMIT)
+        verified = manifest.build(assessment)
+        to_target = assessment.copies.mapping.key
+        excused = {to_target(f.key) for f in assessment.findings if f.allowed and f.key}
+        await self.journal.commit(
+            verified, counts=_counts(assessment), excused=sorted(map(list, excused))
+        )
+        return verified
+
+    async def release(self, verified: Manifest, assessment: Assessment | None) -> None:
+        """Unpause the copies, and what stays on the source. `assessment` saves a reading."""
+        self._enter(Phase.UNPAUSE)
+        if assessment:
+            graphs = {TARGET: assessment.target, SOURCE: assessment.fates.graph}
+        else:
+            sites = [site for site in (self.target, self.source) if site]
+            found = await tasks.each(self._read, sites)
+            graphs = {graph.name: graph for graph in found}
+        lost = self.lost_copies(verified)
+        if lost:
+            raise FindingsError("Copies have gone from the target, so it stays paused.", lost)
+        copies = {entry.copy: entry for entry in verified.values()}
+
+        def guard(key: Key, obj: Obj) -> None:
+            entry = copies.get(key)
+            if entry and entry.has_status and not obj.get("status"):
+                raise HeldBackError(checks.COPY_LOST.on(key, "its copy has lost its status"))
+
+        runs = self.assessor.claim.runs
+        findings = await self.walker.run(
+            pauses.plan_unpause(graphs[TARGET], runs, Phase.UNPAUSE),
+            lambda s: pausing.unpause(
+                self.target, self.rules, s.key, runs, lambda o: guard(s.key, o)
+            ),
+            persist=True,
+        )
+        times = self.journal.record.stamped("unpaused")
+        if source := self.source:
+            leaving = frozenset(k for k, e in verified.items() if e.fate in (Fate.MOVE, Fate.DROP))
+            findings += await self.walker.run(
+                pauses.plan_unpause(graphs[SOURCE], runs, Phase.UNPAUSE, but=leaving),
+                lambda step: pausing.unpause(source, self.rules, step.key, runs),
+                persist=True,
+            )
+        if findings:
+            raise FindingsError("Some objects could not be unpaused.", findings)
+        await self.journal.update(state=State.RELEASED, times=times)
+
+    def lost_copies(self, verified: Manifest) -> list[Finding]:
+        """As of the latest reading of the target."""
+        objects = self.target.inventory.objects
+        lost = (
+            checks.COPY_LOST.on(key, "its copy is gone from the target, or is being deleted")
+            for key, entry in verified.items()
+            if entry.copy
+            and not (
+                (copy := objects.get(entry.copy))
+                and meta.uid(copy) == entry.copy_uid
+                and not meta.terminating(copy)
+            )
+        )
+        return [each for each in self.assessor.request.allowances.mark(lost) if each.blocks]
+
+    async def read_target(self) -> None:
+        await self._read(self.target)
+
+    async def _read(self, site: Site) -> ClusterGraph:
+        namespaces = self.journal.record.namespaces.get(site.name, [])
+        return await read_graph(site.inventory, self.rules, site.name, namespaces)
+
+    def _enter(self, phase: Phase) -> None:
+        self.walker.stop.check()
+        self.walker.listener(PhaseStarted(phase))
+
+    async def _assess(self) -> Assessment:
+        assessment = await self.assessor.assess(quick=True)
+        if assessment.blocking:
+            raise FindingsError(
+                "The fleet changed, and no longer passes the checks.", assessment.blocking
+            )
+        return assessment
+
+    async def _converge(self, assessment: Assessment, *, frozen: bool) -> bool:
+        await self._note(assessment, frozen=frozen)
+        return await converge(self.target, self.assessor, assessment, self.walker, frozen=frozen)
+
+    async def _note(self, assessment: Assessment, *, frozen: bool) -> None:
+        """Before writing anywhere new, lock it and say so in the journal."""
+        record, graph = self.journal.record, assessment.fates.graph
+        namespaces = {
+            side: sorted({*record.namespaces.get(side, ()), *names})
+            for side, names in namespaces_of(assessment).items()
+        }
+        await self.lock.cover(namespaces)
+        unstoppable = frozen and any(
+            self.rules.control(graph.objects[key]) is Control.UNSTOPPABLE
+            for key in assessment.fates.carried
+        )
+        await self.journal.update(
+            namespaces=namespaces,
+            counts=_counts(assessment),
+            unstoppable=record.unstoppable or unstoppable,
+            times=record.stamped("paused") if frozen and self.source else record.times,
+        )
+
+    async def _detach(self, source: Site, assessment: Assessment) -> None:
+        keys, run = pauses.detachable(assessment.fates), self.assessor.claim.run
+        dag: Dag = {Step(Phase.PAUSE, Action.DETACH, SOURCE, key): set() for key in keys}
+        failed = await self.walker.run(
+            dag, lambda s: pausing.detach(source, self.rules, s.key, run)
+        )
+        failed = failed or await self._wait(
+            source, lambda: pausing.attached(source, self.rules, keys)
+        )
+        if failed:
+            raise FindingsError("Not every host could be detached.", failed)
+
+    async def _pause(self, source: Site, assessment: Assessment) -> bool:
+        """Returns whether the reading is out of date, because it had to pause or to wait."""
+        fates, run = assessment.fates, self.assessor.claim.run
+        dag = pauses.plan_pause(fates)
+        if dag:
+            await self._note(assessment, frozen=True)
+        if failed := await self.walker.run(
+            dag, lambda s: pausing.pause(source, self.rules, s.key, run)
+        ):
+            raise FindingsError("The source could not be paused.", failed)
+        allowances = self.assessor.request.allowances
+        if not any(finding.blocks for finding in allowances.mark(pausing.unquiet(fates, source))):
+            return bool(dag)
+        if busy := await self._wait(source, lambda: pausing.unquiet(fates, source)):
+            raise FindingsError(f"The source is not quiet after {self.pause_timeout:g} s.", busy)
+        return True
+
+    async def _wait(self, site: Site, pending: pausing.Pending) -> list[Finding]:
+        deadline = trio.current_time() + self.pause_timeout
+        allowances = self.assessor.request.allowances
+        return await pausing.wait_until_none(site, pending, allowances, self.walker, deadline)
+
+
+def namespaces_of(assessment: Assessment) -> dict[str, list[str]]:
+    return {
+        SOURCE: sorted(assessment.source_namespaces),
+        TARGET: sorted(assessment.target_namespaces),
+    }
+
+
+def _counts(assessment: Assessment) -> dict[str, int]:
+    counts = Counter(assessment.fates.of.values())
+    return {fate.value: counts[fate] for fate in Fate}

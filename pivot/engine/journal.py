@@ -1,0 +1,222 @@
+"""The journal: a record of each run, kept in ConfigMaps in both of its clusters.
+
+The source's record decides. Commit and abort are competing compare-and-swaps on it, and the
+target's record follows. A run that has no live source keeps its only record on the target.
+"""
+
+import base64
+import hashlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pivot import tasks
+from pivot.engine import manifest
+from pivot.engine.failures import LeaseLostError
+from pivot.engine.manifest import Manifest
+from pivot.engine.records import Record, State
+from pivot.engine.sites import MOST_CONFLICTS, Site
+from pivot.errors import PivotError
+from pivot.kube import AlreadyExistsError, ConflictError, NotFoundError
+from pivot.objects import meta, paths
+from pivot.objects.keys import Obj
+from pivot.objects.resources import CONFIG_MAPS
+
+_ROLE = "pivot.internal/journal"
+_RUN = "pivot.internal/run"
+_RECORD = "record.json"
+_SHARD = "manifest.gz"
+
+_NEXT = {
+    State.OPEN: {State.COMMITTED, State.ABORTED},
+    State.COMMITTED: {State.RELEASED},
+    State.RELEASED: {State.DONE},
+    State.ABORTED: {State.ROLLED_BACK},
+}
+
+
+class OutcomeError(LeaseLostError):
+    """The record went the other way, or further, before this process could write to it."""
+
+    def __init__(self, record: Record) -> None:
+        super().__init__(
+            f"The journal says that run {record.id} is {record.state} already.",
+            "Run `pivot status` to see where things stand.",
+        )
+
+
+class Book:
+    """The journal's pages in one cluster."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self._client = site.client
+        self._namespace = site.state_namespace
+        self._stored: dict[str, Obj] = {}
+
+    async def records(self) -> list[Record]:
+        """Oldest first."""
+        listing = await self._client.list(
+            CONFIG_MAPS, self._namespace, label_selector=f"{_ROLE}=record"
+        )
+        found = [self._remember(each) for each in listing.items]
+        return sorted(found, key=lambda record: (record.times.get("started", ""), record.id))
+
+    async def save(self, run: str, change: Callable[[Record | None], Record]) -> Record:
+        """Compare and swap: `change` is asked again whenever another writer came first."""
+        name = f"pivot-run-{run}"
+        for _ in range(MOST_CONFLICTS):
+            stored = self._stored.get(run)
+            current = self._remember(stored) if stored else None
+            record = change(current)
+            if record == current:
+                return record
+            body = self._page(name, run, "record", data={_RECORD: record.encode()})
+            if stored:
+                body = meta.with_metadata(body, resourceVersion=meta.version(stored))
+            send = self._client.replace if stored else self._client.create
+            try:
+                return self._remember(await self.site.write(partial(send, CONFIG_MAPS, body)))
+            except (ConflictError, AlreadyExistsError, NotFoundError):
+                self._stored.pop(run, None)
+                if found := await self._client.get(CONFIG_MAPS, self._namespace, name):
+                    self._remember(found)
+        raise PivotError(f"The journal record {name} keeps changing.", "Find what writes to it.")
+
+    async def save_shard(self, run: str, shard: bytes) -> str:
+        # Named by content, so that a stalled process cannot overwrite what a commit refers to.
+        name = f"pivot-run-{run}-{hashlib.sha256(shard).hexdigest()[:16]}"
+        body = self._page(
+            name, run, "manifest", binaryData={_SHARD: base64.b64encode(shard).decode()}
+        )
+        with suppress(AlreadyExistsError):
+            await self.site.write(lambda: self._client.create(CONFIG_MAPS, body))
+        return name
+
+    async def manifest(self, record: Record) -> Manifest:
+        pages = await tasks.each(
+            lambda name: self._client.get(CONFIG_MAPS, self._namespace, name), record.manifest
+        )
+        try:
+            return manifest.decode(
+                base64.b64decode(paths.get(page, ("binaryData", _SHARD), "")) for page in pages
+            )
+        except ValueError as error:
+            raise PivotError(
+                f"The manifest of run {record.id} on the {self.site.name} cannot be read: {error}.",
+                "The runbook says how to finish without it.",
+            ) from None
+
+    async def discard(self, run: str, *, record_too: bool) -> None:
+        selector = f"{_RUN}={run}" + ("" if record_too else f",{_ROLE}=manifest")
+        listing = await self._client.list(
+            CONFIG_MAPS, self._namespace, metadata_only=True, label_selector=selector
+        )
+
+        async def delete(page: Obj) -> None:
+            name, uid = page["metadata"]["name"], meta.uid(page)
+            await self.site.write(
+                lambda: self._client.delete(CONFIG_MAPS, self._namespace, name, uid=uid)
+            )
+
+        await tasks.each(delete, listing.items)
+
+    def _page(self, name: str, run: str, role: str, **content: Obj) -> Obj:
+        metadata = {"name": name, "namespace": self._namespace, "labels": {_ROLE: role, _RUN: run}}
+        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, **content}
+
+    def _remember(self, page: Obj) -> Record:
+        where = f"{self._namespace}/{page['metadata']['name']} on the {self.site.name}"
+        record = Record.decode(paths.get(page, ("data", _RECORD), ""), where)
+        self._stored[record.id] = page
+        return record
+
+
+class Journal:
+    """One run's record. The first book decides, and the others mirror it."""
+
+    def __init__(self, books: Sequence[Book], record: Record) -> None:
+        self._authority, *self._mirrors = books
+        self.record = record
+
+    async def begin(self) -> None:
+        self.record = await self._authority.save(self.record.id, lambda found: found or self.record)
+        await self.mirror()
+
+    async def update(self, *, mirror: bool = True, **changes: Any) -> None:
+        """Change the record, provided that its state is still the one that this process knows."""
+        expected = self.record.state
+        wanted = changes.get("state", expected)
+        assert wanted is expected or wanted in _NEXT[expected], f"{expected} cannot become {wanted}"
+
+        def change(found: Record | None) -> Record:
+            if found is None:
+                raise LeaseLostError(
+                    f"The journal record of run {self.record.id} was deleted.",
+                    "The runbook says how to go on without it.",
+                )
+            if found.state is expected:
+                return replace(found, **changes)
+            # The reply to our own write was lost, unless it committed another manifest.
+            if found.state is wanted and changes.get("manifest", found.manifest) == found.manifest:
+                return found
+            self.record = found
+            raise OutcomeError(found)
+
+        self.record = await self._authority.save(self.record.id, change)
+        if mirror:
+            await self.mirror()
+
+    async def mirror(self) -> None:
+        def follow(found: Record | None) -> Record:
+            # A stalled process must not turn the mirror back.
+            behind = found is None or leads_to(found.state, self.record.state)
+            return self.record if behind or found is None else found
+
+        for book in self._mirrors:
+            await book.save(self.record.id, follow)
+
+    async def commit(self, verified: Manifest, **changes: Any) -> None:
+        run = self.record.id
+        shards = await tasks.each(
+            lambda shard: self._authority.save_shard(run, shard), manifest.encode(verified)
+        )
+        times = self.record.stamped("committed")
+        await self.update(state=State.COMMITTED, manifest=shards, times=times, **changes)
+
+    async def manifest(self) -> Manifest:
+        return await self._authority.manifest(self.record)
+
+    async def finish(self, state: State) -> None:
+        if not self.record.state.finished:
+            await self.update(state=state, times=self.record.stamped("finished"), mirror=False)
+        await self.tidy()
+
+    async def tidy(self) -> None:
+        """Mirror a finished run. Drop its manifest, and older records of the same request."""
+        await self.mirror()
+        mine = self.record
+
+        async def tidy_book(book: Book) -> None:
+            for other in await book.records():
+                if other.id != mine.id and other.state.finished and _same_request(other, mine):
+                    await book.discard(other.id, record_too=True)
+
+        await tasks.both(
+            lambda: self._authority.discard(mine.id, record_too=False),
+            lambda: tasks.each(tidy_book, [self._authority, *self._mirrors]),
+        )
+
+
+def leads_to(earlier: State, later: State) -> bool:
+    return earlier is later or any(leads_to(step, later) for step in _NEXT.get(earlier, ()))
+
+
+def _same_request(left: Record, right: Record) -> bool:
+    return (
+        (left.operation, left.request) == (right.operation, right.request)
+        and left.source.same_as(right.source)
+        and left.target.same_as(right.target)
+    )

@@ -1,0 +1,88 @@
+"""The journal's record of one run. docs/journal.md describes the format."""
+
+from dataclasses import asdict, dataclass, field, fields
+from datetime import UTC, datetime
+from enum import StrEnum
+
+import orjson
+
+from pivot.engine.sites import Identity
+from pivot.errors import RefusedError
+from pivot.objects.keys import Obj
+
+RECORD_VERSION = 1
+
+
+class State(StrEnum):
+    # The copies are pivot's, and the way out is back.
+    OPEN = "open"
+    # The target has the fleet, and the way out is forward.
+    COMMITTED = "committed"
+    RELEASED = "released"
+    DONE = "done"
+    ABORTED = "aborted"
+    ROLLED_BACK = "rolled-back"
+
+    @property
+    def handed_over(self) -> bool:
+        return self in (State.COMMITTED, State.RELEASED, State.DONE)
+
+    @property
+    def finished(self) -> bool:
+        return self in (State.DONE, State.ROLLED_BACK)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    id: str
+    operation: str
+    state: State = State.OPEN
+    source: Identity
+    target: Identity
+    # The selection and mapping. The same command gives the same request.
+    request: Obj
+    # By "source" and "target": every namespace in which the run may have written.
+    namespaces: dict[str, list[str]] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+    # Whether the target may have copies that no pause stops.
+    unstoppable: bool = False
+    # Objects that went with an overridden finding, so their health proves nothing.
+    excused: list[list[str]] = field(default_factory=list)
+    # The names of the manifest's shards, set by the commit.
+    manifest: list[str] = field(default_factory=list)
+    # When the run "started", "paused", "committed", "unpaused" and "finished".
+    times: dict[str, str] = field(default_factory=dict)
+
+    def time(self, name: str) -> datetime | None:
+        return datetime.fromisoformat(self.times[name]) if name in self.times else None
+
+    def stamped(self, name: str) -> dict[str, str]:
+        """`times`, with this one set unless it is already."""
+        return {name: datetime.now(UTC).isoformat(timespec="milliseconds"), **self.times}
+
+    def seconds_paused(self) -> float | None:
+        paused = self.time("paused")
+        ended = self.time("unpaused") or datetime.now(UTC)
+        return max((ended - paused).total_seconds(), 0.0) if paused else None
+
+    def encode(self) -> str:
+        document = {"version": RECORD_VERSION, **asdict(self)}
+        return orjson.dumps(document, option=orjson.OPT_INDENT_2).decode()
+
+    @classmethod
+    def decode(cls, text: str, where: str) -> "Record":
+        try:
+            stored = orjson.loads(text)
+            if stored["version"] == RECORD_VERSION:
+                known = {
+                    each.name: stored[each.name] for each in fields(cls) if each.name in stored
+                }
+                known["state"] = State(known["state"])
+                known["source"], known["target"] = (
+                    Identity(**known[s]) for s in ("source", "target")
+                )
+                return cls(**known)
+            cause, remedy = f"has format {stored['version']}", "Upgrade pivot."
+        except (ValueError, KeyError, TypeError):
+            cause, remedy = "is damaged", "Restore it from its twin in the other cluster."
+        raise RefusedError(f"The journal record {where} {cause}.", remedy)

@@ -1,0 +1,163 @@
+"""The steps that delete, on either side, without a controller or the collector acting on it."""
+
+from collections.abc import Awaitable, Callable, Mapping, Set
+from contextlib import suppress
+
+import trio
+
+from pivot.engine import pausing
+from pivot.engine.failures import HeldBackError
+from pivot.engine.sites import Site
+from pivot.graph.model import ClusterGraph
+from pivot.kube import ConflictError, DeniedError, ForbiddenError, KubeError
+from pivot.objects import meta, paths
+from pivot.objects.keys import Key, Obj
+from pivot.plan import checks
+from pivot.plan.steps import Action, Step
+from pivot.providers.model import Control
+
+# Raises HeldBackError if this version of the object must not be deleted.
+Guard = Callable[[Key, Obj], Awaitable[None]]
+
+
+class Remover:
+    def __init__(
+        self,
+        site: Site,
+        graph: ClusterGraph,
+        anchors: Mapping[Key, Set[Key]],
+        run: str,
+        *,
+        guard: Guard | None = None,
+        woken: set[Key] | None = None,
+    ) -> None:
+        """Whatever is found unpaused is paused again. If `woken` is given, it is noted there and
+        kept with all its parts, since its controller may have made more of them."""
+        self._site = site
+        self._graph = graph
+        self._rules = graph.rules
+        self._anchors = anchors
+        self._run = run
+        self._guard = guard
+        self._woken = woken
+        self._reads = _FreshReads(site)
+
+    async def perform(self, step: Step) -> None:
+        if step.action is Action.DISOWN:
+            await self._disown(step.key, step.owners)
+        else:
+            await self._delete(step.key)
+
+    async def _disown(self, key: Key, owners: tuple[Key, ...]) -> None:
+        uids = {meta.uid(self._graph.objects[owner]) for owner in owners}
+
+        def change(obj: Obj) -> Obj:
+            kept = [ref for ref in meta.owners(obj) if ref.get("uid") not in uids]
+            return meta.with_metadata(obj, ownerReferences=kept)
+
+        if self._guard and (obj := await self._site.inventory.read(key)):
+            await self._guard(key, obj)
+        await self._site.edit(key, change)
+
+    async def _delete(self, key: Key) -> None:
+        site, first = self._site, self._graph.objects[key]
+        resource, control = site.inventory.resource(key), self._rules.control(first)
+        stripped = False
+
+        async def attempt(obj: Obj) -> None:
+            nonlocal stripped
+            if meta.uid(obj) != meta.uid(first):
+                raise HeldBackError(checks.SOURCE_CHANGED.on(key, "it was created again"))
+            if self._rules.kind(key).pause and not self._rules.is_paused(obj):
+                await self._pause_again(key)
+                raise ConflictError("paused again")
+            await self._check_anchors(key, control)
+            if self._guard:
+                await self._guard(key, obj)
+            # A controller that puts its finalizer back would win every race, but it cannot add
+            # one to a terminating object. That order is safe only where a pause holds.
+            strip_last = (
+                stripped and control is not Control.UNSTOPPABLE and not meta.terminating(obj)
+            )
+            prepared = self._prepared(obj, control, strip=not strip_last)
+            if patch := paths.merge_patch(obj, prepared):
+                patch["metadata"]["resourceVersion"] = meta.version(obj)
+                obj = site.inventory.put(
+                    await site.client.patch(resource, key.namespace, key.name, patch)
+                )
+                stripped = True
+            if not meta.terminating(obj) and await site.client.delete(
+                resource,
+                key.namespace,
+                key.name,
+                uid=meta.uid(obj),
+                resource_version=meta.version(obj),
+            ):
+                raise ConflictError("a finalizer still holds it")
+            if meta.terminating(obj) and await site.inventory.read(key):
+                raise ConflictError("it is still there")
+            site.inventory.forget(key)
+
+        try:
+            await site.until_no_conflict(key, attempt)
+        except (DeniedError, ForbiddenError, HeldBackError):
+            if stripped:
+                with suppress(KubeError, HeldBackError):
+                    await site.edit(key, lambda obj: self._put_back(obj, first))
+            raise
+
+    def _prepared(self, obj: Obj, control: Control, *, strip: bool) -> Obj:
+        """Nothing guards the delete of a plain Secret, so it needs no patch beforehand."""
+        if (
+            control is Control.INERT
+            and not obj["apiVersion"].count("/")
+            and not meta.finalizers(obj)
+        ):
+            return obj
+        annotations = dict.fromkeys(self._rules.removal_annotations, "") | meta.annotations(obj)
+        obj = meta.with_metadata(obj, annotations=annotations)
+        return meta.with_metadata(obj, finalizers=None) if strip else obj
+
+    def _put_back(self, obj: Obj, first: Obj) -> Obj:
+        if meta.terminating(obj) or meta.uid(obj) != meta.uid(first):
+            return obj
+        finalizers = list(dict.fromkeys([*meta.finalizers(first), *meta.finalizers(obj)]))
+        obj = meta.without_annotations(obj, self._rules.removal_annotations)
+        return meta.with_metadata(obj, finalizers=finalizers)
+
+    async def _check_anchors(self, key: Key, control: Control) -> None:
+        for anchor in self._anchors.get(key, ()):
+            if control is Control.THROUGH_ANCHOR and anchor in self._graph.objects:
+                obj = await self._reads.read(anchor)
+                if obj and not self._rules.is_paused(obj):
+                    await self._pause_again(anchor)
+        if self._woken and (woken := self._woken & {key, *self._anchors.get(key, ())}):
+            raise _was_unpaused(min(woken))
+
+    async def _pause_again(self, key: Key) -> None:
+        if self._woken is not None:
+            self._woken.add(key)
+        await pausing.pause(self._site, self._rules, key, self._run)
+
+
+def _was_unpaused(key: Key) -> HeldBackError:
+    return HeldBackError(checks.SOURCE_UNPAUSED.on(key, "someone unpaused it; it is paused again"))
+
+
+class _FreshReads:
+    """Each caller gets a read that began after it asked. Callers that wait together share one."""
+
+    def __init__(self, site: Site) -> None:
+        self._inventory = site.inventory
+        self._locks: dict[Key, trio.Lock] = {}
+        self._begun: dict[Key, int] = {}
+        self._ended: dict[Key, int] = {}
+
+    async def read(self, key: Key) -> Obj | None:
+        asked_after = self._begun.get(key, 0)
+        async with self._locks.setdefault(key, trio.Lock()):
+            if self._ended.get(key, 0) <= asked_after:
+                number = self._begun[key] = self._begun.get(key, 0) + 1
+                await self._inventory.read(key)
+                self._ended[key] = number
+            return self._inventory.objects.get(key)

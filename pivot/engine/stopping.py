@@ -1,0 +1,64 @@
+"""Stopping on request. A run is safe to kill anywhere, so a safe point is never far off."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import trio
+
+from pivot.engine.failures import StoppedError
+
+# Seconds in which the requests in flight may still end.
+_GRACE = 3.0
+
+
+class Stop:
+    def __init__(self) -> None:
+        self._requests = 0
+        self._deferred = False
+        self._scopes: list[trio.CancelScope] = []
+
+    def request(self) -> None:
+        """The first request lets an unpause finish. A second does not."""
+        self._requests += 1
+        self._arm()
+
+    @property
+    def requested(self) -> bool:
+        return self._requests > self._deferred
+
+    def check(self) -> None:
+        if self.requested:
+            raise StoppedError("Stopped on request.")
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Turns a request into StoppedError, also while the code inside is waiting."""
+        with trio.CancelScope() as scope:
+            self._scopes.append(scope)
+            try:
+                self._arm()
+                yield
+            finally:
+                self._scopes.remove(scope)
+        if scope.cancelled_caught:
+            raise StoppedError("Stopped on request.")
+
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        """For the commit and the unpause: stopping between them leaves the fleet unmanaged."""
+        self.check()
+        self._deferred = True
+        try:
+            yield
+        finally:
+            self._deferred = False
+            self._arm()
+
+    async def sleep(self, seconds: float) -> None:
+        self.check()
+        await trio.sleep(seconds)
+        self.check()
+
+    def _arm(self) -> None:
+        for scope in self._scopes if self.requested else ():
+            scope.deadline = min(scope.deadline, trio.current_time() + _GRACE)

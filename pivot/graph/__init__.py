@@ -1,0 +1,1 @@
+"""Which objects belong together, which of them go, and why."""

@@ -1,0 +1,37 @@
+"""What the user asked to move."""
+
+from dataclasses import dataclass
+
+from pivot.objects.keys import Key, Obj
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    # Empty for every namespace.
+    namespaces: tuple[str, ...]
+    clusters: tuple[str, ...] = ()
+    selector: str = ""
+    # With `clusters` or `selector`, take the hosts that no cluster holds as well.
+    spares: bool = False
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    # Anchors that pivot itself set aside as unready. No part of the request.
+    skipped: frozenset[Key] = frozenset()
+
+    @property
+    def narrowed(self) -> bool:
+        return bool(self.clusters or self.selector)
+
+    def covers(self, namespace: str) -> bool:
+        return bool(namespace) and (not self.namespaces or namespace in self.namespaces)
+
+    def to_json(self) -> Obj:
+        """The same for the same request, however its flags were ordered."""
+        return {
+            "namespaces": sorted(set(self.namespaces)),
+            "clusters": sorted(set(self.clusters)),
+            "selector": self.selector,
+            "spares": self.spares,
+            "include": sorted(set(self.include)),
+            "exclude": sorted(set(self.exclude)),
+        }

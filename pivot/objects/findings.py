@@ -1,0 +1,66 @@
+"""What a check reports."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from pivot.objects.keys import Key, Obj
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """The id is stable: scripts pass it to `--allow` and read it from JSON."""
+
+    id: str
+    remedy: str
+    severity: Severity = Severity.ERROR
+    # It may pass by itself, so `--wait` waits for it.
+    transient: bool = False
+    # False where going on could only break a promise.
+    overridable: bool = True
+    # It lasts, but concerns one cluster or host alone.
+    local: bool = False
+
+    @property
+    def unready(self) -> bool:
+        """Whether `--skip-unready` leaves the object's cluster or host behind."""
+        return self.transient or self.local
+
+    def on(
+        self, key: Key | None, message: str, *details: str, remedy: str | None = None
+    ) -> "Finding":
+        return Finding(self, key, message, details, remedy or self.remedy)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    check: Check
+    key: Key | None
+    message: str
+    details: tuple[str, ...]
+    remedy: str
+    allowed: bool = False
+
+    @property
+    def blocks(self) -> bool:
+        return self.check.severity is Severity.ERROR and not self.allowed
+
+    def __str__(self) -> str:
+        subject = f"{self.key}: " if self.key else ""
+        return f"[{self.check.id}] {subject}{self.message}"
+
+    def to_json(self) -> Obj:
+        return {
+            "id": self.check.id,
+            "severity": self.check.severity.value,
+            "object": self.key.to_json() if self.key else None,
+            "message": self.message,
+            "details": list(self.details),
+            "remedy": self.remedy,
+            "allowed": self.allowed,
+            "overridable": self.check.overridable,
+        }

@@ -1,0 +1,1 @@
+"""Whole operations and their options: all that the command line and the daemon call."""

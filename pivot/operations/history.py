@@ -1,0 +1,98 @@
+"""What the journals of a session's clusters say about earlier runs."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pivot import tasks
+from pivot.engine.records import Record, State
+from pivot.engine.sites import Identity
+from pivot.graph.model import SOURCE, TARGET
+from pivot.objects.findings import Finding
+from pivot.operations.session import Session
+from pivot.plan import checks
+
+MOVE = "move"
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    # By the name of the site, oldest first.
+    records: dict[str, list[Record]]
+    # The latest run of this very command, as its deciding record has it.
+    latest: Record | None
+
+    @property
+    def unfinished(self) -> Record | None:
+        return self.latest if self.latest and not self.latest.state.finished else None
+
+
+async def read_history(session: Session, operation: str = MOVE) -> History:
+    found = await tasks.each(lambda book: book.records(), session.books)
+    request, target = session.describe_request(), session.target
+    mine = [
+        record
+        for record in (found[0] if found and target else [])
+        if (record.operation, record.request) == (operation, request)
+        and record.source.same_as(session.source_identity)
+        and target is not None
+        and record.target.same_as(target.identity)
+    ]
+    # Clocks differ between machines, so an unfinished run counts as the latest whatever its time.
+    latest = max(reversed(mine), key=lambda record: not record.state.finished, default=None)
+    return History(
+        {site.name: records for site, records in zip(session.sites, found, strict=True)}, latest
+    )
+
+
+def rivals(
+    session: Session, history: History, namespaces: dict[str, list[str]]
+) -> Iterator[Finding]:
+    """Other unfinished runs that have a hand in these namespaces."""
+    seen = {history.latest.id} if history.latest else set()
+    for site in session.sites:
+        for record in history.records[site.name]:
+            side = side_of(record, site.identity)
+            # Its target is free once it is unpaused, even if its source never finishes.
+            over = record.state.finished or (side == TARGET and record.state is State.RELEASED)
+            shared = set(record.namespaces.get(side, ())) & set(namespaces[site.name])
+            if shared and not over and record.id not in seen:
+                seen.add(record.id)
+                yield checks.UNFINISHED_RUN.on(
+                    None,
+                    f"run {record.id}, from {record.source.server} to {record.target.server}, "
+                    f"is {record.state}; its flags were: {flags_of(record)}",
+                )
+
+
+def came_back(history: History, session: Session) -> bool:
+    """Whether the source has been given objects of these namespaces since the latest run."""
+    latest, records = history.latest, history.records.get(SOURCE, [])
+    if latest is None or latest not in records:
+        return False
+    return any(
+        later.state.handed_over
+        and side_of(later, session.source_identity) == TARGET
+        and set(later.namespaces.get(TARGET, ())) & set(latest.namespaces.get(SOURCE, ())) - {""}
+        for later in records[records.index(latest) + 1 :]
+    )
+
+
+def side_of(record: Record, cluster: Identity) -> str:
+    return TARGET if record.target.same_as(cluster) else SOURCE
+
+
+def flags_of(record: Record) -> str:
+    """The flags that select the record's run."""
+    selection = record.request["selection"]
+    words = [f"-n {name}" for name in selection["namespaces"]] or ["-A"]
+    words += [f"--cluster {name}" for name in selection["clusters"]]
+    words += [f"-l {shlex.quote(selection['selector'])}"] if selection["selector"] else []
+    words += ["--spares"] if selection["spares"] else []
+    words += [
+        f"--{flag} {shlex.quote(each)}"
+        for flag in ("include", "exclude")
+        for each in selection[flag]
+    ]
+    words += [f"--namespace-map {old}={new}" for old, new in record.request["namespaceMap"].items()]
+    return " ".join(words)

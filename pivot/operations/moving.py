@@ -1,0 +1,237 @@
+"""`move`: hands a fleet over, or takes up a run of the same command that was cut short."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+
+import trio
+
+from pivot.engine.events import Checked, Notice, PhaseStarted
+from pivot.engine.failures import ChecksRefusedError, FindingsError, LeaseLostError, StoppedError
+from pivot.engine.handover import Handover, namespaces_of
+from pivot.engine.health import await_health
+from pivot.engine.journal import Journal
+from pivot.engine.locking import Lock
+from pivot.engine.manifest import Manifest
+from pivot.engine.records import Record, State
+from pivot.engine.retirement import Retirement
+from pivot.engine.undo import roll_back
+from pivot.errors import PivotError, UsageError
+from pivot.graph.fates import Fate
+from pivot.kube import UnreachableError
+from pivot.objects.findings import Finding
+from pivot.operations.checking import check
+from pivot.operations.controls import Controls
+from pivot.operations.history import MOVE, History, came_back, read_history
+from pivot.operations.one_sided import release_without_source
+from pivot.operations.options import MoveOptions
+from pivot.operations.reports import Outcome, Report, UnfinishedError
+from pivot.operations.session import Session, Stored, open_session
+from pivot.plan.assessment import Assessment
+from pivot.plan.copies import Claim, Standing
+from pivot.plan.steps import Phase
+
+
+async def move(options: MoveOptions, controls: Controls, stored: Stored | None = None) -> Report:
+    if options.clusters.target is None:
+        raise UsageError("No target is given.", "Give --to-kubeconfig, or --dry-run for a plan.")
+    started = trio.current_time()
+    mover: _Mover | None = None
+    try:
+        with controls.stop.watching():
+            async with (
+                open_session(options, controls, stored) as session,
+                session.locking() as lock,
+            ):
+                mover = _Mover(session, lock, started)
+                return await mover.run()
+    except UnfinishedError:
+        raise
+    except PivotError as error:
+        if mover and mover.journal:
+            raise UnfinishedError(error, mover.journal.record) from error
+        if mover is None and not stored and isinstance(error, UnreachableError):
+            await release_without_source(options, controls, error)
+        if isinstance(error, StoppedError):
+            raise StoppedError(error.cause, "This run changed nothing.") from error
+        raise
+
+
+class _Mover:
+    def __init__(self, session: Session, lock: Lock, started: float) -> None:
+        assert session.target is not None
+        self._session = session
+        self._target = session.target
+        self._options = session.options
+        self._listener = session.controls.listener
+        self._lock = lock
+        self._started = started
+        self._findings: Sequence[Finding] = ()
+        # Set from the moment that the clusters may differ from how they were found.
+        self.journal: Journal | None = None
+
+    async def run(self) -> Report:
+        history = await read_history(self._session)
+        while True:
+            if earlier := history.unfinished:
+                await self._lock.cover(earlier.namespaces)
+                seen, history = history, await read_history(self._session)
+                if history.latest != seen.latest:
+                    continue
+                if earlier.state is not State.ABORTED:
+                    return await self._resume(earlier, history)
+                self._listener(Notice(f"Finishing the rollback of run {earlier.id} first."))
+                self.journal = self._session.journal(earlier)
+                await self._roll_back(self.journal)
+                self.journal, history = None, await read_history(self._session)
+                continue
+
+            handover = self._handover(self._new_record())
+            assessment = await check(self._session, handover.assessor, history)
+            if history.latest and self._is_finished(history, assessment):
+                await self._session.journal(history.latest).tidy()
+                return await self._report(Outcome.ALREADY_MOVED, history.latest)
+            if assessment.blocking:
+                raise ChecksRefusedError("Refused. Nothing was changed.", assessment.findings)
+            await self._lock.cover(namespaces_of(assessment))
+            # Another run may have come and gone before the Leases were ours.
+            seen, history = history, await read_history(self._session)
+            if not _concerns(seen, history, assessment):
+                record = handover.journal.record
+                handover.journal.record = replace(record, namespaces=namespaces_of(assessment))
+                return await self._drive(handover, assessment)
+
+    async def _resume(self, record: Record, history: History) -> Report:
+        self._listener(Notice(f"Resuming run {record.id}, which is {record.state}."))
+        handover = self._handover(record)
+        self.journal = handover.journal
+        if record.state is State.OPEN:
+            return await self._drive(
+                handover, await check(self._session, handover.assessor, history)
+            )
+        await handover.journal.mirror()
+        verified = await handover.journal.manifest()
+        if record.state is State.COMMITTED:
+            with self._session.controls.stop.deferred():
+                await handover.release(verified, None)
+        else:
+            await handover.read_target()
+        return await self._finish(handover, verified)
+
+    async def _drive(self, handover: Handover, assessment: Assessment) -> Report:
+        journal = self.journal = handover.journal
+        try:
+            await journal.begin()
+            if assessment.blocking:
+                raise FindingsError("The fleet no longer passes the checks.", assessment.blocking)
+            self._findings = assessment.findings
+            self._listener(Checked(assessment.findings))
+            if self._options.stage and handover.source and "paused" not in journal.record.times:
+                assessment = await handover.stage(assessment)
+            assessment = await handover.freeze(assessment, detach=self._options.detach_hosts)
+            self._findings = list(dict.fromkeys([*self._findings, *assessment.findings]))
+            with self._session.controls.stop.deferred():
+                verified = await handover.commit(assessment)
+                await handover.release(verified, assessment)
+        except (StoppedError, LeaseLostError):
+            raise
+        except Exception as error:
+            if self._options.rollback and journal.record.state is State.OPEN:
+                await self._roll_back_after(error, journal)
+            raise
+        return await self._finish(handover, verified)
+
+    async def _roll_back_after(self, error: Exception, journal: Journal) -> None:
+        self._listener(Notice(f"Rolling back. {getattr(error, 'cause', 'pivot met a bug.')}"))
+        try:
+            left = await self._roll_back(journal)
+        except PivotError as then:
+            if isinstance(error, PivotError):
+                raise UnfinishedError(error, journal.record, then=then) from then
+        else:
+            if isinstance(error, FindingsError):
+                error.findings += left
+
+    async def _roll_back(self, journal: Journal) -> list[Finding]:
+        session = self._session
+        return await roll_back(session.rules, session.source, self._target, journal, session.walker)
+
+    async def _finish(self, handover: Handover, verified: Manifest) -> Report:
+        session, journal = self._session, handover.journal
+        if session.source:
+            self._listener(PhaseStarted(Phase.RETIRE))
+            retirement = Retirement(
+                session.source,
+                self._target,
+                session.rules,
+                session.request,
+                verified,
+                journal.record.id,
+                handover.lost_copies(verified),
+            )
+            if kept := await retirement.run(session.walker):
+                raise FindingsError("Some objects had to stay on the source.", kept)
+        await journal.finish(State.DONE)
+        return await self._report(Outcome.MOVED, journal.record)
+
+    async def _report(self, outcome: Outcome, record: Record) -> Report:
+        session, seconds = self._session, self._options.wait_healthy
+        if seconds is not None:
+            unhealthy = await await_health(
+                self._target,
+                session.rules,
+                record,
+                Claim.of(record.id),
+                session.request.allowances,
+                session.walker,
+                seconds,
+            )
+            if unhealthy:
+                cause = f"The target's controllers have not taken over after {seconds:g} s."
+                raise UnfinishedError(FindingsError(cause, unhealthy), record)
+        requests = sum(site.client.requests for site in session.sites)
+        return Report(
+            outcome, record, trio.current_time() - self._started, requests, self._findings
+        )
+
+    def _is_finished(self, history: History, assessment: Assessment) -> bool:
+        if history.latest is None or history.latest.state is not State.DONE:
+            return False
+        if self._session.source is None:
+            copies = assessment.copies
+            return all(copies.standing(key) is not Standing.MISSING for key in copies.sources)
+        return not assessment.fates.having(Fate.MOVE) and not came_back(history, self._session)
+
+    def _new_record(self) -> Record:
+        record = Record(
+            id=secrets.token_hex(5),
+            operation=MOVE,
+            source=self._session.source_identity,
+            target=self._target.identity,
+            request=self._session.describe_request(),
+        )
+        return replace(record, times=record.stamped("started"))
+
+    def _handover(self, record: Record) -> Handover:
+        session = self._session
+        return Handover(
+            rules=session.rules,
+            source=session.source,
+            target=self._target,
+            assessor=session.assessor(Claim.of(record.id), record),
+            journal=session.journal(record),
+            lock=self._lock,
+            walker=session.walker,
+            pause_timeout=self._options.pace.pause_timeout,
+        )
+
+
+def _concerns(before: History, after: History, assessment: Assessment) -> bool:
+    """Whether a record that has changed has a hand in the assessment's namespaces."""
+    ours = {name for names in namespaces_of(assessment).values() for name in names}
+    return any(
+        record not in before.records[site]
+        and any(ours.intersection(names) for names in record.namespaces.values())
+        for site, records in after.records.items()
+        for record in records
+    )

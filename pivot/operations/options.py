@@ -1,0 +1,97 @@
+"""What a user can ask of an operation. Plain values that are cheap to import."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pivot.errors import UsageError
+from pivot.kube.access import Access
+
+STATE_NAMESPACE = "pivot-system"
+MOST_CONCURRENCY = 512
+
+_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Clusters:
+    source: Access = field(default_factory=Access)
+    target: Access | None = None
+    state_namespace: str = STATE_NAMESPACE
+
+    def __post_init__(self) -> None:
+        check_namespace(self.state_namespace)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Choice:
+    """Which objects go, and under which names."""
+
+    # With none, and not `all_namespaces`: the namespace of the source's context.
+    namespaces: tuple[str, ...] = ()
+    all_namespaces: bool = False
+    clusters: tuple[str, ...] = ()
+    selector: str = ""
+    spares: bool = False
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    skip_unready: bool = False
+    # The new name of the one selected namespace.
+    to_namespace: str = ""
+    namespace_map: Mapping[str, str] = field(default_factory=dict)
+    patch_files: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        renames = (*self.namespace_map, *self.namespace_map.values())
+        for name in (*self.namespaces, *renames, *filter(None, [self.to_namespace])):
+            check_namespace(name)
+        if self.all_namespaces and self.namespaces:
+            raise UsageError("-n and --all-namespaces contradict each other.", "Give one of them.")
+        if self.to_namespace and (self.all_namespaces or len(set(self.namespaces)) > 1):
+            raise UsageError(
+                "--to-namespace renames one namespace, and several are selected.",
+                "Give --namespace-map OLD=NEW for each.",
+            )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pace:
+    """How hard pivot works the API servers, and how patient it is. Times are in seconds."""
+
+    concurrency: int = 16
+    qps: float | None = None
+    request_timeout: float = 30
+    retry_for: float = 120
+    pause_timeout: float = 300
+    lease_seconds: int = 15
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.concurrency <= MOST_CONCURRENCY:
+            raise UsageError(
+                f"--concurrency is {self.concurrency}.", f"Give 1 to {MOST_CONCURRENCY}."
+            )
+        if self.lease_seconds < 1:
+            raise UsageError("--lease-duration is under a second.", "Give 1s or more.")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MoveOptions:
+    clusters: Clusters = field(default_factory=Clusters)
+    choice: Choice = field(default_factory=Choice)
+    pace: Pace = field(default_factory=Pace)
+    allow: tuple[str, ...] = ()
+    # Seconds to wait for transient findings to pass.
+    wait: float = 0
+    # Seconds to wait for the target's controllers, or None not to.
+    wait_healthy: float | None = None
+    stage: bool = True
+    detach_hosts: bool = False
+    rollback: bool = True
+
+
+def check_namespace(name: str) -> None:
+    if not _NAMESPACE.fullmatch(name):
+        raise UsageError(
+            f"{name!r} cannot be a namespace.",
+            "A name has up to 63 lower-case letters, digits and inner hyphens.",
+        )

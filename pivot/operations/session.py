@@ -1,0 +1,205 @@
+"""Opens the clusters of an operation, and turns its options into the engine's terms."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pivot import tasks
+from pivot.discovery.inventory import Inventory
+from pivot.discovery.sources import StoredSource
+from pivot.discovery.survey import shared_versions
+from pivot.engine.assessor import Assessor, Request
+from pivot.engine.journal import Book, Journal
+from pivot.engine.locking import Lock, locking
+from pivot.engine.records import Record
+from pivot.engine.sites import Identity, Site, open_client, open_site
+from pivot.engine.walker import Walker
+from pivot.errors import UsageError
+from pivot.graph.mapping import KeyMapping
+from pivot.graph.model import SOURCE, TARGET
+from pivot.graph.selection import Selection
+from pivot.kube import Access, Client, ClientSettings
+from pivot.objects.edits import Edit
+from pivot.objects.findings import Check
+from pivot.objects.keys import Obj
+from pivot.objects.patterns import Pattern
+from pivot.objects.resources import Catalog
+from pivot.objects.selectors import parse_selector
+from pivot.operations.controls import Controls
+from pivot.operations.options import Choice, MoveOptions, Pace
+from pivot.plan import checks
+from pivot.plan.allowances import Allowances, parse_allowances
+from pivot.plan.copies import Claim
+from pivot.providers import load_rules
+from pivot.providers.rules import Rules
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """Objects to read in place of a live source. Equal content must have an equal identity."""
+
+    identity: Identity
+    objects: Sequence[Obj]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Session:
+    options: MoveOptions
+    controls: Controls
+    rules: Rules
+    request: Request
+    # None for a stored source.
+    source: Site | None
+    source_identity: Identity
+    source_inventory: Inventory
+    # None when no target was given.
+    target: Site | None
+    # The deciding one first.
+    books: list[Book]
+
+    @property
+    def sites(self) -> list[Site]:
+        return [book.site for book in self.books]
+
+    @property
+    def walker(self) -> Walker:
+        return Walker(self.options.pace.concurrency, self.controls.listener, self.controls.stop)
+
+    @property
+    def is_one_cluster(self) -> bool:
+        return self.target is not None and self.source_identity.same_as(self.target.identity)
+
+    def describe_request(self) -> Obj:
+        return describe_request(self.request.selection, self.request.mapping.namespaces)
+
+    def assessor(self, claim: Claim, earlier: Record | None = None) -> Assessor:
+        target = self.target.inventory if self.target and not self.is_one_cluster else None
+        touched = earlier.namespaces.get(TARGET, []) if earlier else []
+        return Assessor(self.rules, self.request, claim, self.source_inventory, target, touched)
+
+    def journal(self, record: Record) -> Journal:
+        return Journal(self.books, record)
+
+    def locking(self) -> AbstractAsyncContextManager[Lock]:
+        pace = self.options.pace
+        patience = pace.retry_for + pace.lease_seconds
+        return locking(
+            self.sites, self.controls.listener, seconds=pace.lease_seconds, patience=patience
+        )
+
+
+@asynccontextmanager
+async def open_session(
+    options: MoveOptions, controls: Controls, stored: Stored | None = None
+) -> AsyncIterator[Session]:
+    # Everything that the user typed is checked before any cluster is asked.
+    rules = load_rules()
+    allowed = parse_allowances(options.allow, all_checks(rules))
+    edits = _checked(options.choice)
+    accesses = {
+        SOURCE: None if stored else options.clusters.source,
+        TARGET: options.clusters.target,
+    }
+    async with AsyncExitStack() as stack:
+        clients = {
+            name: await stack.enter_async_context(
+                connected(name, access, options.pace, controls, rules)
+            )
+            for name, access in accesses.items()
+            if access is not None
+        }
+        opened = await tasks.each(
+            lambda client: open_site(client, options.clusters.state_namespace), clients.values()
+        )
+        sites = {site.name: site for site in opened}
+        source, target = sites.get(SOURCE), sites.get(TARGET)
+        if source:
+            inventory, identity = source.inventory, source.identity
+        else:
+            assert stored is not None
+            reference = target.catalog if target else Catalog({})
+            inventory, identity = (
+                Inventory(StoredSource(stored.objects, reference), {}),
+                stored.identity,
+            )
+        if target:
+            for site in opened:
+                site.versions.update(shared_versions(inventory.catalog, target.catalog))
+        selection = selection_of(options.choice, source.client if source else None)
+        request = Request(
+            selection=selection,
+            mapping=KeyMapping(renames_of(options.choice, selection), edits),
+            allowances=Allowances(allowed, inventory.catalog),
+            skip_unready=options.choice.skip_unready,
+            probe_health=options.wait_healthy is not None,
+        )
+        yield Session(
+            options=options,
+            controls=controls,
+            rules=rules,
+            request=request,
+            source=source,
+            source_identity=identity,
+            source_inventory=inventory,
+            target=target,
+            books=[Book(site) for site in opened],
+        )
+
+
+def connected(
+    name: str, access: Access, pace: Pace, controls: Controls, rules: Rules
+) -> AbstractAsyncContextManager[Client]:
+    settings = ClientSettings(
+        max_in_flight=pace.concurrency,
+        timeout=pace.request_timeout,
+        retry_for=pace.retry_for,
+        qps=pace.qps,
+        on_request=controls.on_request and partial(controls.on_request, name),
+        on_warning=controls.on_api_warning and partial(controls.on_api_warning, name),
+    )
+    return open_client(name, access, settings, rules)
+
+
+def describe_request(selection: Selection, renames: Mapping[str, str]) -> Obj:
+    """What makes two commands the same command."""
+    return {"selection": selection.to_json(), "namespaceMap": dict(sorted(renames.items()))}
+
+
+def all_checks(rules: Rules) -> list[Check]:
+    return [*checks.CHECKS, *(check for provider in rules.providers for check in provider.checks)]
+
+
+def selection_of(choice: Choice, source: Client | None) -> Selection:
+    """A stored source has no context, so it gives all its namespaces by default."""
+    default = () if choice.all_namespaces or source is None else (source.default_namespace,)
+    return Selection(
+        tuple(dict.fromkeys(choice.namespaces)) or default,
+        choice.clusters,
+        choice.selector,
+        choice.spares,
+        choice.include,
+        choice.exclude,
+    )
+
+
+def renames_of(choice: Choice, selection: Selection) -> dict[str, str]:
+    renames = dict(choice.namespace_map)
+    if choice.to_namespace:
+        if len(selection.namespaces) != 1:
+            raise UsageError("--to-namespace does not say which namespace to rename.", "Add -n.")
+        renames[selection.namespaces[0]] = choice.to_namespace
+    return {old: new for old, new in renames.items() if old != new}
+
+
+def _checked(choice: Choice) -> tuple[Edit, ...]:
+    for pattern in (*choice.include, *choice.exclude):
+        Pattern.parse(pattern)
+    parse_selector(choice.selector)
+    if not choice.patch_files:
+        return ()
+    # pydantic takes a tenth of a second to import.
+    from pivot.files.edits import load_edits
+
+    return tuple(edit for path in choice.patch_files for edit in load_edits(Path(path)))

@@ -1,0 +1,139 @@
+"""`status`: where the runs that a cluster knows of stand. It writes nothing."""
+
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime
+
+from pivot import tasks
+from pivot.discovery.survey import scopes_in
+from pivot.engine.journal import Book, leads_to
+from pivot.engine.leases import lease_name
+from pivot.engine.records import Record, State
+from pivot.engine.sites import open_site
+from pivot.graph.fates import Fate
+from pivot.graph.model import SOURCE, TARGET
+from pivot.kube import Access, Client, UnreachableError
+from pivot.objects import meta, paths
+from pivot.objects.keys import Obj
+from pivot.objects.resources import LEASES
+from pivot.operations.controls import Controls
+from pivot.operations.history import flags_of, side_of
+from pivot.operations.options import Pace
+from pivot.operations.reports import manager, standing
+from pivot.operations.session import connected
+from pivot.plan.copies import Claim
+from pivot.providers import load_rules
+
+STATUS_VERSION = 1
+
+_PHASES = {
+    State.COMMITTED: "unpause",
+    State.RELEASED: "retire",
+    State.DONE: "done",
+    State.ABORTED: "rollback",
+    State.ROLLED_BACK: "rolled-back",
+}
+
+
+async def status(
+    clusters: dict[str, Access],
+    namespaces: tuple[str, ...],
+    state_namespace: str,
+    pace: Pace,
+    controls: Controls,
+) -> Obj:
+    """One cluster that answers is enough. With no `namespaces`, every run is shown."""
+    rules = load_rules()
+    silent: dict[str, UnreachableError] = {}
+
+    async def read(client: Client) -> list[tuple[Book, Record]]:
+        try:
+            book = Book(await open_site(client, state_namespace))
+            return [(book, record) for record in await book.records()]
+        except UnreachableError as error:
+            silent[client.name] = error
+            return []
+
+    with controls.stop.watching():
+        async with AsyncExitStack() as stack:
+            clients = [
+                await stack.enter_async_context(connected(name, access, pace, controls, rules))
+                for name, access in clusters.items()
+            ]
+            runs: dict[str, list[tuple[Book, Record]]] = {}
+            for book, record in (
+                each for found in await tasks.each(read, clients) for each in found
+            ):
+                touched = {name for names in record.namespaces.values() for name in names}
+                if not namespaces or touched.intersection(namespaces):
+                    runs.setdefault(record.id, []).append((book, record))
+            if len(silent) == len(clients):
+                raise next(iter(silent.values()))
+            described = await tasks.each(_describe, runs.values())
+    return {
+        "version": STATUS_VERSION,
+        "runs": sorted(described, key=lambda run: run["times"].get("started", ""), reverse=True),
+        "unreachable": sorted(silent),
+    }
+
+
+async def _describe(pages: list[tuple[Book, Record]]) -> Obj:
+    books = {side_of(record, book.site.identity): book for book, record in pages}
+    record = pages[0][1]
+    for _, other in pages:
+        if other.state is not record.state and leads_to(record.state, other.state):
+            record = other
+    counts: dict[str, int] = dict(record.counts)
+    holder = None
+    if not record.state.finished:
+        counts |= await _progress(record, books)
+        side, book = next(iter(books.items()))
+        holder = await _holder(book, record.namespaces.get(side, []))
+    paused = record.seconds_paused()
+    return {
+        "id": record.id,
+        "operation": record.operation,
+        "source": record.source.server,
+        "target": record.target.server,
+        "flags": flags_of(record),
+        "state": record.state.value,
+        "phase": _PHASES.get(record.state) or ("freeze" if "paused" in record.times else "staging"),
+        "manager": manager(record),
+        "paused": "paused" in record.times and "unpaused" not in record.times,
+        "pausedSeconds": None if paused is None else round(paused, 1),
+        "counts": counts,
+        "times": record.times,
+        "runningOn": holder,
+        # Only the source's record says whether a commit or an abort has just happened.
+        "authoritative": SOURCE in books or record.state is not State.OPEN,
+        "next": None if holder or record.state.finished else standing(record),
+    }
+
+
+async def _progress(record: Record, books: dict[str, Book]) -> dict[str, int]:
+    counts = {}
+    for side, book in books.items():
+        inventory = book.site.inventory
+        names = filter(None, record.namespaces.get(side, []))
+        if side == TARGET:
+            await inventory.scan(scopes_in(inventory.catalog, names))
+            counts["onTarget"] = sum(map(Claim.of(record.id).covers, inventory.objects.values()))
+        elif record.state.handed_over:
+            await inventory.scan(scopes_in(inventory.catalog, names))
+            uids = set(map(meta.uid, inventory.objects.values()))
+            entries = (await book.manifest(record)).values()
+            counts["leftOnSource"] = sum(
+                e.uid in uids for e in entries if e.fate in (Fate.MOVE, Fate.DROP)
+            )
+    return counts
+
+
+async def _holder(book: Book, namespaces: list[str]) -> str | None:
+    """Who is working on the run, going by a Lease that was renewed lately."""
+    site = book.site
+    for namespace in namespaces[:1]:
+        lease = await site.client.get(LEASES, site.state_namespace, lease_name(namespace))
+        if renewed := paths.get(lease, "spec.renewTime"):
+            age = (datetime.now(UTC) - datetime.fromisoformat(renewed)).total_seconds()
+            if age < paths.get(lease, "spec.leaseDurationSeconds", 0):
+                return str(paths.get(lease, "spec.holderIdentity"))
+    return None

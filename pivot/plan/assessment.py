@@ -1,0 +1,70 @@
+"""One reading of both clusters, and what follows from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from pivot.graph.fates import Fate, Fates
+from pivot.graph.model import TARGET, ClusterGraph, FleetGraph
+from pivot.objects.findings import Finding
+from pivot.objects.keys import NAMESPACE, Key, Obj
+from pivot.objects.resources import Catalog
+from pivot.plan.convergence import plan_writes, stale_copies, with_members
+from pivot.plan.copies import Copies, Standing
+from pivot.plan.removals import plan_removal
+from pivot.plan.steps import Action, Dag, Phase, Step
+
+
+@dataclass(frozen=True)
+class Assessment:
+    fates: Fates
+    copies: Copies
+    # None when there is no target to look at.
+    target_catalog: Catalog | None
+    # The namespaces that the target lacks, as they should be created.
+    new_namespaces: dict[str, Obj]
+    findings: list[Finding]
+
+    @property
+    def blocking(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.blocks]
+
+    @cached_property
+    def target(self) -> ClusterGraph:
+        """Adds the target to the source's graph, with an edge from each copy to its original."""
+        fleet, copies = self.fates.graph.fleet, self.copies
+        graph = fleet.add_cluster(TARGET, copies.target, self.target_catalog or Catalog({}))
+        for key, source in copies.sources.items():
+            if copies.standing(key) is not Standing.MISSING:
+                fleet.add_copy(key, source)
+        return graph
+
+    @property
+    def source_namespaces(self) -> set[str]:
+        """Where the run writes. The empty string stands for cluster-scoped objects."""
+        return {key.namespace for key in self.fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)}
+
+    @property
+    def target_namespaces(self) -> set[str]:
+        return {key.namespace for key in self.copies.sources}
+
+    def namespace_steps(self) -> Dag:
+        return {
+            Step(Phase.COPY, Action.CREATE_NAMESPACE, TARGET, Key(*NAMESPACE, "", name)): set()
+            for name in sorted(self.new_namespaces)
+        }
+
+    def prune_steps(self) -> tuple[ClusterGraph | None, Dag]:
+        """The steps, with the target as it is now if there are any."""
+        stale = stale_copies(self.copies)
+        if not stale:
+            return None, {}
+        graph = FleetGraph(self.copies.rules).add_cluster(
+            TARGET, self.copies.target, self.target_catalog or Catalog({})
+        )
+        doomed = with_members(graph, stale, self.copies)
+        return graph, plan_removal(graph, doomed, graph.anchors(), Phase.COPY)
+
+    def write_steps(self, *, frozen: bool, after: Dag | None = None) -> Dag:
+        """`after` holds prune steps that have not run yet."""
+        pruned = {step.key for step in after or () if step.action is Action.DELETE}
+        return plan_writes(self.copies, frozen=frozen, pruned=pruned)

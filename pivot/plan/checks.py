@@ -1,0 +1,112 @@
+"""The checks that hold for every provider. docs/checks.md describes each."""
+
+from pivot.objects.findings import Check, Severity
+
+_WARNING = Severity.WARNING
+
+EMPTY_SELECTION = Check(
+    "empty-selection", "Check the source's context, -n and the selection flags.", overridable=False
+)
+CLUSTER_NOT_FOUND = Check(
+    "cluster-not-found", "Check the name and the namespace.", overridable=False
+)
+SAME_CLUSTER = Check("same-cluster", "Point --to-kubeconfig at another cluster.", overridable=False)
+KIND_NOT_SERVED = Check(
+    "kind-not-served",
+    "Install the provider on the target, in a version that serves the source's API version.",
+    overridable=False,
+)
+OBJECT_TERMINATING = Check(
+    "object-terminating",
+    "Wait until it is gone (--wait), or leave its cluster behind (--skip-unready).",
+    transient=True,
+    overridable=False,
+)
+HELD_BY_ANOTHER_RUN = Check(
+    "held-by-another-run",
+    "Finish or roll back that run first; `pivot status` shows it.",
+    transient=True,
+    overridable=False,
+)
+UNFINISHED_RUN = Check(
+    "unfinished-run",
+    "Finish it with `pivot move`, or undo it with `pivot rollback`, giving those flags.",
+    transient=True,
+)
+ALREADY_ON_TARGET = Check(
+    "already-on-target",
+    "Find out which side manages it. pivot never overwrites an object that it did not create.",
+    overridable=False,
+)
+TARGET_DIFFERS = Check(
+    "target-differs",
+    "Make the two alike, or use the target's and keep the source's with --allow.",
+)
+NAME_COLLISION = Check("name-collision", "Map the namespaces to different ones.", overridable=False)
+NAMESPACE_TERMINATING = Check(
+    "namespace-terminating",
+    "Wait until the target has deleted it (--wait).",
+    transient=True,
+    overridable=False,
+)
+LIVE_ON_BOTH_SIDES = Check(
+    "live-on-both-sides",
+    "Move everything that uses it in one run, or give each side its own.",
+)
+REFERENCE_STAYS = Check(
+    "reference-stays", "Select that object too, or make sure that the target has its own."
+)
+CANNOT_READ = Check("cannot-read", "Grant get and list on it.")
+REFERENCE_MISSING = Check("reference-missing", "Check that nothing needs it.", _WARNING)
+OWNER_STAYS = Check("owner-stays", "If the owner should go too, --include it.", _WARNING)
+DEPENDENT_STAYS = Check(
+    "dependent-stays", "Delete it after the move if nothing needs it.", _WARNING
+)
+NOT_DETACHED = Check(
+    "not-detached", "Stop the source's provisioning service before the move.", _WARNING
+)
+KINDS_NOT_SEEN = Check(
+    "kinds-not-seen",
+    "If a moving object owns any of these, grant list on them, or the source will delete them.",
+    _WARNING,
+)
+PATTERN_UNUSED = Check("pattern-unused", "Check its spelling.")
+SKIPPED = Check("skipped", "Run the same command again when it is ready.", _WARNING)
+
+# These can only be found while a move runs.
+MOVE_BLOCKED = Check(
+    "move-blocked",
+    "Check that the provider's controller runs on the source, or raise --pause-timeout.",
+)
+PAUSE_UNACKNOWLEDGED = Check(
+    "pause-unacknowledged",
+    "Raise --pause-timeout. If the source's controllers are stopped, --allow this check.",
+)
+DETACH_FAILED = Check("detach-failed", "Check the source's operator, or raise --pause-timeout.")
+COPY_DIFFERS = Check(
+    "copy-differs",
+    "Find what changes it: a schema that lacks the field, a webhook, or a controller.",
+    overridable=False,
+)
+COPY_LOST = Check(
+    "copy-lost",
+    "Put the copy back from the source's object. If it was deleted on purpose, --allow this check.",
+)
+SOURCE_CHANGED = Check(
+    "source-changed",
+    "Carry the change to the target by hand, then run again with --allow source-changed.",
+)
+SOURCE_UNPAUSED = Check(
+    "source-unpaused",
+    "Stop whatever unpaused it, then run the same command again.",
+    overridable=False,
+)
+STEP_FAILED = Check(
+    "step-failed", "Remove the cause, then run the same command again.", overridable=False
+)
+TARGET_UNHEALTHY = Check(
+    "target-unhealthy",
+    "Check the target's controllers, then run the same command again. Keep the source until then.",
+)
+
+CHECKS = tuple(value for value in list(globals().values()) if isinstance(value, Check))

@@ -1,0 +1,116 @@
+"""What counts as an object's content: all but what the server, controllers or pivot write."""
+
+import hashlib
+from typing import Any
+
+import orjson
+
+from pivot.objects import meta, paths
+from pivot.objects.compare import Difference, differences
+from pivot.objects.keys import Obj
+from pivot.providers.rules import Rules
+
+_NOT_CONTENT = ("apiVersion", "kind", "metadata")
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def content(obj: Obj, rules: Rules) -> Obj:
+    """Everything but finalizers, owners and field managers, which are compared as sets."""
+    obj = meta.without_annotations(rules.lifted(obj), rules.local_annotations)
+    for pattern in rules.of(obj).controller_fields:
+        for at, _ in reversed(paths.find(obj, pattern)):
+            obj = paths.put(obj, at, None)
+    for list_at, kind in rules.controller_conditions:
+        if meta.condition(obj, kind, list_at):
+            others = [c for c in paths.get(obj, list_at) if c.get("type") != kind]
+            obj = _pruned(obj, paths.parse(list_at), others or None)
+    # The API server drops an empty map in some places and adds one in others.
+    fields = {
+        name: value for name, value in obj.items() if name not in _NOT_CONTENT and value != {}
+    }
+    return {
+        **fields,
+        "metadata": {"labels": meta.labels(obj), "annotations": meta.annotations(obj)},
+    }
+
+
+def drift(wanted: Obj, actual: Obj, rules: Rules) -> list[Difference]:
+    """How a copy differs from what it should be."""
+    found = [
+        difference
+        for difference in differences(content(wanted, rules), content(actual, rules))
+        if not (
+            difference.wanted is None
+            and difference.path[:2] == ("metadata", "labels")
+            and difference.path[2] in rules.controller_labels
+        )
+    ]
+    want, have = meta.finalizers(wanted), meta.finalizers(actual)
+    if want != have and (
+        set(want) - set(have)
+        or not all(rules.is_controller_finalizer(name) for name in set(have) - set(want))
+    ):
+        found.append(Difference(("metadata", "finalizers"), want, have))
+    owners, present = _owners(wanted), _owners(actual)
+    if owners != present and not (rules.of(wanted).gains_owners and owners < present):
+        names = [sorted(f"{kind}/{name}" for kind, name, *_ in side) for side in (owners, present)]
+        found.append(Difference(("metadata", "ownerReferences"), *names))
+    pause = rules.of(wanted).pause
+    if pause and not pause.holds(actual):
+        found.append(Difference(pause.path, pause.value, paths.get(actual, pause.path, False)))
+    return found
+
+
+def foreign_differences(wanted: Obj, actual: Obj, rules: Rules) -> list[Difference]:
+    """How someone else's object differs. Its status, and labels of its own, are its own affair."""
+    return [
+        difference
+        for difference in differences(content(wanted, rules), content(actual, rules))
+        if difference.path[0] != "status"
+        and not (
+            difference.path[0] == "metadata"
+            and (
+                difference.wanted is None
+                or difference.path[2] in (_LAST_APPLIED, *rules.controller_labels)
+            )
+        )
+    ]
+
+
+def secret_content(obj: Obj, rules: Rules) -> dict[paths.FieldPath, Any]:
+    patterns = rules.of(obj).secret_fields
+    if patterns:
+        patterns += (f"metadata.annotations[{_LAST_APPLIED}]",)
+    return {at: value for pattern in patterns for at, value in paths.find(obj, pattern)}
+
+
+def digest(obj: Obj, rules: Rules) -> str:
+    """Covers all content but `secret_content`: the hash of a password can be guessed at."""
+    public = obj
+    for at in reversed(secret_content(obj, rules)):
+        public = paths.put(public, at, None)
+    fields = content(public, rules)
+    labels = {k: v for k, v in meta.labels(obj).items() if k not in rules.controller_labels}
+    fields = paths.put(fields, ("metadata", "labels"), labels)
+    return hashlib.sha256(orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+
+
+def _owners(obj: Obj) -> set[tuple[Any, ...]]:
+    return {
+        (
+            ref.get("kind"),
+            ref.get("name"),
+            ref.get("uid"),
+            bool(ref.get("controller")),
+            bool(ref.get("blockOwnerDeletion")),
+        )
+        for ref in meta.owners(obj)
+    }
+
+
+def _pruned(obj: Obj, at: tuple[str, ...], value: Any) -> Obj:
+    """Set a field, and remove the maps above it that this leaves empty."""
+    obj = paths.put(obj, at, value)
+    while (at := at[:-1]) and paths.get(obj, at) == {}:
+        obj = paths.put(obj, at, None)
+    return obj

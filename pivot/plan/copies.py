@@ -1,0 +1,199 @@
+"""What each object should look like on the target, and how far the target is from that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from pivot.graph.fates import Fates
+from pivot.graph.mapping import KeyMapping
+from pivot.objects import managers, marks, meta, paths
+from pivot.objects.compare import Difference
+from pivot.objects.keys import Key, Obj
+from pivot.plan import content
+
+_CARRIED_METADATA = ("name", "namespace", "generateName", "labels", "annotations", "finalizers")
+
+
+class Standing(StrEnum):
+    """What the target has under a copy's key."""
+
+    MISSING = "missing"
+    OURS = "ours"
+    # Our copy, but of an earlier object of that name, or beyond updating.
+    STALE = "stale"
+    FOREIGN = "foreign"
+
+
+@dataclass(slots=True)
+class Lessons:
+    """What this process has learnt from the target's replies. Losing it only costs requests."""
+
+    # Fields that the target adds by itself: schema defaults and mutating webhooks.
+    defaulted: dict[Key, dict[paths.FieldPath, Any]] = field(default_factory=dict)
+    # Copies that the target refuses to update.
+    immutable: set[Key] = field(default_factory=set)
+    # The field managers last written. What controllers do to them afterwards is their affair.
+    managers: dict[Key, list[Obj]] = field(default_factory=dict)
+    # The versions at which a copy was last found to be right.
+    settled: dict[Key, tuple[object, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """The run that marks new copies, and every run whose copies it may update or prune."""
+
+    run: str
+    runs: frozenset[str]
+
+    @classmethod
+    def of(cls, run: str) -> "Claim":
+        return cls(run, frozenset({run}))
+
+    def covers(self, obj: Obj) -> bool:
+        mark = marks.copy_mark(obj)
+        return mark is not None and mark.run in self.runs
+
+
+class Copies:
+    """Keys here are the target's. `target` is a live view, so each write is seen by the next."""
+
+    def __init__(
+        self,
+        fates: Fates,
+        mapping: KeyMapping,
+        target: Mapping[Key, Obj],
+        claim: Claim,
+        lessons: Lessons,
+        *,
+        probe_health: bool = False,
+    ) -> None:
+        self.fates = fates
+        self.rules = fates.graph.rules
+        self.mapping = mapping
+        self.target = target
+        self.claim = claim
+        self.lessons = lessons
+        self._probe_health = probe_health
+        self.sources = {mapping.key(key): key for key in sorted(fates.carried)}
+
+    def original(self, key: Key) -> Obj:
+        return self.fates.graph.objects[self.sources[key]]
+
+    def standing(self, key: Key) -> Standing:
+        actual = self.target.get(key)
+        if actual is None:
+            return Standing.MISSING
+        mark = marks.copy_mark(actual)
+        if mark is None or mark.run not in self.claim.runs:
+            return Standing.FOREIGN
+        if (
+            key not in self.sources
+            or mark.source_uid != meta.uid(self.original(key))
+            or meta.terminating(actual)
+            or key in self.lessons.immutable
+        ):
+            return Standing.STALE
+        return Standing.OURS
+
+    def wanted(self, key: Key) -> Obj:
+        """The copy, paused, with those of its owners that the target has so far."""
+        original = self.original(key)
+        obj = meta.without_annotations(self.rules.lifted(original), self.rules.local_annotations)
+        obj = self.mapping.apply(obj, self.rules)
+        owners = {ref["uid"]: ref for ref in meta.owners(obj) if "uid" in ref}
+        uids = {old: new for old in owners if (new := self.target_uid(old))}
+        entries = [entry for entry in managers.entries(obj) if not managers.is_pivots(entry)]
+        actual = self.target.get(key)
+        mark = (actual and self.claim.covers(actual) and marks.copy_mark(actual)) or marks.CopyMark(
+            self.claim.run, meta.uid(original)
+        )
+        metadata = {
+            name: obj["metadata"][name] for name in _CARRIED_METADATA if obj["metadata"].get(name)
+        }
+        obj = meta.with_metadata(
+            {**obj, "metadata": metadata},
+            ownerReferences=[{**owners[old], "uid": new} for old, new in uids.items()],
+            managedFields=[*managers.with_owner_uids(entries, uids), mark.entry(obj["apiVersion"])],
+        )
+        if "status" in obj:
+            obj = self._with_target_status(obj, original, actual)
+        pause = self.rules.kind(key).pause
+        return pause.applied(obj, self.claim.run) if pause else obj
+
+    def drift(self, key: Key, wanted: Obj) -> list[Difference]:
+        defaulted = self.lessons.defaulted.get(key, {})
+        return [
+            difference
+            for difference in content.drift(wanted, self.target[key], self.rules)
+            if not (difference.only_adds and defaulted.get(difference.path) == difference.actual)
+        ]
+
+    def managers_drifted(self, key: Key, wanted: Obj) -> bool:
+        entries = managers.entries(wanted)
+        # An export without field managers has none to restore.
+        if len(entries) == 1 or managers.identical(self.lessons.managers.get(key, []), entries):
+            return False
+        return not managers.same(entries, managers.entries(self.target[key]))
+
+    def missing_owners(self, key: Key) -> list[Obj]:
+        """The owner references that an adopted object lacks."""
+        present = meta.owners(self.target[key])
+        uids = {ref.get("uid") for ref in present}
+        missing = [ref for ref in meta.owners(self.wanted(key)) if ref["uid"] not in uids]
+        if any(ref.get("controller") for ref in present):
+            # An object can have one controller only.
+            return [{k: v for k, v in ref.items() if k != "controller"} for ref in missing]
+        return missing
+
+    def versions_read(self, key: Key) -> list[Key]:
+        """The copies whose resourceVersion this one's status holds."""
+        original = self.original(key)
+        stored = self.rules.kind(key).stored_versions
+        linked = (link.to for each in stored for link in each.of.links(original))
+        return [self.mapping.key(other) for other in linked if other in self.fates.carried]
+
+    def target_uid(self, source_uid: str) -> str | None:
+        source = self.fates.graph.by_uid.get(source_uid)
+        if source is None or source not in self.fates.carried:
+            return None
+        key = self.mapping.key(source)
+        if self.standing(key) in (Standing.OURS, Standing.FOREIGN):
+            return meta.uid(self.target[key])
+        return None
+
+    def _with_target_status(self, obj: Obj, original: Obj, actual: Obj | None) -> Obj:
+        rule = self.rules.of(original)
+        # A pause in the spec raises the generation, though it is nothing new to observe.
+        bumped = bool(
+            rule.pause and rule.pause.path[0] != "metadata" and marks.pause_mark(original)
+        )
+        current = original["metadata"].get("generation", 1) - bumped
+        generation = actual["metadata"].get("generation", 1) if actual else 1
+        obj = {**obj, "status": self._remapped(obj["status"], current, generation)}
+        for stored in rule.stored_versions:
+            for link in stored.of.links(original):
+                source = self.fates.graph.objects.get(link.to)
+                copy = self.target.get(self.mapping.key(link.to))
+                if source and copy and paths.get(original, stored.path) == meta.version(source):
+                    obj = paths.put(obj, paths.parse(stored.path), meta.version(copy))
+        if self._probe_health and rule.health_probe:
+            obj = paths.put(obj, paths.parse(rule.health_probe), None)
+        return obj
+
+    def _remapped(self, value: Any, current: int, generation: int) -> Any:
+        """Give observed generations and UIDs their meaning on the target."""
+        if isinstance(value, dict):
+            fields = {k: self._remapped(item, current, generation) for k, item in value.items()}
+            observed = fields.get("observedGeneration")
+            if isinstance(observed, int) and observed >= current:
+                fields["observedGeneration"] = generation
+            elif isinstance(observed, int):
+                # It was behind and must stay behind, and some schemas forbid 0.
+                del fields["observedGeneration"]
+            return fields
+        if isinstance(value, list):
+            return [self._remapped(item, current, generation) for item in value]
+        if isinstance(value, str) and value in self.fates.graph.by_uid:
+            return self.target_uid(value) or value
+        return value

@@ -1,0 +1,90 @@
+"""Pausing and unpausing: hosts, pools and templates before their cluster, both ways.
+
+A cluster's controller pauses its hosts with a value of its own and later takes it off, so
+pivot's pause must be on them first.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from pivot.graph.fates import Fate, Fates
+from pivot.graph.model import ClusterGraph
+from pivot.objects import marks
+from pivot.objects.keys import Key
+from pivot.plan.steps import Action, Dag, Phase, Step
+from pivot.providers.model import Control
+
+
+def pausable(fates: Fates) -> list[Key]:
+    going = fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
+    return [key for key in going if fates.graph.rules.kind(key).pause]
+
+
+def plan_pause(fates: Fates) -> Dag:
+    graph = fates.graph
+    running = [key for key in pausable(fates) if not graph.rules.is_paused(graph.objects[key])]
+    return ranked(graph, running, Phase.PAUSE, Action.PAUSE)
+
+
+def detachable(fates: Fates) -> list[Key]:
+    """Detaching needs a running controller, and a user's own pause is not pivot's to lift."""
+    graph = fates.graph
+    return [
+        key
+        for key in fates.having(Fate.MOVE)
+        if (rule := graph.rules.kind(key)).detach
+        and rule.detach.applies(graph.objects[key])
+        and not rule.detach.done(graph.objects[key])
+        and not (rule.pause and rule.pause.is_set(graph.objects[key]))
+    ]
+
+
+def plan_unpause(
+    graph: ClusterGraph, runs: frozenset[str], phase: Phase, but: frozenset[Key] = frozenset()
+) -> Dag:
+    held = [k for k in graph.objects if k not in but and _is_held(graph, k, runs)]
+    return ranked(graph, held, phase, Action.UNPAUSE)
+
+
+def ranked(graph: ClusterGraph, keys: Iterable[Key], phase: Phase, action: Action) -> Dag:
+    """Each object waits for those of a lower rank that it takes along, or is taken along by."""
+    steps = {key: Step(phase, action, graph.name, key) for key in keys}
+    ranks = {key: pause.rank if (pause := graph.rules.kind(key).pause) else 0 for key in steps}
+    dag: Dag = {step: set() for step in steps.values()}
+    for key in (key for key, rank in ranks.items() if rank > 0):
+        for other in _reachable(graph, key):
+            if other in ranks and ranks[other] != ranks[key]:
+                low, high = sorted((key, other), key=ranks.__getitem__)
+                dag[steps[high]].add(steps[low])
+    return dag
+
+
+def must_fall_quiet(fates: Fates) -> Iterator[tuple[Key, bool]]:
+    """What a move waits for after pausing, and whether a pause reaches its controller."""
+    graph = fates.graph
+    for key in fates.having(Fate.MOVE, Fate.COPY, Fate.DROP):
+        obj = graph.objects[key]
+        anchors = fates.anchors.get(key, frozenset())
+        stopped = graph.rules.is_paused(obj) or (
+            graph.rules.control(obj) is Control.THROUGH_ANCHOR
+            and bool(anchors)
+            and anchors <= fates.carried
+        )
+        if stopped or fates.of[key] is not Fate.COPY:
+            yield key, stopped
+
+
+def _is_held(graph: ClusterGraph, key: Key, runs: frozenset[str]) -> bool:
+    return bool(graph.rules.kind(key).pause) and marks.held_by(graph.objects[key]) in runs
+
+
+def _reachable(graph: ClusterGraph, start: Key) -> set[Key]:
+    """Stops at other ranked objects, or each cluster would walk all that share its add-ons."""
+    found, frontier = {start}, [start]
+    while frontier:
+        for edge in graph.edges_from(frontier.pop()):
+            if edge.head not in found:
+                found.add(edge.head)
+                pause = graph.rules.kind(edge.head).pause
+                if not (pause and pause.rank):
+                    frontier.append(edge.head)
+    return found

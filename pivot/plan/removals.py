@@ -1,0 +1,37 @@
+"""Deletes, ordered so that the garbage collector never has anything to do."""
+
+from collections.abc import Mapping, Set
+
+from pivot.graph.model import ClusterGraph
+from pivot.objects.keys import Key
+from pivot.plan.ordering import order
+from pivot.plan.steps import Action, Dag, Phase, Step
+
+
+def plan_removal(
+    graph: ClusterGraph, doomed: Set[Key], anchors: Mapping[Key, Set[Key]], phase: Phase
+) -> Dag:
+    def delete(key: Key) -> Step:
+        return Step(phase, Action.DELETE, graph.name, key)
+
+    ordering = order(graph, doomed, anchors)
+    dag: Dag = {delete(key): set() for key in doomed}
+    for key, earlier in ordering.after.items():
+        for other in earlier:
+            dag[delete(other)].add(delete(key))
+
+    outliving = {key: owners - {key} for key, owners in ordering.late_owners.items()}
+    for key in doomed:
+        for dependent in graph.dependents(key):
+            if dependent not in doomed:
+                outliving.setdefault(dependent, set()).add(key)
+    for key, owners in outliving.items():
+        if not owners:
+            continue
+        disown = Step(phase, Action.DISOWN, graph.name, key, tuple(sorted(owners)))
+        dag[disown] = set()
+        for owner in owners:
+            dag[delete(owner)].add(disown)
+        if key in doomed:
+            dag[delete(key)].add(disown)
+    return dag

@@ -1,0 +1,185 @@
+"""Judges a fleet and its place on the target, and gives every finding at once."""
+
+from collections import Counter
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from pivot.graph.fates import Fate, Fates
+from pivot.graph.mapping import KeyMapping
+from pivot.graph.model import Tie, owner_key
+from pivot.graph.selection import Selection
+from pivot.objects import marks, masking, meta
+from pivot.objects.findings import Finding
+from pivot.objects.keys import Key, Obj
+from pivot.objects.patterns import Pattern
+from pivot.objects.resources import Catalog
+from pivot.plan import checks, content
+from pivot.plan.copies import Claim, Copies, Standing
+from pivot.providers.model import Anchor, Control
+from pivot.providers.references import Relation
+
+_MOST_DETAILS = 10
+
+
+class FleetView:
+    """What the providers' checks see: each object as it would arrive, but under its old name."""
+
+    def __init__(self, fates: Fates, mapping: KeyMapping) -> None:
+        self._fates = fates
+        self._mapping = mapping
+        self.catalog = fates.graph.catalog
+
+    def get(self, key: Key) -> Obj | None:
+        graph = self._fates.graph
+        obj = graph.objects.get(graph.resolve(key))
+        if obj is None:
+            return None
+        obj = graph.rules.lifted(obj)
+        for edit in self._mapping.edits_for(obj) if self.goes(key) else ():
+            obj = edit.apply(obj)
+        return obj
+
+    def goes(self, key: Key) -> bool:
+        return self._fates.graph.resolve(key) in self._fates.carried
+
+    def target_key(self, key: Key) -> Key:
+        return self._mapping.key(key)
+
+
+def review_selection(fates: Fates, selection: Selection, mapping: KeyMapping) -> Iterator[Finding]:
+    graph = fates.graph
+    names = {
+        key.name
+        for key in graph.objects
+        if graph.rules.kind(key).anchor is Anchor.CLUSTER and selection.covers(key.namespace)
+    }
+    for name in sorted(set(selection.clusters) - names):
+        near = get_close_matches(name, names, n=1)
+        hint = f"; did you mean {near[0]!r}?" if near else ""
+        yield checks.CLUSTER_NOT_FOUND.on(None, f"no cluster is called {name!r}{hint}")
+    if not fates.having(Fate.MOVE):
+        where = ", ".join(selection.namespaces) or "any namespace"
+        yield checks.EMPTY_SELECTION.on(None, f"nothing to move in {where}")
+    for flag, patterns in (("--include", selection.include), ("--exclude", selection.exclude)):
+        for text in patterns:
+            matcher = Pattern.parse(text).bind(graph.catalog)
+            # Leaving out a kind of which there happens to be no object is no mistake.
+            if not matcher.kinds or ("/" in text and not any(map(matcher.matches, graph.objects))):
+                yield checks.PATTERN_UNUSED.on(None, f"{flag} {text} matches nothing")
+    for edit in mapping.edits:
+        if not any(edit.matches(graph.objects[key]) for key in fates.carried):
+            yield checks.PATTERN_UNUSED.on(None, f"the edit at {edit.origin} matches nothing")
+
+
+def review_source(fates: Fates, mapping: KeyMapping, claim: Claim) -> Iterator[Finding]:
+    graph, view = fates.graph, FleetView(fates, mapping)
+    for key in fates.having(Fate.MOVE, Fate.COPY, Fate.DROP):
+        obj, rule = graph.objects[key], graph.rules.kind(key)
+        if meta.terminating(obj):
+            yield checks.OBJECT_TERMINATING.on(key, "it is being deleted")
+        if (run := marks.held_by(obj)) and run not in claim.runs:
+            yield checks.HELD_BY_ANOTHER_RUN.on(key, f"run {run} has paused it")
+        if rule.check:
+            yield from rule.check(view.get(key) or obj, view)
+        if fates.of[key] is Fate.COPY and _is_exclusive(fates, key):
+            yield checks.LIVE_ON_BOTH_SIDES.on(
+                key, f"it would run in both clusters: {fates.reasons[key]}"
+            )
+        yield from _review_edges(fates, key)
+
+
+def review_kinds(fates: Fates, target: Catalog) -> Iterator[Finding]:
+    objects = fates.graph.objects
+    counts = Counter((key.group_kind, objects[key]["apiVersion"]) for key in fates.carried)
+    for (kind, api_version), count in sorted(counts.items()):
+        served, version = target.kinds.get(kind), api_version.rpartition("/")[2]
+        if served is None:
+            yield checks.KIND_NOT_SERVED.on(
+                None, f"the target does not serve {kind} ({count} to go)"
+            )
+        elif served.at(version) is None:
+            theirs = ", ".join(each.version for each in served.versions)
+            yield checks.KIND_NOT_SERVED.on(
+                None, f"the target serves {kind} as {theirs}, but not as {version} ({count} to go)"
+            )
+
+
+def review_target(copies: Copies) -> Iterator[Finding]:
+    fates = copies.fates
+    for key in sorted(fates.carried):
+        if (other := copies.sources[copies.mapping.key(key)]) != key:
+            yield checks.NAME_COLLISION.on(key, f"it and {other} would get the same name")
+    for key, source in copies.sources.items():
+        if copies.standing(key) is not Standing.FOREIGN:
+            continue
+        actual, rule = copies.target[key], copies.rules.kind(key)
+        if meta.uid(actual) == meta.uid(copies.original(key)):
+            yield checks.SAME_CLUSTER.on(None, "both sides hold the very same objects")
+            return
+        found = content.foreign_differences(copies.wanted(key), actual, copies.rules)
+        diff = [masking.describe(each, rule.secret_fields) for each in found[:_MOST_DETAILS]]
+        if meta.terminating(actual):
+            yield checks.OBJECT_TERMINATING.on(source, "the target is deleting one of that name")
+        elif (run := marks.held_by(actual)) and run not in copies.claim.runs:
+            yield checks.HELD_BY_ANOTHER_RUN.on(source, f"run {run} has paused it on the target")
+        elif rule.anchor or _is_member(fates, source):
+            yield checks.ALREADY_ON_TARGET.on(source, "the target has one that is no copy", *diff)
+        else:
+            if diff:
+                yield checks.TARGET_DIFFERS.on(source, "the target has another of that name", *diff)
+            if _is_exclusive(fates, source) and fates.of[source] is not Fate.COPY:
+                yield checks.LIVE_ON_BOTH_SIDES.on(
+                    source, "the target already runs one of that name"
+                )
+
+
+def _is_exclusive(fates: Fates, key: Key) -> bool:
+    rules = fates.graph.rules
+    return (
+        rules.kind(key).allocator or rules.control(fates.graph.objects[key]) is Control.UNSTOPPABLE
+    )
+
+
+def _is_member(fates: Fates, key: Key) -> bool:
+    graph = fates.graph
+    return (
+        graph.rules.control(graph.objects[key]) is Control.THROUGH_ANCHOR and key in fates.anchors
+    )
+
+
+def _review_edges(fates: Fates, key: Key) -> Iterator[Finding]:
+    graph, moves = fates.graph, fates.of[key] is not Fate.COPY
+    for reference in meta.owners(graph.objects[key]) if moves else ():
+        owner = graph.by_uid.get(reference.get("uid", ""))
+        if owner is None or fates.of[owner] is Fate.STAY:
+            what = f"{owner} stays" if owner else f"{owner_key(key, reference)} was not found"
+            yield checks.OWNER_STAYS.on(key, f"its owner {what}, so the copy drops that reference")
+    for link in graph.unresolved.get(key, ()):
+        if not link.optional:
+            yield checks.REFERENCE_MISSING.on(
+                key, f"{link.via} names {link.to}, which was not found"
+            )
+    reported = set()
+    for edge in graph.edges_from(key):
+        head = edge.head
+        if fates.of[head] is not Fate.STAY or (head, edge.tie) in reported:
+            continue
+        reported.add((head, edge.tie))
+        if edge.tie is Tie.OWNS:
+            if moves:
+                yield checks.DEPENDENT_STAYS.on(
+                    head, f"it loses its owner {key}, and stays: {fates.reasons[head]}"
+                )
+        elif _is_needed(fates, key, head):
+            yield checks.REFERENCE_STAYS.on(
+                key, f"{edge.via} names {head}, which stays: {fates.reasons[head]}"
+            )
+
+
+def _is_needed(fates: Fates, key: Key, other: Key) -> bool:
+    """Whether the object itself names the other, rather than the other claiming to be its part."""
+    graph = fates.graph
+    return any(
+        graph.resolve(link.to) == other and link.relation in (Relation.USES, Relation.HOLDS)
+        for link in graph.rules.links(graph.objects[key])
+    )

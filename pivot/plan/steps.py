@@ -1,0 +1,69 @@
+"""The vocabulary of a plan."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from pivot.objects.keys import Key
+
+
+class Phase(StrEnum):
+    DISCOVER = "discover"
+    CHECK = "check"
+    PAUSE = "pause"
+    COPY = "copy"
+    RESTORE = "restore"
+    VERIFY = "verify"
+    COMMIT = "commit"
+    UNPAUSE = "unpause"
+    RETIRE = "retire"
+    HEALTH = "health"
+    ROLLBACK = "rollback"
+
+
+class Action(StrEnum):
+    DETACH = "detach"
+    PAUSE = "pause"
+    CREATE_NAMESPACE = "create-namespace"
+    CREATE = "create"
+    UPDATE = "update"
+    # Write status and field managers.
+    RESTORE = "restore"
+    # Add the owners that did not exist when the copy was made.
+    LINK = "link"
+    # Use an object that the target already has, and give it the copies as owners.
+    ADOPT = "adopt"
+    UNPAUSE = "unpause"
+    DISOWN = "disown"
+    DELETE = "delete"
+
+
+class Step(NamedTuple):
+    phase: Phase
+    action: Action
+    cluster: str
+    # The object's key in that cluster.
+    key: Key
+    # For DISOWN, the owners to take off.
+    owners: tuple[Key, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.key} on the {self.cluster}"
+
+
+# Each step, with the steps that must end before it starts.
+Dag = dict[Step, set[Step]]
+
+
+def without(dag: Dag, steps: set[Step]) -> Dag:
+    """The DAG without these steps and everything that waits for them."""
+    waiting: dict[Step, list[Step]] = {}
+    for step, prerequisites in dag.items():
+        for prerequisite in prerequisites:
+            waiting.setdefault(prerequisite, []).append(step)
+    dropped, frontier = set(steps), list(steps)
+    while frontier:
+        for step in waiting.get(frontier.pop(), ()):
+            if step not in dropped:
+                dropped.add(step)
+                frontier.append(step)
+    return {step: prerequisites for step, prerequisites in dag.items() if step not in dropped}

@@ -1,0 +1,271 @@
+"""Cluster API itself, and the contract that its providers follow (v1beta1 and v1beta2)."""
+
+from collections.abc import Iterator
+
+from pivot.objects import meta, paths
+from pivot.objects.findings import Check, Finding
+from pivot.objects.keys import SECRET, GroupKind, Key, Obj, key_of
+from pivot.providers.model import Anchor, Control, Fleet, Kind, Provider
+from pivot.providers.pause import Pause
+from pivot.providers.references import Link, Ref, Relation, holds, joins, mentions
+
+CORE = "cluster.x-k8s.io"
+ADDONS = f"addons.{CORE}"
+BOOTSTRAP = f"bootstrap.{CORE}"
+CONTROL_PLANE = f"controlplane.{CORE}"
+INFRASTRUCTURE = f"infrastructure.{CORE}"
+IPAM = f"ipam.{CORE}"
+CLUSTERCTL = f"clusterctl.{CORE}"
+
+CLUSTER = GroupKind(CORE, "Cluster")
+CLUSTER_CLASS = GroupKind(CORE, "ClusterClass")
+MACHINE = GroupKind(CORE, "Machine")
+RESOURCE_SET = GroupKind(ADDONS, "ClusterResourceSet")
+INVENTORY = GroupKind(CLUSTERCTL, "Provider")
+
+CLUSTER_NAME = f"{CORE}/cluster-name"
+PAUSED = f"{CORE}/paused"
+BLOCK_MOVE = f"{CLUSTERCTL}/block-move"
+MOVE_LABEL = f"{CLUSTERCTL}/move"
+
+OWN_PAUSE = Pause.annotation(PAUSED)
+
+_SECRET_SUFFIXES = ("kubeconfig", "ca", "etcd", "sa", "proxy", "apiserver-etcd-client")
+# v1beta1 keeps the newer conditions apart.
+_CONDITIONS = ("status.v1beta2.conditions", "status.conditions")
+
+CLUSTER_NOT_PROVISIONED = Check(
+    "cluster-not-provisioned",
+    "Wait until it is provisioned (--wait), or leave it behind (--skip-unready).",
+    transient=True,
+)
+MACHINE_NOT_PROVISIONED = Check(
+    "machine-not-provisioned",
+    "Wait until it has a Node (--wait), or leave its cluster behind (--skip-unready).",
+    transient=True,
+)
+
+
+def _either(obj: Obj, v1beta2: str, v1beta1: str) -> bool:
+    return bool(paths.get(obj, v1beta2, paths.get(obj, v1beta1)))
+
+
+def _check_cluster(cluster: Obj, _: Fleet) -> Iterator[Finding]:
+    key = key_of(cluster)
+    initialization = "status.initialization"
+    if not _either(
+        cluster, f"{initialization}.infrastructureProvisioned", "status.infrastructureReady"
+    ):
+        yield CLUSTER_NOT_PROVISIONED.on(key, "its infrastructure is not provisioned")
+    elif not any(meta.is_true(cluster, "ControlPlaneInitialized", at) for at in _CONDITIONS) or (
+        paths.get(cluster, "spec.controlPlaneRef")
+        and not _either(
+            cluster, f"{initialization}.controlPlaneInitialized", "status.controlPlaneReady"
+        )
+    ):
+        yield CLUSTER_NOT_PROVISIONED.on(key, "its control plane is not initialized")
+
+
+def _check_machine(machine: Obj, _: Fleet) -> Iterator[Finding]:
+    if not paths.get(machine, "status.nodeRef.name"):
+        yield MACHINE_NOT_PROVISIONED.on(key_of(machine), "it has no Node yet")
+
+
+def _paused_condition(obj: Obj) -> Obj | None:
+    return next(filter(None, (meta.condition(obj, "Paused", at) for at in _CONDITIONS)), None)
+
+
+def _unacknowledged(obj: Obj) -> str | None:
+    reported = _paused_condition(obj)
+    if reported is None:
+        return None
+    generation = obj["metadata"].get("generation")
+    if reported.get("status") == "True" and reported.get("observedGeneration") in (
+        None,
+        generation,
+    ):
+        return None
+    return "its controller has not reported Paused=True"
+
+
+def _cluster_unhealthy(cluster: Obj) -> str | None:
+    # Unpausing raised the generation, so only the target's controller can have observed it.
+    if paths.get(cluster, "status.observedGeneration") != cluster["metadata"].get("generation"):
+        return "no controller has reconciled it"
+    if (_paused_condition(cluster) or {}).get("status") == "True":
+        return "its controller still reports it as paused"
+    return None
+
+
+def _named_secrets(cluster: Obj) -> Iterator[Link]:
+    key = key_of(cluster)
+    for suffix in _SECRET_SUFFIXES:
+        secret = Key(*SECRET, key.namespace, f"{key.name}-{suffix}")
+        yield Link(secret, Relation.HOLDS, "its name", optional=True)
+
+
+def _cluster_label(obj: Obj) -> Iterator[Link]:
+    if name := meta.labels(obj).get(CLUSTER_NAME):
+        cluster = Key(*CLUSTER, obj["metadata"].get("namespace", ""), name)
+        yield Link(cluster, Relation.JOINS, f"the label {CLUSTER_NAME}", optional=True)
+
+
+def _provider_secrets(provider: Obj) -> Iterator[tuple[GroupKind, str]]:
+    """The Secrets of global identities live beside the infrastructure provider."""
+    if provider.get("type") == "InfrastructureProvider":
+        yield SECRET, provider["metadata"]["namespace"]
+
+
+def _machine_refs(spec: str, relation: Relation) -> tuple[Ref, ...]:
+    return (
+        joins("spec.clusterName", CLUSTER),
+        Ref(f"{spec}.infrastructureRef", relation=relation),
+        Ref(f"{spec}.bootstrap.configRef", relation=relation),
+        Ref(f"{spec}.bootstrap.dataSecretName", SECRET),
+    )
+
+
+def _kubeadm(spec: str, *refs: Ref, control: Control = Control.THROUGH_ANCHOR) -> Kind:
+    return Kind(
+        control=control,
+        refs=(
+            Ref(f"{spec}.files[].contentFrom.secret", SECRET),
+            Ref(f"{spec}.users[].passwdFrom.secret", SECRET),
+            *refs,
+        ),
+        secret_fields=tuple(
+            f"{spec}.{field}"
+            for field in (
+                "files[].content",
+                "bootCommands",
+                "preKubeadmCommands",
+                "postKubeadmCommands",
+                "ignition",
+            )
+        ),
+    )
+
+
+_CLASS_TEMPLATES = tuple(
+    Ref(f"spec.{part}.{field}", first=True)
+    for part in (
+        "infrastructure",
+        "controlPlane",
+        "controlPlane.machineInfrastructure",
+        "workers.*[].bootstrap",
+        "workers.*[].infrastructure",
+        "workers.*[].template.bootstrap",
+        "workers.*[].template.infrastructure",
+    )
+    for field in ("ref", "templateRef")
+) + tuple(
+    Ref(f"spec.{part}.{field}")
+    for part in ("controlPlane", "workers.*[]")
+    for field in ("machineHealthCheck.remediationTemplate", "healthCheck.remediation.templateRef")
+)
+
+_CONTRACT_OBJECT = Kind(refs=(Ref("spec.identityRef"),))
+_CONTRACT_TEMPLATE = Kind(control=Control.INERT, refs=(Ref("spec.template.spec.identityRef"),))
+
+
+def _contract(kind: GroupKind) -> Kind | None:
+    if not kind.group.endswith(CORE):
+        return None
+    return _CONTRACT_TEMPLATE if kind.kind.endswith("Template") else _CONTRACT_OBJECT
+
+
+PROVIDER = Provider(
+    name="cluster-api",
+    kinds={
+        CLUSTER: Kind(
+            control=Control.OWN_PAUSE,
+            pause=Pause(("spec", "paused"), True, rank=1),
+            anchor=Anchor.CLUSTER,
+            everywhere=True,
+            refs=(
+                holds("spec.infrastructureRef"),
+                holds("spec.controlPlaneRef"),
+                Ref("spec.topology.classRef", CLUSTER_CLASS, first=True),
+                Ref(
+                    "spec.topology.class",
+                    CLUSTER_CLASS,
+                    first=True,
+                    namespace_field="classNamespace",
+                ),
+            ),
+            links=_named_secrets,
+            check=_check_cluster,
+            unhealthy=_cluster_unhealthy,
+            secret_fields=("spec.topology.variables[].value",),
+        ),
+        CLUSTER_CLASS: Kind(
+            control=Control.OWN_PAUSE, pause=OWN_PAUSE, root=True, refs=_CLASS_TEMPLATES
+        ),
+        MACHINE: Kind(refs=_machine_refs("spec", Relation.HOLDS), check=_check_machine),
+        GroupKind(CORE, "MachineSet"): Kind(
+            refs=_machine_refs("spec.template.spec", Relation.USES)
+        ),
+        GroupKind(CORE, "MachineDeployment"): Kind(
+            refs=_machine_refs("spec.template.spec", Relation.USES)
+        ),
+        GroupKind(CORE, "MachinePool"): Kind(
+            refs=_machine_refs("spec.template.spec", Relation.HOLDS)
+        ),
+        GroupKind(CORE, "MachineHealthCheck"): Kind(
+            refs=(
+                joins("spec.clusterName", CLUSTER),
+                Ref("spec.remediationTemplate"),
+                Ref("spec.remediation.templateRef"),
+            )
+        ),
+        GroupKind(BOOTSTRAP, "KubeadmConfig"): _kubeadm(
+            "spec", Ref("status.dataSecretName", SECRET, optional=True)
+        ),
+        GroupKind(BOOTSTRAP, "KubeadmConfigTemplate"): _kubeadm(
+            "spec.template.spec", control=Control.INERT
+        ),
+        GroupKind(CONTROL_PLANE, "KubeadmControlPlane"): _kubeadm(
+            "spec.kubeadmConfigSpec",
+            Ref("spec.machineTemplate.infrastructureRef"),
+            Ref("spec.machineTemplate.spec.infrastructureRef"),
+        ),
+        GroupKind(CONTROL_PLANE, "KubeadmControlPlaneTemplate"): _kubeadm(
+            "spec.template.spec.kubeadmConfigSpec", control=Control.INERT
+        ),
+        # It ignores the pause of the Clusters that it applies to.
+        RESOURCE_SET: Kind(
+            control=Control.OWN_PAUSE,
+            pause=Pause.annotation(PAUSED, rank=2),
+            root=True,
+            refs=(Ref("spec.resources[]", SECRET),),
+        ),
+        # Its controller deletes a binding whose Cluster is missing.
+        GroupKind(ADDONS, "ClusterResourceSetBinding"): Kind(
+            refs=(
+                joins("spec.clusterName", CLUSTER),
+                Ref("spec.bindings[].clusterResourceSetName", RESOURCE_SET, optional=True),
+            )
+        ),
+        GroupKind(IPAM, "IPAddressClaim"): Kind(
+            refs=(
+                joins("spec.clusterName", CLUSTER),
+                Ref("spec.poolRef"),
+                holds("status.addressRef", GroupKind(IPAM, "IPAddress")),
+            )
+        ),
+        GroupKind(IPAM, "IPAddress"): Kind(
+            refs=(Ref("spec.poolRef"), mentions("spec.claimRef")),
+        ),
+        INVENTORY: Kind(control=Control.INERT, everywhere=True, scopes=_provider_secrets),
+    },
+    checks=(CLUSTER_NOT_PROVISIONED, MACHINE_NOT_PROVISIONED),
+    fallback=_contract,
+    metadata_links=_cluster_label,
+    root_labels=(MOVE_LABEL, f"{CLUSTERCTL}/move-hierarchy"),
+    hold_annotations=(BLOCK_MOVE,),
+    unacknowledged=_unacknowledged,
+    removal_annotations=(f"{CLUSTERCTL}/delete-for-move",),
+    controller_finalizers=(f"*{CORE}", f"*{CORE}/*"),
+    controller_labels=(CLUSTER_NAME,),
+    controller_conditions=tuple((at, "Paused") for at in _CONDITIONS),
+)

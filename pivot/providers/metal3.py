@@ -1,0 +1,313 @@
+"""Metal3: baremetal-operator, its Cluster API provider (CAPM3) and its IP address manager.
+
+A host that its operator sees unpaused and without status is inspected and provisioned again.
+A host that it sees unpaused and terminating is wiped.
+"""
+
+from collections.abc import Iterator
+
+from pivot.objects import meta, paths
+from pivot.objects.findings import Check, Finding
+from pivot.objects.keys import SECRET, GroupKind, Key, Obj, key_of
+from pivot.providers.cluster_api import CLUSTER, INFRASTRUCTURE, OWN_PAUSE
+from pivot.providers.model import Anchor, Control, Fleet, Kind, Provider, StoredVersion
+from pivot.providers.pause import Detach, Pause
+from pivot.providers.references import Link, Ref, Relation, holds, joins, mentions
+
+GROUP = "metal3.io"
+IPAM = f"ipam.{GROUP}"
+
+HOST = GroupKind(GROUP, "BareMetalHost")
+MACHINE = GroupKind(INFRASTRUCTURE, "Metal3Machine")
+DATA_TEMPLATE = GroupKind(INFRASTRUCTURE, "Metal3DataTemplate")
+DATA_CLAIM = GroupKind(INFRASTRUCTURE, "Metal3DataClaim")
+DATA = GroupKind(INFRASTRUCTURE, "Metal3Data")
+POOL = GroupKind(IPAM, "IPPool")
+IP_CLAIM = GroupKind(IPAM, "IPClaim")
+
+HOST_PAUSE = "baremetalhost.metal3.io/paused"
+HOST_STATUS = "baremetalhost.metal3.io/status"
+# CAPM3 pauses claimed hosts with this value, and takes it off again as it sees fit.
+CAPM3_PAUSE = "metal3.io/capm3"
+
+_FREE_STATES = ("available", "ready")
+_DEPLOYED_STATES = ("provisioned", "externally provisioned")
+_STABLE_STATES = (*_DEPLOYED_STATES, *_FREE_STATES, "unmanaged")
+_SAME_NAME_CHILDREN = (
+    "HardwareData",
+    "HostFirmwareSettings",
+    "HostFirmwareComponents",
+    "PreprovisioningImage",
+    "DataImage",
+    "HostUpdatePolicy",
+)
+_DATA_SECRETS = ("userData", "metaData", "networkData")
+# The operator records this when Ironic has accepted the host's credentials.
+_REGISTERED = "status.goodCredentials.credentialsVersion"
+
+HOST_TRANSIENT = Check(
+    "host-transient",
+    "Wait until it settles (--wait), or leave it behind (--skip-unready).",
+    transient=True,
+)
+HOST_ERROR = Check(
+    "host-error",
+    "Repair the host, or move it as it is with --allow host-error=BareMetalHost/NAME.",
+    local=True,
+)
+HOST_CHANGE_PENDING = Check(
+    "host-change-pending",
+    "Let the source's operator finish the change (--wait), or take the change back.",
+    transient=True,
+)
+HOST_CONSUMER_STAYS = Check(
+    "host-consumer-stays",
+    "Move the consumer too (--include), or leave the host behind (--exclude).",
+)
+MACHINE_WITHOUT_PROVIDER_ID = Check(
+    "machine-without-provider-id",
+    "Wait until its host is provisioned (--wait), or leave its cluster behind (--skip-unready).",
+    transient=True,
+)
+NAMESPACE_IN_PROVIDER_ID = Check(
+    "namespace-in-provider-id",
+    "Keep the namespace's name: a Node's providerID cannot be changed.",
+    overridable=False,
+)
+
+_CONSUMER = joins("spec.consumerRef", MACHINE)
+
+
+def _state(host: Obj) -> str:
+    return str(paths.get(host, "status.provisioning.state", ""))
+
+
+def _check_host(host: Obj, fleet: Fleet) -> Iterator[Finding]:
+    key, state = key_of(host), _state(host)
+    operational = paths.get(host, "status.operationalStatus")
+    if state not in _STABLE_STATES:
+        yield HOST_TRANSIENT.on(key, f"its state is {state!r}" if state else "it has no state yet")
+    elif operational in ("servicing", "delayed"):
+        yield HOST_TRANSIENT.on(key, f"its operational status is {operational!r}")
+    elif operational == "error":
+        # Not the error message: it can quote the BMC's address and credentials.
+        yield HOST_ERROR.on(key, f"it reports {paths.get(host, 'status.errorType') or 'an error'}")
+    elif change := _pending_change(host, state, detached=operational == "detached"):
+        yield HOST_CHANGE_PENDING.on(key, change)
+    for link in _CONSUMER.links(host):
+        if not fleet.goes(link.to):
+            fate = "stays behind" if fleet.get(link.to) else "was not found"
+            yield HOST_CONSUMER_STAYS.on(key, f"its consumer {link.to} {fate}")
+
+
+def _pending_change(host: Obj, state: str, *, detached: bool) -> str | None:
+    annotations = meta.annotations(host)
+    image, method = (
+        paths.get(host, f"spec.{at}", "") for at in ("image.url", "customDeploy.method")
+    )
+    if state == "provisioned" and (image, method) != (
+        paths.get(host, "status.provisioning.image.url", ""),
+        paths.get(host, "status.provisioning.customDeploy.method", ""),
+    ):
+        return "its image differs from the one provisioned, so it would be deprovisioned"
+    if state in _FREE_STATES and (image or method):
+        return "it has an image, so it is about to be provisioned"
+    if state in _FREE_STATES and annotations.get("inspect.metal3.io") == "":
+        return "an inspection is requested"
+    if state not in _DEPLOYED_STATES or detached:
+        return None
+    if any(name.partition("/")[0] == "reboot.metal3.io" for name in annotations):
+        return "a reboot is requested"
+    if bool(paths.get(host, "spec.online")) != bool(paths.get(host, "status.poweredOn")):
+        return "its power state differs from spec.online"
+    return None
+
+
+def _host_unhealthy(host: Obj) -> str | None:
+    state, operational = _state(host), paths.get(host, "status.operationalStatus")
+    if state not in _STABLE_STATES:
+        return f"its state is {state!r}"
+    # No operator talks to these.
+    if state == "unmanaged" or _DETACH.annotation in meta.annotations(host):
+        return None
+    if operational != "OK":
+        return f"its operational status is {operational!r}"
+    return None if paths.get(host, _REGISTERED) else "no operator has registered it"
+
+
+def _check_machine(machine: Obj, fleet: Fleet) -> Iterator[Finding]:
+    key = key_of(machine)
+    provider_id = str(paths.get(machine, "spec.providerID", ""))
+    if not provider_id:
+        yield MACHINE_WITHOUT_PROVIDER_ID.on(key, "it has no providerID yet")
+    elif fleet.target_key(key) != key and provider_id.startswith(f"metal3://{key.namespace}/"):
+        yield NAMESPACE_IN_PROVIDER_ID.on(key, f"its providerID {provider_id} holds the namespace")
+
+
+def _same_name_children(host: Obj) -> Iterator[Link]:
+    key = key_of(host)
+    for kind in _SAME_NAME_CHILDREN:
+        yield Link(key._replace(kind=kind), Relation.HOLDS, "its name", optional=True)
+
+
+def _claimed_by_machine(host: Obj) -> bool:
+    """CAPM3 clears block-move on its machines' hosts only; a released host can keep it forever."""
+    return any(link.to.group_kind == MACHINE for link in _CONSUMER.links(host))
+
+
+def _template_pools(template: Obj) -> Iterator[Link]:
+    """Pools are named in a dozen places, whose spelling differs between versions."""
+    namespace = key_of(template).namespace
+    spec = template.get("spec") or {}
+    for at, value in paths.leaves(spec):
+        if not (value and isinstance(value, str)):
+            continue
+        field = str(at[-1])
+        if field in ("ipAddressFromIPPool", "fromIPPool", "dnsFromIPPool"):
+            yield Link(Key(*POOL, namespace, value), Relation.USES, paths.show(("spec", *at)))
+        elif field == "name" and _is_pool_reference(at[:-1]):
+            reference = paths.get(spec, at[:-1])
+            kind = (reference.get("apiGroup") or POOL.group, reference.get("kind") or POOL.kind)
+            yield Link(Key(*kind, namespace, value), Relation.USES, paths.show(("spec", *at)))
+
+
+def _is_pool_reference(at: paths.FieldPath) -> bool:
+    field = next((part for part in reversed(at) if isinstance(part, str)), "")
+    return field == "fromPoolRef" or field.endswith(("FromPool", "FromIPPool"))
+
+
+def _pool_control(pool: Obj) -> Control:
+    """Without a cluster name, a paused pool still answers every claim."""
+    return Control.OWN_PAUSE if paths.get(pool, "spec.clusterName") else Control.UNSTOPPABLE
+
+
+def _data_secrets(parent: str, *, optional: bool = False) -> tuple[Ref, ...]:
+    return tuple(Ref(f"{parent}.{field}", SECRET, optional=optional) for field in _DATA_SECRETS)
+
+
+_DETACH = Detach(
+    "baremetalhost.metal3.io/detached",
+    applies=lambda host: _state(host) in (*_DEPLOYED_STATES, *_FREE_STATES),
+    done=lambda host: bool(paths.get(host, "status.operationalStatus") == "detached"),
+)
+_CREDENTIALS = ("status.goodCredentials", "status.triedCredentials")
+
+PROVIDER = Provider(
+    name="metal3",
+    kinds={
+        HOST: Kind(
+            control=Control.OWN_PAUSE,
+            pause=Pause.annotation(HOST_PAUSE, borrowed=(CAPM3_PAUSE,)),
+            anchor=Anchor.HOST,
+            refs=(
+                _CONSUMER,
+                Ref("spec.bmc.credentialsName", SECRET),
+                Ref("spec.preprovisioningNetworkDataName", SECRET),
+                Ref("spec.image.ociAuthSecretName", SECRET),
+                Ref(
+                    "spec.networkInterfaces[].hostNetworkAttachment",
+                    GroupKind(GROUP, "HostNetworkAttachment"),
+                    first=True,
+                ),
+                *_data_secrets("spec"),
+                *(mentions(f"{at}.credentials") for at in _CREDENTIALS),
+            ),
+            links=_same_name_children,
+            check=_check_host,
+            clears_holds=_claimed_by_machine,
+            unhealthy=_host_unhealthy,
+            health_probe=_REGISTERED,
+            detach=_DETACH,
+            stored_versions=tuple(
+                StoredVersion(f"{at}.credentialsVersion", Ref(f"{at}.credentials", SECRET))
+                for at in _CREDENTIALS
+            ),
+            secret_fields=("status.errorMessage",),
+        ),
+        GroupKind(GROUP, "HardwareData"): Kind(control=Control.INERT),
+        GroupKind(GROUP, "HostUpdatePolicy"): Kind(control=Control.INERT, gains_owners=True),
+        GroupKind(GROUP, "HostFirmwareSettings"): Kind(
+            refs=(Ref("status.schema", GroupKind(GROUP, "FirmwareSchema")),),
+            secret_fields=("spec.settings", "status.settings"),
+        ),
+        GroupKind(GROUP, "FirmwareSchema"): Kind(control=Control.INERT, gains_owners=True),
+        GroupKind(GROUP, "HostFirmwareComponents"): Kind(),
+        GroupKind(GROUP, "DataImage"): Kind(),
+        GroupKind(GROUP, "HostNetworkAttachment"): Kind(control=Control.INERT),
+        GroupKind(GROUP, "PreprovisioningImage"): Kind(
+            control=Control.UNSTOPPABLE,
+            refs=(Ref("spec.networkDataName", SECRET),),
+            stored_versions=(
+                StoredVersion("status.networkData.version", Ref("status.networkData", SECRET)),
+            ),
+            controller_fields=("status",),
+        ),
+        GroupKind(GROUP, "BMCEventSubscription"): Kind(
+            control=Control.UNSTOPPABLE,
+            refs=(joins("spec.hostName", HOST), Ref("spec.httpHeadersRef", SECRET)),
+            controller_fields=("status",),
+        ),
+        MACHINE: Kind(
+            refs=(
+                holds("metadata.annotations[metal3.io/BareMetalHost]", HOST),
+                Ref("spec.dataTemplate", DATA_TEMPLATE),
+                Ref("status.renderedData", DATA, optional=True),
+                *_data_secrets("spec"),
+                *_data_secrets("status", optional=True),
+            ),
+            check=_check_machine,
+        ),
+        GroupKind(INFRASTRUCTURE, "Metal3MachineTemplate"): Kind(
+            control=Control.OWN_PAUSE,
+            pause=OWN_PAUSE,
+            refs=(
+                Ref("spec.template.spec.dataTemplate", DATA_TEMPLATE),
+                *_data_secrets("spec.template.spec"),
+            ),
+        ),
+        DATA_TEMPLATE: Kind(
+            control=Control.OWN_PAUSE,
+            pause=OWN_PAUSE,
+            allocator=True,
+            refs=(joins("spec.clusterName", CLUSTER),),
+            links=_template_pools,
+            gains_owners=True,
+        ),
+        DATA_CLAIM: Kind(
+            refs=(Ref("spec.template", DATA_TEMPLATE), holds("status.renderedData", DATA))
+        ),
+        DATA: Kind(
+            refs=(
+                Ref("spec.template", DATA_TEMPLATE),
+                joins("spec.claim", DATA_CLAIM),
+                *_data_secrets("spec", optional=True),
+            )
+        ),
+        POOL: Kind(
+            control_of=_pool_control,
+            pause=OWN_PAUSE,
+            allocator=True,
+            refs=(joins("spec.clusterName", CLUSTER),),
+            gains_owners=True,
+            controller_fields=("status.lastUpdated",),
+        ),
+        IP_CLAIM: Kind(
+            refs=(Ref("spec.pool", POOL), holds("status.address", GroupKind(IPAM, "IPAddress")))
+        ),
+        GroupKind(IPAM, "IPAddress"): Kind(
+            refs=(Ref("spec.pool", POOL), joins("spec.claim", IP_CLAIM))
+        ),
+    },
+    checks=(
+        HOST_TRANSIENT,
+        HOST_ERROR,
+        HOST_CHANGE_PENDING,
+        HOST_CONSUMER_STAYS,
+        MACHINE_WITHOUT_PROVIDER_ID,
+        NAMESPACE_IN_PROVIDER_ID,
+    ),
+    # Stale once the real status is restored, and the target's webhook decodes it strictly.
+    local_annotations=(HOST_STATUS,),
+    controller_finalizers=(f"*{GROUP}", f"*{GROUP}/*"),
+    controller_labels=("environment.metal3.io",),
+)

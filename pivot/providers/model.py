@@ -1,0 +1,122 @@
+"""The tables in which a provider describes its kinds."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Protocol
+
+from pivot.objects.findings import Check, Finding
+from pivot.objects.keys import GroupKind, Key, Obj
+from pivot.objects.resources import Catalog
+from pivot.providers.pause import Detach, Pause
+from pivot.providers.references import Link, Ref
+
+
+class Control(StrEnum):
+    """How the controller of a kind is kept from acting on an object."""
+
+    OWN_PAUSE = "own-pause"
+    # Paused through its anchor, so created after it and deleted before it.
+    THROUGH_ANCHOR = "through-anchor"
+    # No controller acts on it.
+    INERT = "inert"
+    # Created last, inside the freeze, and deleted first.
+    UNSTOPPABLE = "unstoppable"
+
+
+class Anchor(StrEnum):
+    """Anchors are what a user selects and what is handed over. Only one side may run one."""
+
+    CLUSTER = "cluster"
+    # Goes with the cluster that holds it, or as a spare.
+    HOST = "host"
+
+
+class Fleet(Protocol):
+    """What a check may ask about the objects around the one that it judges."""
+
+    @property
+    def catalog(self) -> Catalog: ...
+
+    def get(self, key: Key) -> Obj | None:
+        """The object as its user left it. One that is not carried may be metadata alone."""
+
+    def goes(self, key: Key) -> bool: ...
+
+    def target_key(self, key: Key) -> Key: ...
+
+
+@dataclass(frozen=True, slots=True)
+class StoredVersion:
+    """A status field that holds the resourceVersion of the object that a reference names."""
+
+    path: str
+    of: Ref
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Kind:
+    control: Control = Control.THROUGH_ANCHOR
+    # For kinds whose objects differ in what stops their controller.
+    control_of: Callable[[Obj], Control] | None = None
+    pause: Pause | None = None
+    anchor: Anchor | None = None
+    # Goes with its namespace, whether or not anything needs it.
+    root: bool = False
+    # Hands out addresses, indexes or the like, so it must not be live on both sides.
+    allocator: bool = False
+    # Always copied, and kept on the source.
+    shared: bool = False
+    # A job that would run again if it were created: never carried.
+    one_shot: bool = False
+    # Listed in every namespace, since those elsewhere may need what is here.
+    everywhere: bool = False
+    refs: tuple[Ref, ...] = ()
+    links: Callable[[Obj], Iterable[Link]] | None = None
+    # More (kind, namespace) pairs that discovery must list because this object exists.
+    scopes: Callable[[Obj], Iterable[tuple[GroupKind, str]]] | None = None
+    check: Callable[[Obj, Fleet], Iterable[Finding]] | None = None
+    # Whether the object's controller will clear the annotations that hold a move back.
+    clears_holds: Callable[[Obj], bool] | None = None
+    # What the target's controller has yet to do with an unpaused copy.
+    unhealthy: Callable[[Obj], str | None] | None = None
+    # A status field that the controller fills in again once it has taken the object over. It is
+    # left out of a copy whose health is awaited, since a carried status looks healthy by itself.
+    health_probe: str = ""
+    detach: Detach | None = None
+    stored_versions: tuple[StoredVersion, ...] = ()
+    secret_fields: tuple[str, ...] = ()
+    # Fields that a controller writes even while the object is paused.
+    controller_fields: tuple[str, ...] = ()
+    # A controller may add owners to it while it is paused.
+    gains_owners: bool = False
+
+    @property
+    def needs_content(self) -> bool:
+        """Whether metadata is too little to place the object in the graph."""
+        return bool(self.refs or self.links or self.scopes or self.pause or self.control_of)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Provider:
+    name: str
+    kinds: Mapping[GroupKind, Kind] = field(default_factory=dict)
+    checks: tuple[Check, ...] = ()
+    # The rule for a kind that no table lists, if this provider has a contract that covers it.
+    fallback: Callable[[GroupKind], Kind | None] | None = None
+    # References that metadata alone gives, on objects of any kind.
+    metadata_links: Callable[[Obj], Iterable[Link]] | None = None
+    # Labels, on an object or its CRD, that make it a root.
+    root_labels: tuple[str, ...] = ()
+    # While one is on an object, its controller has not finished pausing.
+    hold_annotations: tuple[str, ...] = ()
+    # What the controller has yet to report after a pause, if it reports pauses at all.
+    unacknowledged: Callable[[Obj], str | None] | None = None
+    # Tell webhooks that a delete is part of a move.
+    removal_annotations: tuple[str, ...] = ()
+    # Meaningful on one side only: neither copied nor compared.
+    local_annotations: tuple[str, ...] = ()
+    # What controllers write to paused objects of any kind. Finalizers are globs.
+    controller_finalizers: tuple[str, ...] = ()
+    controller_labels: tuple[str, ...] = ()
+    controller_conditions: tuple[tuple[str, str], ...] = ()

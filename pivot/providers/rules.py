@@ -1,0 +1,97 @@
+"""Every provider's tables, merged: the one thing that the rest of pivot asks about a kind."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from pivot.objects import meta
+from pivot.objects.keys import CONFIG_MAP, SECRET, GroupKind, Obj, group_of
+from pivot.providers.model import Control, Kind, Provider
+from pivot.providers.references import Link
+
+_CORE = {
+    SECRET: Kind(control=Control.INERT, secret_fields=("data", "stringData"), gains_owners=True),
+    # Add-on manifests in ConfigMaps often carry credentials.
+    CONFIG_MAP: Kind(
+        control=Control.INERT, secret_fields=("data", "binaryData"), gains_owners=True
+    ),
+}
+_UNKNOWN = Kind()
+
+
+class Rules:
+    def __init__(self, providers: Sequence[Provider]) -> None:
+        self.providers = tuple(providers)
+        self._listed = _CORE | {name: kind for p in providers for name, kind in p.kinds.items()}
+        self._kinds: dict[tuple[str, str], Kind] = {}
+        self.root_labels = frozenset(x for p in providers for x in p.root_labels)
+        self.hold_annotations = frozenset(x for p in providers for x in p.hold_annotations)
+        self.removal_annotations = frozenset(x for p in providers for x in p.removal_annotations)
+        self.local_annotations = (
+            frozenset(x for p in providers for x in p.local_annotations)
+            | self.hold_annotations
+            | self.removal_annotations
+        )
+        self.controller_labels = frozenset(x for p in providers for x in p.controller_labels)
+        self.controller_conditions = tuple(x for p in providers for x in p.controller_conditions)
+        self._controller_finalizers = tuple(x for p in providers for x in p.controller_finalizers)
+
+    def kind(self, of: tuple[str, ...]) -> Kind:
+        """The rule for a Key or a GroupKind."""
+        name = (of[0], of[1])
+        if name not in self._kinds:
+            self._kinds[name] = self._look_up(GroupKind(*name))
+        return self._kinds[name]
+
+    def of(self, obj: Obj) -> Kind:
+        return self.kind((group_of(obj["apiVersion"]), obj["kind"]))
+
+    def knows(self, kind: GroupKind) -> bool:
+        return self.kind(kind) is not _UNKNOWN
+
+    def lists(self, kind: GroupKind) -> bool:
+        """Whether a table names the kind itself, rather than a contract covering it."""
+        return kind in self._listed
+
+    def control(self, obj: Obj) -> Control:
+        rule = self.of(obj)
+        return rule.control_of(obj) if rule.control_of else rule.control
+
+    def links(self, obj: Obj) -> Iterator[Link]:
+        rule = self.of(obj)
+        for ref in rule.refs:
+            yield from ref.links(obj)
+        if rule.links:
+            yield from rule.links(obj)
+        if not rule.anchor and rule is not _UNKNOWN:
+            for provider in self.providers:
+                if provider.metadata_links:
+                    yield from provider.metadata_links(obj)
+
+    def lifted(self, obj: Obj) -> Obj:
+        """The object as its user left it: neither paused nor detached by pivot."""
+        rule = self.of(obj)
+        obj = rule.pause.lifted(obj) if rule.pause else obj
+        return rule.detach.lifted(obj) if rule.detach else obj
+
+    def is_paused(self, obj: Obj) -> bool:
+        pause = self.of(obj).pause
+        return pause is not None and pause.holds(obj)
+
+    def holds_on(self, obj: Obj) -> list[str]:
+        """The annotations with which the object's controller asks a move to wait."""
+        clears = self.of(obj).clears_holds
+        held = self.hold_annotations & meta.annotations(obj).keys()
+        return sorted(held) if clears is None or clears(obj) else []
+
+    def unacknowledged(self, obj: Obj) -> str | None:
+        reports = (p.unacknowledged(obj) for p in self.providers if p.unacknowledged)
+        return next(filter(None, reports), None)
+
+    def is_controller_finalizer(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self._controller_finalizers)
+
+    def _look_up(self, kind: GroupKind) -> Kind:
+        if kind in self._listed:
+            return self._listed[kind]
+        covered = (p.fallback(kind) for p in self.providers if p.fallback)
+        return next(filter(None, covered), _UNKNOWN)

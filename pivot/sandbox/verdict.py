@@ -1,0 +1,53 @@
+"""Compares a fleet before and after a move, for the demo to show."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from pivot.sandbox.api import Object, address
+from pivot.sandbox.plane import Plane
+
+Fleet = dict[tuple[str, ...], Object]
+
+# Each names a generation or a resourceVersion of its own cluster, so a move must change it.
+_REMAPPED = ("observedGeneration", "credentialsVersion")
+
+
+def read(plane: Plane, like: Iterable[Object]) -> Fleet:
+    """Everything on the plane that has the kind, namespace and name of one of these objects."""
+    names = {address(body) for body in like}
+    listed = (body for scope in {name[:3] for name in names} for body in plane.api.list(*scope))
+    return {address(body): body for body in listed if address(body) in names}
+
+
+def compare(before: Fleet, source: Fleet, target: Fleet) -> list[tuple[bool, str]]:
+    def owners(fleet: Fleet) -> Callable[[Object], Any]:
+        names = {body["metadata"]["uid"]: name for name, body in fleet.items()}
+        return lambda body: sorted(
+            names.get(owner["uid"], ()) for owner in body["metadata"].get("ownerReferences", [])
+        )
+
+    def row(
+        what: str, old: Callable[[Object], Any], new: Callable[[Object], Any] | None = None
+    ) -> tuple[bool, str]:
+        equal = sum(
+            name in target and old(body) == (new or old)(target[name])
+            for name, body in before.items()
+        )
+        return equal == len(before), f"{equal:,} of {len(before):,} objects have the same {what}"
+
+    def marks(body: Object) -> list[Any]:
+        return [body["metadata"].get(field) for field in ("labels", "annotations", "finalizers")]
+
+    return [
+        row("spec and data", lambda body: (body.get("spec"), body.get("data"))),
+        row("status", lambda body: _without_remapped(body.get("status"))),
+        row("labels, annotations and finalizers", marks),
+        row("owners, under their new UIDs", owners(before), owners(target)),
+        (not source, f"{len(source):,} are left on the source"),
+    ]
+
+
+def _without_remapped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: _without_remapped(item) for k, item in value.items() if k not in _REMAPPED}
+    return [_without_remapped(item) for item in value] if isinstance(value, list) else value
