@@ -5,6 +5,7 @@ from pathlib import Path
 
 def demo(
     *,
+    provider: str = "metal3",
     clusters: int = 1,
     machines: int = 10,
     spares: int = 2,
@@ -15,6 +16,9 @@ def demo(
 
     Parameters
     ----------
+    provider
+        Whose fleet to move: metal3 (the default), cluster-api, azure, tinkerbell, kubermatic,
+        openshift or other.
     clusters
         Clusters in the fleet. Default: 1.
     machines
@@ -30,4 +34,4 @@ def demo(
 
     if stop:
         return stop_planes(stop)
-    return tour(clusters, machines, spares, keep=keep)
+    return tour(provider, clusters, machines, spares, keep=keep)

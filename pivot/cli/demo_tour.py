@@ -7,39 +7,49 @@ import time
 from pathlib import Path
 
 from pivot.cli.styled import Line, Styled, write
-from pivot.errors import PivotError
-from pivot.sandbox import crds, plane
-from pivot.sandbox.fleet import metal3_fleet
+from pivot.errors import PivotError, UsageError
+from pivot.sandbox import plane, systems
+from pivot.sandbox.fleet import MAX_HOSTS
 from pivot.sandbox.seeding import seed
-from pivot.sandbox.verdict import compare, read
+from pivot.sandbox.verdict import judge, read
 
 NAMESPACE = "fleet"
 
 
-def tour(clusters: int, machines: int, spares: int, *, keep: bool) -> int:
-    fleet = metal3_fleet(NAMESPACE, clusters, machines, spares, "consumer")
+def tour(provider: str, clusters: int, machines: int, spares: int, *, keep: bool) -> int:
+    system = systems.named(provider)
+    if min(clusters, machines, spares) < 0 or clusters * max(machines, 1) + spares > MAX_HOSTS:
+        raise UsageError(
+            f"Cannot make {clusters} clusters of {machines} machines and {spares} spares.",
+            f"Give counts of 0 or more that come to at most {MAX_HOSTS} machines.",
+        )
+    fleet = system.fleet(systems.Size(NAMESPACE, clusters, machines, spares))
     _heading("Starting two control planes on loopback: etcd, an API server and a garbage collector")
     started = time.monotonic()
-    with plane.start_planes(["source", "target"], crds=crds.own()) as planes:
+    with plane.start_planes(["source", "target"], crds=system.crds()) as planes:
         source, target = planes
         _say(f"source {source.url}", f"target {target.url}")
-        _heading(f"Seeding {clusters} x {machines} machines and {spares} spare hosts")
-        before = read(source, seed(source, fleet))
-        _say(f"{len(before):,} objects in the namespace {NAMESPACE}")
+        _heading(f"Seeding a fleet: {system.summary}")
+        seed(source, fleet)
+        if system.prepare:
+            system.prepare(source, target)
+        before = read(source, fleet)
+        _say(f"{len(before):,} objects, for the namespace {NAMESPACE}")
 
-        flags = _flags(source, target)
+        extra = _extra_flags(system, source.kubeconfig.parent)
+        flags = (*_flags(source, target), *extra)
         run_command("plan", *flags)
         run_command("move", *flags)
 
         _heading("Verifying, with a client that shares no code with the move")
-        rows = compare(before, read(source, fleet), read(target, fleet))
+        rows = judge(system, before, source, target)
         for ok, text in rows:
             _say([Styled("ok    ", "green") if ok else Styled("FAILED", "red"), f" {text}"])
         if not all(ok for ok, _ in rows):
             raise PivotError("The demo's verification failed.", "Please report this as a bug.")
         _say("", f"The demo took {time.monotonic() - started:.0f} s.")
         if keep:
-            _suggest(source, target, planes.detach())
+            _suggest(source, target, planes.detach(), system.resources, extra)
     return 0
 
 
@@ -62,15 +72,23 @@ def _flags(source: plane.Plane, target: plane.Plane) -> tuple[str, ...]:
     return ("--kubeconfig", str(source.kubeconfig), *there, "-n", NAMESPACE)
 
 
-def _suggest(source: plane.Plane, target: plane.Plane, directory: Path) -> None:
+def _extra_flags(system: systems.System, directory: Path) -> list[str]:
+    for name, text in system.files.items():
+        (directory / name).write_text(text, encoding="utf-8")
+    return [str(directory / flag) if flag in system.files else flag for flag in system.flags]
+
+
+def _suggest(
+    source: plane.Plane, target: plane.Plane, directory: Path, resources: str, extra: list[str]
+) -> None:
     # `make demo` runs pivot from a virtual environment that is not on PATH.
     pivot = "pivot" if shutil.which("pivot") else shlex.quote(sys.argv[0])
-    back = f'--kubeconfig "$B" --to-kubeconfig "$A" -n {NAMESPACE}'
+    back = f'--kubeconfig "$B" --to-kubeconfig "$A" {shlex.join(["-n", NAMESPACE, *extra])}'
     _heading("The planes are still running, and the fleet is on B. Try:")
     _say(
         f"  A={shlex.quote(str(source.kubeconfig))}",
         f"  B={shlex.quote(str(target.kubeconfig))}",
-        f'  kubectl --kubeconfig "$B" -n {NAMESPACE} get baremetalhosts,machines',
+        f'  kubectl --kubeconfig "$B" -n {NAMESPACE} get {resources}',
         f'  {pivot} status --kubeconfig "$B"',
         f"  {pivot} plan {back}",
         f"  {pivot} move {back}",

@@ -5,6 +5,7 @@ from typing import Any
 
 from pivot.sandbox.api import Object, address
 from pivot.sandbox.plane import Plane
+from pivot.sandbox.systems import System
 
 Fleet = dict[tuple[str, ...], Object]
 
@@ -17,6 +18,35 @@ def read(plane: Plane, like: Iterable[Object]) -> Fleet:
     names = {address(body) for body in like}
     listed = (body for scope in {name[:3] for name in names} for body in plane.api.list(*scope))
     return {address(body): body for body in listed if address(body) in names}
+
+
+def judge(system: System, before: Fleet, source: Plane, target: Plane) -> list[tuple[bool, str]]:
+    """Whether every object is where its system expects it after a move, and unchanged."""
+
+    def having(*outcomes: str) -> Fleet:
+        return {name: body for name, body in before.items() if system.outcome(body) in outcomes}
+
+    carried = [system.arrives_as(body) for body in having("moved", "copied").values()]
+    expected = {address(body): body for body in carried}
+    left = read(source, having("moved", "dropped").values())
+    rows = compare(expected, left, read(target, carried))
+    if kept := having("copied", "stays"):
+        there = read(source, kept.values())
+        same = sum(
+            name in there and _content(there[name]) == _content(body) for name, body in kept.items()
+        )
+        rows.append((same == len(kept), f"{same:,} of {len(kept):,} that stay are as they were"))
+    if behind := having("stays", "dropped"):
+        strays = len(read(target, behind.values()))
+        rows.append(
+            (not strays, f"{strays:,} of {len(behind):,} not to be carried are on the target")
+        )
+    return rows
+
+
+def _content(body: Object) -> list[Any]:
+    marks = (body["metadata"].get(field) for field in ("labels", "annotations"))
+    return [body.get("spec"), body.get("data"), *marks]
 
 
 def compare(before: Fleet, source: Fleet, target: Fleet) -> list[tuple[bool, str]]:
@@ -43,7 +73,7 @@ def compare(before: Fleet, source: Fleet, target: Fleet) -> list[tuple[bool, str
         row("status", lambda body: _without_remapped(body.get("status"))),
         row("labels, annotations and finalizers", marks),
         row("owners, under their new UIDs", owners(before), owners(target)),
-        (not source, f"{len(source):,} are left on the source"),
+        (not source, f"{len(source):,} that should be gone are left on the source"),
     ]
 
 
