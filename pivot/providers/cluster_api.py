@@ -196,12 +196,20 @@ PROVIDER = Provider(
             links=_named_secrets,
             check=_check_cluster,
             unhealthy=_cluster_unhealthy,
+            kubeconfig_at=lambda key: (
+                Key(*SECRET, key.namespace, f"{key.name}-kubeconfig"),
+                "value",
+            ),
             secret_fields=("spec.topology.variables[].value",),
         ),
         CLUSTER_CLASS: Kind(
             control=Control.OWN_PAUSE, pause=OWN_PAUSE, root=True, refs=_CLASS_TEMPLATES
         ),
-        MACHINE: Kind(refs=_machine_refs("spec", Relation.HOLDS), check=_check_machine),
+        MACHINE: Kind(
+            refs=_machine_refs("spec", Relation.HOLDS),
+            check=_check_machine,
+            node_names="status.nodeRef.name",
+        ),
         GroupKind(CORE, "MachineSet"): Kind(
             refs=_machine_refs("spec.template.spec", Relation.USES)
         ),
@@ -209,7 +217,8 @@ PROVIDER = Provider(
             refs=_machine_refs("spec.template.spec", Relation.USES)
         ),
         GroupKind(CORE, "MachinePool"): Kind(
-            refs=_machine_refs("spec.template.spec", Relation.HOLDS)
+            refs=_machine_refs("spec.template.spec", Relation.HOLDS),
+            node_names="status.nodeRefs[].name",
         ),
         GroupKind(CORE, "MachineHealthCheck"): Kind(
             refs=(

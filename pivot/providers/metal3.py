@@ -218,6 +218,7 @@ PROVIDER = Provider(
             unhealthy=_host_unhealthy,
             health_probe=_REGISTERED,
             detach=_DETACH,
+            is_idle=lambda host: _state(host) not in _DEPLOYED_STATES,
             stored_versions=tuple(
                 StoredVersion(f"{at}.credentialsVersion", Ref(f"{at}.credentials", SECRET))
                 for at in _CREDENTIALS

@@ -84,6 +84,12 @@ class Kind:
     # left out of a copy whose health is awaited, since a carried status looks healthy by itself.
     health_probe: str = ""
     detach: Detach | None = None
+    # For a host: whether it runs nothing, so that it may have been put to use since it was copied.
+    is_idle: Callable[[Obj], bool] | None = None
+    # For a machine: the field that names its Node.
+    node_names: str = ""
+    # For a cluster: the Secret, and the key in it, that holds its workload kubeconfig.
+    kubeconfig_at: Callable[[Key], tuple[Key, str]] | None = None
     stored_versions: tuple[StoredVersion, ...] = ()
     secret_fields: tuple[str, ...] = ()
     # Fields that a controller writes even while the object is paused.
