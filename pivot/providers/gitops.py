@@ -1,0 +1,201 @@
+"""Whether Flux or Argo CD would undo a move: lift a pause, prune a copy, or recreate a host."""
+
+from collections.abc import Iterable, Iterator, Mapping, Set
+from typing import NamedTuple
+
+from pivot.objects import meta
+from pivot.objects.findings import Check, Finding
+from pivot.objects.keys import GroupKind, Key, Obj, group_of, key_of
+from pivot.providers.appliers import APPLICATION_SET, TOOLS, Mark, Tool, set_resumes
+
+GITOPS_ACTIVE = Check("gitops-active", "Suspend it.")
+GITOPS_RESUMES = Check(
+    "gitops-resumes", "Suspend that one too, or put the suspension in Git or in its template."
+)
+GITOPS_RECREATES = Check(
+    "gitops-recreates",
+    "Suspend it, or take the objects out of Git. If Git has the exemption too, --allow this check.",
+)
+GITOPS_UNSEEN = Check(
+    "gitops-unseen",
+    "Grant list on that kind. Or make sure that it is suspended or gone, and --allow this check.",
+)
+CHECKS = (GITOPS_ACTIVE, GITOPS_RESUMES, GITOPS_RECREATES, GITOPS_UNSEEN)
+
+KINDS = (*(tool.kind for tool in TOOLS), APPLICATION_SET)
+
+_TOOL_OF = {tool.kind: tool for tool in TOOLS}
+_MOST_NAMED = 3
+
+
+def exemptions(obj: Obj) -> dict[str, str]:
+    """The annotations that exempt an object from the tools whose marks it bears."""
+    return {
+        name: value
+        for tool in TOOLS
+        if any(tool.marks(obj))
+        for name, value in tool.exemptions(obj).items()
+    }
+
+
+def named_namespaces(kind: GroupKind, objects: Iterable[Obj]) -> set[str]:
+    """Where the objects say that their appliers of this kind are."""
+    tool = _TOOL_OF.get(kind)
+    return {mark.namespace for obj in objects for mark in tool.marks(obj)} - {""} if tool else set()
+
+
+class Appliers:
+    """The Kustomizations, HelmReleases, Applications and ApplicationSets of one cluster."""
+
+    def __init__(
+        self, side: str, found: Iterable[Obj], hidden: Mapping[GroupKind, Set[str]] | None = None
+    ) -> None:
+        """`hidden` has each kind that cannot be listed everywhere, with where it could be."""
+        self.side = side
+        self.objects = {key_of(obj): obj for obj in found}
+        self._hidden = hidden or {}
+        self._named: dict[tuple[GroupKind, str], list[Key]] = {}
+        self._in_git: dict[Key, set[Key]] = {}
+        for key, obj in self.objects.items():
+            self._named.setdefault((key.group_kind, key.name), []).append(key)
+            tool = _TOOL_OF.get(key.group_kind)
+            for applied in tool.in_git(obj) if tool else ():
+                self._in_git.setdefault(applied, set()).add(key)
+
+    def named(self, tool: Tool, mark: Mark) -> list[Key]:
+        found = self._named.get((tool.kind, mark.name), ())
+        return [key for key in found if mark.namespace in ("", key.namespace)]
+
+    def hides(self, tool: Tool, mark: Mark) -> bool:
+        return tool.kind in self._hidden and mark.namespace not in self._hidden[tool.kind]
+
+    def tracking(self, obj: Obj) -> list[Key]:
+        marked = {key for t in TOOLS for mark in t.marks(obj) for key in self.named(t, mark)}
+        # One that writes to another cluster may merely have an object of the same name there.
+        listing = (
+            key
+            for key in self._in_git.get(key_of(obj), ())
+            if _TOOL_OF[key.group_kind].is_local(self.objects[key])
+        )
+        return sorted(marked.union(listing))
+
+    def review(self, objects: Iterable[Obj], deleted: Set[Key] = frozenset()) -> Iterator[Finding]:
+        """One finding for each applier that could touch these objects during the move."""
+        tracked: dict[Key, list[Obj]] = {}
+        for obj in objects:
+            for applier in self.tracking(obj):
+                tracked.setdefault(applier, []).append(obj)
+        for applier, found in sorted(tracked.items()):
+            tool = _TOOL_OF[applier.group_kind]
+            exposed = [key_of(obj) for obj in found if not self._spares(applier, obj)]
+            # An exemption on the live object goes when the object does.
+            missed = [k for k in map(key_of, found) if k in deleted and self._has(applier, k)]
+            activity = tool.activity(self.objects[applier])
+            where = f"on the {self.side}, it"
+            if activity and exposed:
+                message = f"{where} {activity}, and it tracks {_some(exposed)}"
+                yield GITOPS_ACTIVE.on(applier, message, remedy=tool.how_to_suspend)
+            elif activity and missed:
+                message = f"{where} {activity}, and would create {_some(missed)} again once deleted"
+                yield GITOPS_RECREATES.on(applier, message)
+            elif exposed or missed:
+                for cause in self._resumers(applier, {applier}):
+                    yield GITOPS_RESUMES.on(applier, f"{where} is suspended, but {cause}")
+
+    def _has(self, applier: Key, key: Key) -> bool:
+        return applier in self._in_git.get(key, ())
+
+    def _spares(self, applier: Key, obj: Obj) -> bool:
+        tool = _TOOL_OF[applier.group_kind]
+        return tool.is_exempt(obj) and (
+            tool.exempts_from_apply or not self._has(applier, key_of(obj))
+        )
+
+    def _resumers(self, key: Key, seen: set[Key]) -> Iterator[str]:
+        child = self.objects[key]
+        for owner in meta.owners(child):
+            kind = (group_of(owner.get("apiVersion", "")), owner.get("kind"))
+            if kind == APPLICATION_SET:
+                parent = Key(*APPLICATION_SET, key.namespace, owner.get("name", ""))
+                if parent not in self.objects and APPLICATION_SET in self._hidden:
+                    yield f"{parent}, which this user cannot list, may resume {key}"
+                elif parent in self.objects and set_resumes(self.objects[parent], child):
+                    yield f"{parent} would resume {key}"
+        for parent in self.tracking(child):
+            tool = _TOOL_OF[parent.group_kind]
+            if (
+                parent in seen
+                or self._spares(parent, child)
+                or tool.agrees(self.objects[parent], child)
+            ):
+                continue
+            seen.add(parent)
+            if activity := tool.activity(self.objects[parent]):
+                yield f"{parent} {activity}, and may resume {key}"
+            else:
+                yield from self._resumers(parent, seen)
+
+
+class _Unseen(NamedTuple):
+    applier: str
+    reason: str
+
+
+def review_unseen(
+    objects: Iterable[Obj], sides: Iterable[Appliers], *, expected: bool
+) -> Iterator[Finding]:
+    """Marks whose applier cannot be judged. `expected` says that a side should hold each."""
+    sides = list(sides)
+    unseen: dict[_Unseen, list[Key]] = {}
+    for obj in objects:
+        for tool in TOOLS:
+            marks = {mark for mark in tool.marks(obj) if mark.certain}
+            for mark in () if tool.is_exempt(obj) else marks:
+                name = "/".join(filter(None, (tool.kind.kind, mark.namespace, mark.name)))
+                if hiding := [side.side for side in sides if side.hides(tool, mark)]:
+                    reason = f"which this user cannot list on the {' or the '.join(hiding)}"
+                elif expected and not any(side.named(tool, mark) for side in sides):
+                    reason = "which is in neither cluster, so it may work from a third"
+                else:
+                    continue
+                unseen.setdefault(_Unseen(name, reason), []).append(key_of(obj))
+    for (applier, reason), keys in sorted(unseen.items()):
+        yield GITOPS_UNSEEN.on(None, f"{_some(keys)}: tracked by {applier}, {reason}")
+
+
+def next_steps(
+    moved: Iterable[tuple[Obj, Obj]], source: Appliers | None, target: Appliers
+) -> list[str]:
+    """What is left to do after a move, given each object as the source and the target had it."""
+    old: set[Key] = set()
+    new: set[Key] = set()
+    marked = exempt = False
+    for original, copy in moved:
+        old.update(source.tracking(original) if source else ())
+        new.update(target.tracking(copy))
+        for tool in TOOLS:
+            if marks := list(tool.marks(original)):
+                marked |= any(mark.certain for mark in marks)
+                exempt |= tool.is_exempt(copy)
+    if not (marked or old or new):
+        return []
+
+    def listed(keys: set[Key]) -> str:
+        return f" ({', '.join(map(str, sorted(keys)))})" if keys else ""
+
+    lift = ", then take the exemptions off the objects" if exempt else ""
+    steps = [
+        "Change Git, so that the target applies the moved objects and the source no longer does.",
+        f"Resume GitOps on the target{listed(new)}{lift}.",
+    ]
+    if source:
+        steps.append(
+            f"Resume GitOps on the source{listed(old)}, once it has fetched that commit. "
+            "Any sooner, it would create the moved objects again, unpaused and without status."
+        )
+    return steps
+
+
+def _some(keys: list[Key]) -> str:
+    more = f" and {len(keys) - _MOST_NAMED:,} more" if len(keys) > _MOST_NAMED else ""
+    return ", ".join(map(str, sorted(keys)[:_MOST_NAMED])) + more
