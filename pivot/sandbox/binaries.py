@@ -5,7 +5,7 @@ import fcntl
 import os
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pivot.errors import PivotError, UsageError
@@ -17,7 +17,12 @@ EXTRA_REMEDY = "Install it with: pip install 'pivot-fleet-mover[sandbox]'"
 
 def find(names: Iterable[str]) -> dict[str, Path]:
     """Resolve each program on its own, since envtest's assets have no controller manager."""
-    return {name: _on_machine(name) or _installed(name) for name in names}
+    return {name: find_in(name, _PACKAGES, cache_directory()) for name in names}
+
+
+def find_in(name: str, packages: Sequence[str], prefix: Path) -> Path:
+    """This machine's program, or else the one from conda-forge's packages, put in `prefix`."""
+    return _on_machine(name) or _installed(name, packages, prefix)
 
 
 def cache_directory() -> Path:
@@ -31,8 +36,7 @@ def _on_machine(name: str) -> Path | None:
     return Path(found).absolute() if found else None
 
 
-def _installed(name: str) -> Path:
-    prefix = cache_directory()
+def _installed(name: str, packages: Sequence[str], prefix: Path) -> Path:
     program, complete = prefix / "bin" / name, prefix / ".complete"
     if complete.exists() and program.exists():
         return program
@@ -42,7 +46,7 @@ def _installed(name: str) -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (complete.exists() and program.exists()):
                 shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted install left
-                _install(prefix)
+                _install(prefix, packages)
                 complete.touch()
     except OSError as error:
         raise PivotError(
@@ -54,30 +58,31 @@ def _installed(name: str) -> Path:
     return program
 
 
-def _install(prefix: Path) -> None:
+def _install(prefix: Path, packages: Sequence[str]) -> None:
+    what = " and ".join(packages)
     try:
         import rattler
     except ImportError:
         raise UsageError(
-            "etcd or a Kubernetes server is in neither KUBEBUILDER_ASSETS nor PATH, "
-            "and installing them needs the sandbox extra.",
+            f"A program from {what} is in neither KUBEBUILDER_ASSETS nor PATH, "
+            "and installing it needs the sandbox extra.",
             EXTRA_REMEDY,
         ) from None
 
     async def solve_and_install() -> None:
         records = await rattler.solve(
-            ["conda-forge"], _PACKAGES, virtual_packages=rattler.VirtualPackage.detect()
+            ["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect()
         )
         megabytes = sum(record.size or 0 for record in records) / 1e6
         print(f"Fetching {len(records)} packages ({megabytes:.0f} MB)", file=sys.stderr)
         await rattler.install(records, target_prefix=prefix, show_progress=sys.stderr.isatty())
 
-    print(f"Installing Kubernetes {KUBERNETES_VERSION} and etcd into {prefix}", file=sys.stderr)
+    print(f"Installing {what} into {prefix}", file=sys.stderr)
     try:
         asyncio.run(solve_and_install())
     except Exception as error:  # rattler's errors share no base class
         raise PivotError(
-            f"Could not install Kubernetes and etcd from conda-forge: {error}",
+            f"Could not install {what} from conda-forge: {error}",
             "Check the network and try again, or set KUBEBUILDER_ASSETS to a folder that has "
-            "etcd, kube-apiserver and kube-controller-manager.",
+            "their programs.",
         ) from error

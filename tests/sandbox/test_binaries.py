@@ -36,7 +36,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 def test_an_interrupted_install_is_redone_once_by_concurrent_callers(monkeypatch):
     installs = []
 
-    def install(prefix):
+    def install(prefix, packages):
         assert not prefix.exists()
         installs.append(program(prefix / "bin", "etcd"))
         if len(installs) == 1:
