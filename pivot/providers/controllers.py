@@ -1,0 +1,77 @@
+"""Kinds with no pause at all: their controllers must be stopped, and be seen to be."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from pivot.objects import meta, paths
+from pivot.objects.findings import Check, Finding
+from pivot.objects.keys import GroupKind, Key, Obj
+from pivot.providers.scene import SOURCE, TARGET, Scene
+
+DEPLOYMENT = GroupKind("apps", "Deployment")
+POD = GroupKind("", "Pod")
+
+CONTROLLER_RUNNING = Check(
+    "controller-running",
+    "Scale it to zero and let its pods end. If its machines should stay, --exclude their kinds.",
+    transient=True,
+    overridable=False,
+)
+CONTROLLER_NOT_FOUND = Check(
+    "controller-not-found",
+    "If it runs elsewhere, stop it there. When it is stopped or absent, --allow this check.",
+)
+CANNOT_INSPECT = Check(
+    "cannot-inspect", "Grant get and list on it, or check it by hand and --allow this check."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Controllers:
+    """Deployments, each as `namespace/name`."""
+
+    # Each side has at least one of these.
+    deployments: tuple[str, ...]
+    # Where they exist, these would act on the kinds too, or start the others again.
+    operators: tuple[str, ...] = ()
+
+
+def still_running(scene: Scene, needed: Iterable[Controllers]) -> Iterator[Finding]:
+    for side in (SOURCE,) if scene.in_place else (SOURCE, TARGET):
+        for controllers in needed:
+            for path in (*controllers.operators, *controllers.deployments):
+                if sign := _sign_of_life(scene, side, _key(path)):
+                    yield CONTROLLER_RUNNING.on(_key(path), f"on the {side}, {sign}")
+            keys = [_key(path) for path in controllers.deployments]
+            if all(scene.look(side, DEPLOYMENT, *key[2:]) == {} for key in keys):
+                yield CONTROLLER_NOT_FOUND.on(
+                    keys[0], f"the {side} has none, so pivot cannot see that it is stopped"
+                )
+
+
+def _key(path: str) -> Key:
+    namespace, name = path.split("/")
+    return Key(*DEPLOYMENT, namespace, name)
+
+
+def _sign_of_life(scene: Scene, side: str, key: Key) -> str | None:
+    deployment = (scene.look(side, DEPLOYMENT, key.namespace, key.name) or {}).get(key)
+    pods = scene.look(side, POD, key.namespace) or {}
+    if deployment and (replicas := paths.get(deployment, "spec.replicas", 1)):
+        return f"it is scaled to {replicas}"
+    alive = (
+        name
+        for name, pod in sorted(pods.items())
+        if _is_pod_of(key, deployment, pod)
+        and paths.get(pod, "status.phase") not in ("Succeeded", "Failed")
+    )
+    return next((f"its pod {pod.name} has not ended" for pod in alive), None)
+
+
+def _is_pod_of(key: Key, deployment: Obj | None, pod: Obj) -> bool:
+    selector = paths.get(deployment, "spec.selector.matchLabels")
+    if selector and selector.items() <= meta.labels(pod).items():
+        return True
+    # Pods outlive a Deployment that was deleted, and then only their names tell.
+    return bool(re.fullmatch(rf"{key.name}-[a-z0-9]+-[a-z0-9]{{5}}", pod["metadata"]["name"]))

@@ -1,0 +1,60 @@
+"""What a provider may ask about things outside the fleet: on either side, or in a third cluster.
+
+A provider stays a pure function. A question that has no answer yet is noted, the engine reads
+what was asked for, and the function runs again until it asks for nothing new.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pivot.objects.keys import GroupKind, Key, Obj
+
+SOURCE, TARGET = "source", "target"
+NODE = GroupKind("", "Node")
+
+Rename = Callable[[str], str]
+
+
+class Look(NamedTuple):
+    """One list, or with a name one object."""
+
+    cluster: str
+    kind: GroupKind
+    namespace: str = ""
+    name: str = ""
+
+
+class Reach(NamedTuple):
+    """A reference from an object that goes to one in a third cluster."""
+
+    tail: Key
+    cluster: str
+    head: Key
+    via: str
+
+
+@dataclass(kw_only=True)
+class Scene:
+    # The objects that go, as their user left them.
+    objects: Mapping[Key, Obj]
+    # The clusters that can be asked.
+    clusters: Collection[str]
+    target_key: Callable[[Key], Key]
+    # The source and the target are one cluster.
+    in_place: bool = False
+    answers: dict[Look, Mapping[Key, Obj] | None] = field(default_factory=dict)
+    unanswered: set[Look] = field(default_factory=set)
+    reaches: set[Reach] = field(default_factory=set)
+
+    def of_kind(self, *kinds: GroupKind) -> dict[Key, Obj]:
+        return {key: obj for key, obj in self.objects.items() if key.group_kind in kinds}
+
+    def look(
+        self, cluster: str, kind: GroupKind, namespace: str = "", name: str = ""
+    ) -> Mapping[Key, Obj] | None:
+        """None if there is no telling. The engine reports what it may not read."""
+        look = Look(cluster, kind, namespace, name)
+        if cluster in self.clusters and look not in self.answers:
+            self.unanswered.add(look)
+        return self.answers.get(look)
