@@ -8,8 +8,11 @@ from typing import Protocol
 from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.objects.resources import Catalog
+from pivot.providers.controllers import Controllers
 from pivot.providers.pause import Detach, Pause
 from pivot.providers.references import Link, Ref
+from pivot.providers.scene import Rename, Scene
+from pivot.providers.translation import Translation
 
 
 class Control(StrEnum):
@@ -69,6 +72,12 @@ class Kind:
     shared: bool = False
     # A job that would run again if it were created: never carried.
     one_shot: bool = False
+    # Acts on whatever it finds missing, so it is created after all else and deleted first.
+    last: bool = False
+    # For a kind with no pause: the Deployments that must be stopped on both sides.
+    controllers: Callable[[Obj], Controllers] | None = None
+    # Changes that a copy in another cluster needs, beyond the namespaces in `refs`.
+    rewrite: Callable[[Obj, Rename], Obj] | None = None
     # Listed in every namespace, since those elsewhere may need what is here.
     everywhere: bool = False
     refs: tuple[Ref, ...] = ()
@@ -108,6 +117,9 @@ class Provider:
     name: str
     kinds: Mapping[GroupKind, Kind] = field(default_factory=dict)
     checks: tuple[Check, ...] = ()
+    # Checks that need the whole fleet at once, or objects that are no part of it.
+    inspect: Callable[[Scene], Iterable[Finding]] | None = None
+    translations: tuple[Translation, ...] = ()
     # The rule for a kind that no table lists, if this provider has a contract that covers it.
     fallback: Callable[[GroupKind], Kind | None] | None = None
     # References that metadata alone gives, on objects of any kind.
