@@ -20,6 +20,8 @@ class Pause:
     borrowed: tuple[Any, ...] = ()
     # Among related objects, a higher rank is paused later and unpaused later.
     rank: int = 0
+    # A status field without which a copy is never unpaused.
+    needs: str = ""
 
     @classmethod
     def annotation(cls, name: str, *, borrowed: tuple[str, ...] = (), rank: int = 0) -> "Pause":
