@@ -23,6 +23,7 @@ class Rules:
         self.providers = tuple(providers)
         self._listed = _CORE | {name: kind for p in providers for name, kind in p.kinds.items()}
         self._kinds: dict[tuple[str, str], Kind] = {}
+        self.translations = {x.name: x for p in providers for x in p.translations}
         self.root_labels = frozenset(x for p in providers for x in p.root_labels)
         self.hold_annotations = frozenset(x for p in providers for x in p.hold_annotations)
         self.removal_annotations = frozenset(x for p in providers for x in p.removal_annotations)
