@@ -71,6 +71,10 @@ class Site:
                 assert self._leases is not None
                 await self._leases.confirmed()
 
+    def twin(self, name: str) -> "Site":
+        """The same cluster behind the same fence, with a reading of its own."""
+        return _Twin(self, name)
+
     async def create_namespace(self, namespace: Obj) -> None:
         with suppress(AlreadyExistsError):
             await self.write(lambda: self.client.create(NAMESPACES, namespace))
@@ -106,6 +110,17 @@ class Site:
         raise HeldBackError(
             checks.STEP_FAILED.on(key, f"something on the {self.name} keeps changing it")
         )
+
+
+class _Twin(Site):
+    def __init__(self, first: Site, name: str) -> None:
+        super().__init__(first.client, first.catalog, first.identity, first.state_namespace)
+        self.name = name
+        self.versions.update(first.versions)
+        self._first = first
+
+    async def write(self, send: Callable[[], Awaitable[T]]) -> T:
+        return await self._first.write(send)
 
 
 @asynccontextmanager
