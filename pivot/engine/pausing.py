@@ -9,6 +9,7 @@ from pivot.engine.failures import HeldBackError
 from pivot.engine.sites import Site
 from pivot.engine.walker import Walker
 from pivot.graph.fates import Fates
+from pivot.graph.model import TARGET
 from pivot.objects import managers, marks, meta, paths
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
@@ -52,6 +53,9 @@ async def unpause(
                 )
             )
         guard(obj)
+        needs = pause.needs if (pause := rules.kind(key).pause) else ""
+        if needs and site.name == TARGET and not paths.get(obj, needs):
+            raise HeldBackError(checks.COPY_LOST.on(key, f"its copy has lost its {needs}"))
         lifted = rules.lifted(obj)
         mark, own = marks.pause_mark(obj), rules.kind(key).pause
         if own and mark and mark.was is not None and paths.get(obj, own.path) != mark.was:
