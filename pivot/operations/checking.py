@@ -41,6 +41,8 @@ def _findings(session: Session, assessment: Assessment, history: History) -> lis
     if session.is_one_cluster:
         return [checks.SAME_CLUSTER.on(None, "the source and the target are the same cluster")]
     findings = list(rivals(session, history, namespaces_of(assessment)))
+    if session.stored and session.stored.review:
+        findings += session.stored.review(assessment.fates)
     if session.options.detach_hosts:
         fates = assessment.fates
         objects, detachable = fates.graph.objects, set(pauses.detachable(fates))

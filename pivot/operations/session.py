@@ -1,6 +1,6 @@
 """Opens the clusters of an operation, and turns its options into the engine's terms."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -17,12 +17,13 @@ from pivot.engine.records import Record
 from pivot.engine.sites import Identity, Site, open_client, open_site
 from pivot.engine.walker import Walker
 from pivot.errors import UsageError
+from pivot.graph.fates import Fates
 from pivot.graph.mapping import KeyMapping
 from pivot.graph.model import SOURCE, TARGET
 from pivot.graph.selection import Selection
 from pivot.kube import Access, Client, ClientSettings
 from pivot.objects.edits import Edit
-from pivot.objects.findings import Check
+from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import Obj
 from pivot.objects.patterns import Pattern
 from pivot.objects.resources import Catalog
@@ -42,6 +43,8 @@ class Stored:
 
     identity: Identity
     objects: Sequence[Obj]
+    # The findings that come of where the objects were stored.
+    review: Callable[[Fates], Iterable[Finding]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +61,7 @@ class Session:
     target: Site | None
     # The deciding one first.
     books: list[Book]
+    stored: Stored | None = None
 
     @property
     def sites(self) -> list[Site]:
@@ -142,6 +146,7 @@ async def open_session(
             request=request,
             source=source,
             source_identity=identity,
+            stored=stored,
             source_inventory=inventory,
             target=target,
             books=[Book(site) for site in opened],

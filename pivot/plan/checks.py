@@ -73,6 +73,19 @@ KINDS_NOT_SEEN = Check(
 PATTERN_UNUSED = Check("pattern-unused", "Check its spelling.")
 SKIPPED = Check("skipped", "Run the same command again when it is ready.", _WARNING)
 
+# These concern --to-directory and --from-directory.
+CLUSTERCTL_FALLS_SHORT = Check(
+    "clusterctl-falls-short", "Restore this directory with pivot, not clusterctl.", _WARNING
+)
+TAKEN_MID_CHANGE = Check(
+    "taken-mid-change", "Write the directory again when the fleet is at rest.", _WARNING
+)
+SOURCE_MAY_RUN = Check(
+    "source-may-run", "Make sure that its controllers are stopped, or its fleet is gone.", _WARNING
+)
+STAYS_PAUSED = Check("stays-paused", "Unpause it on the target when it should run.", _WARNING)
+NOT_RESTORED = Check("not-restored", "To restore it too, --include it.", _WARNING)
+
 # These can only be found while a move runs.
 MOVE_BLOCKED = Check(
     "move-blocked",

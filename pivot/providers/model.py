@@ -57,6 +57,17 @@ class StoredVersion:
     of: Ref
 
 
+@dataclass(frozen=True, slots=True)
+class Backup:
+    """A kind's own needs in a directory. The mappings hold all of the directory's objects."""
+
+    # The object as it must be written, for a tool that restores it without its status.
+    written: Callable[[Obj, Mapping[Key, Obj]], Obj]
+    # The object without what its controllers did because a backup paused the fleet.
+    read: Callable[[Obj, Mapping[Key, Obj]], Obj]
+    check: Callable[[Obj], Iterable[Finding]]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Kind:
     control: Control = Control.THROUGH_ANCHOR
@@ -117,6 +128,7 @@ class Provider:
     name: str
     kinds: Mapping[GroupKind, Kind] = field(default_factory=dict)
     checks: tuple[Check, ...] = ()
+    backups: Mapping[GroupKind, Backup] = field(default_factory=dict)
     # Checks that need the whole fleet at once, or objects that are no part of it.
     inspect: Callable[[Scene], Iterable[Finding]] | None = None
     translations: tuple[Translation, ...] = ()

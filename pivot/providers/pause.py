@@ -47,6 +47,12 @@ class Pause:
         mark = marks.PauseMark(run, paths.get(users, self.path), owners)
         return paths.put(paths.put(obj, self.path, self.value), _MARK_PATH, mark.encode())
 
+    def removed(self, obj: Obj) -> Obj:
+        """The object without this pause, whoever set it."""
+        entries = managers.revoked(managers.entries(obj), self.path)
+        obj = paths.put(obj, self.path, None)
+        return meta.with_metadata(obj, managedFields=entries, annotations=meta.annotations(obj))
+
     def lifted(self, obj: Obj) -> Obj:
         """The object as its user left it, field managers included."""
         mark = marks.pause_mark(obj)

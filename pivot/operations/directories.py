@@ -1,0 +1,204 @@
+"""`--to-directory` and `--from-directory`: a fleet as files that clusterctl can read too."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import orjson
+import trio
+
+from pivot import tasks
+from pivot.engine.assessor import Assessor
+from pivot.engine.events import Checked, Notice, PhaseStarted, Waiting
+from pivot.engine.failures import ChecksRefusedError
+from pivot.engine.sites import Identity
+from pivot.errors import UsageError
+from pivot.graph.fates import Fate, Fates
+from pivot.graph.model import TARGET
+from pivot.kube import read_catalog
+from pivot.objects import meta
+from pivot.objects.findings import Finding, Severity
+from pivot.objects.keys import NAMESPACE, Key, Obj, key_of
+from pivot.objects.resources import Catalog
+from pivot.operations.controls import Controls
+from pivot.operations.options import MoveOptions
+from pivot.operations.reports import REPORT_VERSION
+from pivot.operations.session import Session, Stored, connected, open_session
+from pivot.plan import checks
+from pivot.plan.assessment import Assessment
+from pivot.plan.copies import Claim
+from pivot.plan.steps import Phase
+from pivot.providers import clusterctl, load_rules
+from pivot.snapshots.directory import check_writable, read_directory, write_directory
+from pivot.snapshots.directory_index import as_they_were, index_of
+
+# With one of these, the files would not hold what was asked for. Nothing else stops a backup.
+_STOPS_A_BACKUP = (
+    checks.EMPTY_SELECTION,
+    checks.CLUSTER_NOT_FOUND,
+    checks.CANNOT_READ,
+    checks.PATTERN_UNUSED,
+)
+# Status never rests in a large fleet, so after this many readings only the rest has to.
+_STRICT_READINGS = 3
+_MOST_READINGS = 8
+_POLL_SECONDS = 2.0
+
+
+async def to_directory(
+    options: MoveOptions, controls: Controls, path: Path, *, dry_run: bool = False
+) -> Obj:
+    """Only reads the source. Returns the report."""
+    started = trio.current_time()
+    check_writable(path)
+    with controls.stop.watching():
+        async with open_session(options, controls) as session:
+            assessment, findings = await _steady_reading(session)
+            fates, rules = assessment.fates, session.rules
+            plain = {
+                key: clusterctl.as_left(fates.graph.objects[key], rules)
+                for key in sorted(fates.carried)
+            }
+            namespaces = await tasks.each(
+                session.source_inventory.peek,
+                sorted({Key(*NAMESPACE, "", key.namespace) for key in plain if key.namespace}),
+            )
+    written = clusterctl.for_clusterctl(plain, rules)
+    findings += [
+        checks.CLUSTERCTL_FALLS_SHORT.on(key, why)
+        for key, why in clusterctl.shortfalls(written, plain, rules)
+    ]
+    controls.listener(Checked(findings))
+    source, removed = session.source_identity.server, 0
+    if not dry_run:
+        files = [*written.values(), *filter(None, namespaces), index_of(written, plain, source)]
+        removed = len((await trio.to_thread.run_sync(write_directory, path, files)).removed)
+    return {
+        "version": REPORT_VERSION,
+        "outcome": "would-write" if dry_run else "written",
+        "source": source,
+        "directory": _shown(path),
+        "counts": {"written": len(written), "removed": removed},
+        "objects": [key.to_json() for key in written],
+        "seconds": round(trio.current_time() - started, 3),
+        "findings": [finding.to_json() for finding in findings],
+    }
+
+
+async def from_directory(options: MoveOptions, controls: Controls, path: Path) -> Stored:
+    """The directory's objects as their users left them, to be a move's source."""
+    rules, access = load_rules(), options.clusters.target
+    assert access is not None
+    objects, origin = as_they_were(
+        read_directory(path, lambda skipped: controls.listener(Notice(f"Skipped {skipped}.")))
+    )
+    with controls.stop.watching():
+        async with connected(TARGET, access, options.pace, controls, rules) as client:
+            if access.kubeconfig is None:
+                controls.listener(Notice(f"No --to-kubeconfig: the target is {client.server}."))
+            homes = options.choice.namespaces or (client.default_namespace,)
+            objects = _placed(objects, await read_catalog(client), homes)
+    objects = clusterctl.without_backup_pauses(objects, rules)
+    # Not by path or content: a run must be found again on another machine, and after a fix.
+    members = orjson.dumps(sorted((*key, meta.uid(obj)) for key, obj in objects.items()))
+    identity = Identity(f"directory:{hashlib.sha256(members).hexdigest()[:32]}", _shown(path))
+    return Stored(identity, list(objects.values()), review=partial(_review, objects, origin))
+
+
+def _shown(path: Path) -> str:
+    return str(path.absolute()).encode(errors="backslashreplace").decode()
+
+
+def _placed(objects: Mapping[Key, Obj], catalog: Catalog, homes: tuple[str, ...]) -> dict[Key, Obj]:
+    """As kubectl does: a namespace for each object that lacks one, and none where none belongs."""
+    placed: dict[Key, Obj] = {}
+    for key, obj in objects.items():
+        served = catalog.kinds.get(key.group_kind)
+        if served and served.preferred.namespaced != bool(key.namespace):
+            if not key.namespace and len(set(homes)) > 1:
+                raise UsageError(f"{key} has no namespace.", "Give one -n, or add it to the file.")
+            obj = meta.with_metadata(obj, namespace="" if key.namespace else homes[0])
+        if placed.setdefault(key_of(obj), obj) != obj:
+            raise UsageError(
+                f"{key_of(obj)} is in the directory twice, with and without a namespace.",
+                "Remove one of the two.",
+            )
+    return placed
+
+
+def _review(objects: Mapping[Key, Obj], origin: str, fates: Fates) -> Iterator[Finding]:
+    rules = fates.graph.rules
+    yield checks.SOURCE_MAY_RUN.on(
+        None,
+        f"if {origin or 'the cluster that these files came from'} still runs this fleet, "
+        "it will have two managers",
+    )
+    for key, obj in sorted(objects.items()):
+        if key in fates.carried:
+            yield from clusterctl.check_stored(key, obj, rules)
+            if rules.is_paused(obj):
+                yield checks.STAYS_PAUSED.on(key, "nothing shows that the backup made its pause")
+        elif fates.of.get(key) is Fate.DROP:
+            yield checks.NOT_RESTORED.on(key, "it is a finished job, which would run again")
+        elif key.group_kind != NAMESPACE:
+            why = fates.reasons.get(key, "it is outside the selection")
+            yield checks.NOT_RESTORED.on(key, why)
+
+
+async def _steady_reading(session: Session) -> tuple[Assessment, list[Finding]]:
+    """Two readings that agree show the fleet as it was at the moment between them."""
+    listener = session.controls.listener
+    assessor = session.assessor(Claim.of("backup"))
+    listener(PhaseStarted(Phase.DISCOVER))
+    assessment = await _awaited(session, assessor)
+    listener(PhaseStarted(Phase.VERIFY))
+    changed: list[Key] = []
+    for reading in range(1, _MOST_READINGS):
+        earlier, assessment = assessment, await assessor.assess(quick=True)
+        changed = _changed(earlier.fates, assessment.fates, strict=reading < _STRICT_READINGS)
+        if not changed:
+            break
+    if refused := [each for each in assessment.blocking if each.check in _STOPS_A_BACKUP]:
+        raise ChecksRefusedError("Refused. Nothing was written.", refused)
+    findings = [_as_warning(finding) for finding in assessment.findings]
+    return assessment, findings + [
+        checks.TAKEN_MID_CHANGE.on(key, "it changed between the last two readings")
+        for key in changed
+    ]
+
+
+async def _awaited(session: Session, assessor: Assessor) -> Assessment:
+    deadline = trio.current_time() + session.options.wait
+    while True:
+        assessment = await assessor.assess()
+        passing = [each for each in assessment.blocking if each.check.transient]
+        left = deadline - trio.current_time()
+        if not passing or left <= 0:
+            return assessment
+        session.controls.listener(Waiting(f"for {passing[0]}"))
+        await session.controls.stop.sleep(min(_POLL_SECONDS, left))
+
+
+def _changed(earlier: Fates, later: Fates, *, strict: bool) -> list[Key]:
+    def seen(fates: Fates, key: Key) -> Obj | None:
+        if key not in fates.carried:
+            return None
+        obj = fates.graph.objects[key]
+        if strict:
+            return obj
+        return meta.with_metadata({**obj, "status": None}, resourceVersion="", managedFields=[])
+
+    keys = earlier.carried | later.carried
+    return sorted(key for key in keys if seen(earlier, key) != seen(later, key))
+
+
+def _as_warning(finding: Finding) -> Finding:
+    if not finding.blocks:
+        return finding
+    return replace(
+        finding,
+        check=replace(finding.check, severity=Severity.WARNING),
+        remedy="It is written as it is. A restore will stop at this finding.",
+    )
