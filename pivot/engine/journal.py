@@ -5,7 +5,9 @@ target's record follows. A run that has no live source keeps its only record on 
 """
 
 import base64
+import gzip
 import hashlib
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -27,7 +29,10 @@ from pivot.objects.resources import CONFIG_MAPS
 _ROLE = "pivot.internal/journal"
 _RUN = "pivot.internal/run"
 _RECORD = "record.json"
+_PACKED_RECORD = "record.json.gz"
 _SHARD = "manifest.gz"
+# A longer record, which lists thousands of overridden objects, is stored compressed.
+_PLAIN_BYTES = 250_000
 
 _NEXT = {
     State.OPEN: {State.COMMITTED, State.ABORTED},
@@ -47,6 +52,10 @@ class OutcomeError(LeaseLostError):
         )
 
 
+class ManifestLostError(PivotError):
+    """Nothing says any longer what was verified, so nothing may be deleted from the source."""
+
+
 class Book:
     """The journal's pages in one cluster."""
 
@@ -64,6 +73,10 @@ class Book:
         found = [self._remember(each) for each in listing.items]
         return sorted(found, key=lambda record: (record.times.get("started", ""), record.id))
 
+    def seen(self) -> list[Record]:
+        """The records as last read or written."""
+        return [self._remember(page) for page in list(self._stored.values())]
+
     async def save(self, run: str, change: Callable[[Record | None], Record]) -> Record:
         """Compare and swap: `change` is asked again whenever another writer came first."""
         name = f"pivot-run-{run}"
@@ -73,7 +86,7 @@ class Book:
             record = change(current)
             if record == current:
                 return record
-            body = self._page(name, run, "record", data={_RECORD: record.encode()})
+            body = self._page(name, run, "record", **_content(record))
             if stored:
                 body = meta.with_metadata(body, resourceVersion=meta.version(stored))
             send = self._client.replace if stored else self._client.create
@@ -100,11 +113,13 @@ class Book:
             lambda name: self._client.get(CONFIG_MAPS, self._namespace, name), record.manifest
         )
         try:
+            if not (pages and all(pages)):
+                raise ValueError("a part of it is missing")
             return manifest.decode(
                 base64.b64decode(paths.get(page, ("binaryData", _SHARD), "")) for page in pages
             )
         except ValueError as error:
-            raise PivotError(
+            raise ManifestLostError(
                 f"The manifest of run {record.id} on the {self.site.name} cannot be read: {error}.",
                 "The runbook says how to finish without it.",
             ) from None
@@ -129,7 +144,7 @@ class Book:
 
     def _remember(self, page: Obj) -> Record:
         where = f"{self._namespace}/{page['metadata']['name']} on the {self.site.name}"
-        record = Record.decode(paths.get(page, ("data", _RECORD), ""), where)
+        record = Record.decode(_text(page), where)
         self._stored[record.id] = page
         return record
 
@@ -142,8 +157,35 @@ class Journal:
         self.record = record
 
     async def begin(self) -> None:
-        self.record = await self._authority.save(self.record.id, lambda found: found or self.record)
+        # A run killed between its last two writes left a mirror that looks unfinished.
+        for earlier in self._authority.seen():
+            if earlier.state.finished and _same_request(earlier, self.record):
+                await Journal([self._authority, *self._mirrors], earlier).mirror()
+        await self._ensure_stored()
         await self.mirror()
+
+    async def abort(self) -> None:
+        """Decide against the commit, for good. Raises OutcomeError if the commit came first."""
+        for book in self._mirrors:
+            for twin in book.seen():
+                if twin.id == self.record.id:
+                    self._heed(twin)
+        if self.record.state is State.OPEN:
+            # The write that began the run may have failed, or may still be on its way.
+            await self._ensure_stored()
+        if self.record.state.handed_over:
+            raise OutcomeError(self.record)
+        if self.record.state is State.OPEN:
+            await self.update(state=State.ABORTED, mirror=False)
+
+    async def _ensure_stored(self) -> None:
+        self.record = await self._authority.save(self.record.id, lambda found: found or self.record)
+
+    def _heed(self, twin: Record) -> None:
+        """A mirror learns of a commit last, unless the deciding record came from an old backup."""
+        if twin.state.handed_over and not self.record.state.handed_over:
+            self.record = twin
+            raise OutcomeError(twin)
 
     async def update(self, *, mirror: bool = True, **changes: Any) -> None:
         """Change the record, provided that its state is still the one that this process knows."""
@@ -176,7 +218,11 @@ class Journal:
             return self.record if behind or found is None else found
 
         for book in self._mirrors:
-            await book.save(self.record.id, follow)
+            twin = await book.save(self.record.id, follow)
+            self._heed(twin)
+            # The target may have been unpaused while the source did not answer.
+            if twin.state.handed_over and "unpaused" in twin.times:
+                self.record = replace(self.record, times=twin.times | self.record.times)
 
     async def commit(self, verified: Manifest, **changes: Any) -> None:
         run = self.record.id
@@ -212,6 +258,21 @@ class Journal:
 
 def leads_to(earlier: State, later: State) -> bool:
     return earlier is later or any(leads_to(step, later) for step in _NEXT.get(earlier, ()))
+
+
+def _content(record: Record) -> Obj:
+    text = record.encode()
+    if len(text) <= _PLAIN_BYTES:
+        return {"data": {_RECORD: text}}
+    packed = gzip.compress(text.encode(), mtime=0)
+    return {"binaryData": {_PACKED_RECORD: base64.b64encode(packed).decode()}}
+
+
+def _text(page: Obj) -> str:
+    if packed := paths.get(page, ("binaryData", _PACKED_RECORD)):
+        with suppress(OSError, EOFError, zlib.error, ValueError):
+            return gzip.decompress(base64.b64decode(packed)).decode()
+    return str(paths.get(page, ("data", _RECORD), ""))
 
 
 def _same_request(left: Record, right: Record) -> bool:

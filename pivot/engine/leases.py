@@ -21,6 +21,8 @@ LEASE_SECONDS = 15
 # A holder stops writing this far into its Lease, well before anyone else may take it.
 _TRUSTED_SHARE = 2 / 3
 _RENEWALS_PER_LEASE = 5
+# A live holder renews all its Leases, so a few of them show it.
+_MOST_WATCHED = 16
 # Expiry is judged by watching, since clocks differ. None is taken to be this far off, though.
 _GREATEST_SKEW = timedelta(minutes=10)
 
@@ -75,8 +77,26 @@ class Leases:
     ) -> dict[str, Obj | None]:
         """The Leases that are not ours yet, once nobody holds them. Refuses if somebody does."""
         names = sorted({lease_name(each) for each in namespaces} - self._held.keys())
-        found = await tasks.each(lambda name: self._await_free(name, listener), names)
-        return dict(zip(names, found, strict=True))
+        first = dict(zip(names, await tasks.each(self._read, names), strict=True))
+        held = {n: each for n, each in first.items() if each and not _plainly_free(each)}
+        if not held:
+            return first
+        longest = max(held.values(), key=_duration)
+        seconds = _duration(longest)
+        listener(Waiting(f"up to {seconds} s for the Lease of {_holder(longest)} to run out"))
+        # One wait for all of them, however many namespaces the dead run had.
+        deadline, last = trio.current_time() + seconds, False
+        while held and not last:
+            await trio.sleep_until(min(trio.current_time() + min(0.5, seconds / 4), deadline))
+            last = trio.current_time() >= deadline
+            watched = list(held) if last else list(held)[:_MOST_WATCHED]
+            for name, lease in zip(watched, await tasks.each(self._read, watched), strict=True):
+                if lease is None:
+                    first[name] = None
+                    del held[name]
+                elif meta.version(lease) != meta.version(held[name]):
+                    raise self._busy(lease)
+        return first
 
     async def take(self, free: dict[str, Obj | None]) -> None:
         # In a fixed order, so that of two runs that start together, one gets all.
@@ -114,21 +134,8 @@ class Leases:
 
         await tasks.each(delete, list(self._held))
 
-    async def _await_free(self, name: str, listener: Listener) -> Obj | None:
-        first = lease = await self._client.get(LEASES, self._namespace, name)
-        if first is None or not _holder(first) or _long_abandoned(first):
-            return first
-        seconds = paths.get(first, "spec.leaseDurationSeconds", LEASE_SECONDS)
-        listener(Waiting(f"up to {seconds} s for the Lease of {_holder(first)} to run out"))
-        deadline = trio.current_time() + seconds
-        while trio.current_time() < deadline:
-            await trio.sleep(min(0.5, seconds / 4))
-            lease = await self._client.get(LEASES, self._namespace, name)
-            if lease is None:
-                break
-            if meta.version(lease) != meta.version(first):
-                raise self._busy(lease)
-        return lease
+    async def _read(self, name: str) -> Obj | None:
+        return await self._client.get(LEASES, self._namespace, name)
 
     async def _renew(self, name: str) -> None:
         started = _clocks()
@@ -189,6 +196,13 @@ def _clocks() -> tuple[float, float]:
     return time.monotonic(), time.time()
 
 
-def _long_abandoned(lease: Obj) -> bool:
+def _duration(lease: Obj) -> int:
+    return int(paths.get(lease, "spec.leaseDurationSeconds", LEASE_SECONDS))
+
+
+def _plainly_free(lease: Obj) -> bool:
+    if not _holder(lease):
+        return True
     renewed = paths.get(lease, "spec.renewTime")
-    return bool(renewed) and datetime.now(UTC) - datetime.fromisoformat(renewed) > _GREATEST_SKEW
+    limit = _GREATEST_SKEW + timedelta(seconds=_duration(lease))
+    return bool(renewed) and datetime.now(UTC) - datetime.fromisoformat(renewed) > limit

@@ -3,7 +3,7 @@
 import gzip
 import zlib
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -76,11 +76,15 @@ def decode(shards: Iterable[bytes]) -> Manifest:
     """Raises ValueError if the shards are not a whole manifest of a known version."""
     try:
         document = orjson.loads(gzip.decompress(b"".join(shards)))
-    except (OSError, EOFError, zlib.error) as error:
+        if document["version"] == MANIFEST_VERSION:
+            return _from_rows(document["entries"])
+    except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
         raise ValueError("it is damaged") from error
-    if document["version"] != MANIFEST_VERSION:
-        raise ValueError(f"it has format {document['version']}")
-    entries = (Entry(*row) for row in document["entries"])
+    raise ValueError(f"it has format {document['version']}, which needs a newer pivot")
+
+
+def _from_rows(rows: Iterable[list[Any]]) -> Manifest:
+    entries = (Entry(*row) for row in rows)
     return {
         Key(*entry.key): entry._replace(
             key=Key(*entry.key),

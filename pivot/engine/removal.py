@@ -1,6 +1,6 @@
 """The steps that delete, on either side, without a controller or the collector acting on it."""
 
-from collections.abc import Awaitable, Callable, Mapping, Set
+from collections.abc import Awaitable, Callable, Mapping, Sequence, Set
 from contextlib import suppress
 
 import trio
@@ -11,6 +11,7 @@ from pivot.engine.sites import Site
 from pivot.graph.model import ClusterGraph
 from pivot.kube import ConflictError, DeniedError, ForbiddenError, KubeError
 from pivot.objects import meta, paths
+from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks
 from pivot.plan.steps import Action, Step
@@ -30,9 +31,14 @@ class Remover:
         *,
         guard: Guard | None = None,
         woken: set[Key] | None = None,
+        leaving: Mapping[Key, Sequence[str]] | None = None,
     ) -> None:
         """Whatever is found unpaused is paused again. If `woken` is given, it is noted there and
-        kept with all its parts, since its controller may have made more of them."""
+        kept with all its parts, since its controller may have made more of them.
+
+        `leaving` gives everything that is to go, with the finalizers that it had at first. Such
+        an anchor must be paused before any of its parts goes, even one that has no controller.
+        """
         self._site = site
         self._graph = graph
         self._rules = graph.rules
@@ -40,6 +46,7 @@ class Remover:
         self._run = run
         self._guard = guard
         self._woken = woken
+        self._leaving = leaving or {}
         self._reads = _FreshReads(site)
 
     async def perform(self, step: Step) -> None:
@@ -62,10 +69,14 @@ class Remover:
     async def _delete(self, key: Key) -> None:
         site, first = self._site, self._graph.objects[key]
         resource, control = site.inventory.resource(key), self._rules.control(first)
-        stripped = False
+        # A patch whose reply was lost, or that of a killed run, may have stripped it too.
+        stripped, touched = (
+            False,
+            bool(self._rules.removal_annotations & {*meta.annotations(first)}),
+        )
 
         async def attempt(obj: Obj) -> None:
-            nonlocal stripped
+            nonlocal stripped, touched
             if meta.uid(obj) != meta.uid(first):
                 raise HeldBackError(checks.SOURCE_CHANGED.on(key, "it was created again"))
             if self._rules.kind(key).pause and not self._rules.is_paused(obj):
@@ -82,6 +93,7 @@ class Remover:
             prepared = self._prepared(obj, control, strip=not strip_last)
             if patch := paths.merge_patch(obj, prepared):
                 patch["metadata"]["resourceVersion"] = meta.version(obj)
+                touched = True
                 obj = site.inventory.put(
                     await site.client.patch(resource, key.namespace, key.name, patch)
                 )
@@ -101,9 +113,9 @@ class Remover:
         try:
             await site.until_no_conflict(key, attempt)
         except (DeniedError, ForbiddenError, HeldBackError):
-            if stripped:
+            if touched:
                 with suppress(KubeError, HeldBackError):
-                    await site.edit(key, lambda obj: self._put_back(obj, first))
+                    await site.edit(key, lambda obj: self._put_back(key, obj, first))
             raise
 
     def _prepared(self, obj: Obj, control: Control, *, strip: bool) -> Obj:
@@ -118,21 +130,25 @@ class Remover:
         obj = meta.with_metadata(obj, annotations=annotations)
         return meta.with_metadata(obj, finalizers=None) if strip else obj
 
-    def _put_back(self, obj: Obj, first: Obj) -> Obj:
+    def _put_back(self, key: Key, obj: Obj, first: Obj) -> Obj:
         if meta.terminating(obj) or meta.uid(obj) != meta.uid(first):
             return obj
-        finalizers = list(dict.fromkeys([*meta.finalizers(first), *meta.finalizers(obj)]))
+        earlier = self._leaving.get(key, meta.finalizers(first))
+        finalizers = list(dict.fromkeys([*earlier, *meta.finalizers(first), *meta.finalizers(obj)]))
         obj = meta.without_annotations(obj, self._rules.removal_annotations)
         return meta.with_metadata(obj, finalizers=finalizers)
 
     async def _check_anchors(self, key: Key, control: Control) -> None:
         for anchor in self._anchors.get(key, ()):
-            if control is Control.THROUGH_ANCHOR and anchor in self._graph.objects:
+            matters = control is Control.THROUGH_ANCHOR or (
+                anchor in self._leaving and self._rules.kind(anchor).pause
+            )
+            if matters and anchor in self._graph.objects:
                 obj = await self._reads.read(anchor)
                 if obj and not self._rules.is_paused(obj):
                     await self._pause_again(anchor)
         if self._woken and (woken := self._woken & {key, *self._anchors.get(key, ())}):
-            raise _was_unpaused(min(woken))
+            raise HeldBackError(was_unpaused(min(woken)))
 
     async def _pause_again(self, key: Key) -> None:
         if self._woken is not None:
@@ -140,8 +156,8 @@ class Remover:
         await pausing.pause(self._site, self._rules, key, self._run)
 
 
-def _was_unpaused(key: Key) -> HeldBackError:
-    return HeldBackError(checks.SOURCE_UNPAUSED.on(key, "someone unpaused it; it is paused again"))
+def was_unpaused(key: Key) -> Finding:
+    return checks.SOURCE_UNPAUSED.on(key, "someone unpaused it; it is paused again")
 
 
 class _FreshReads:

@@ -1,13 +1,13 @@
 """After the commit: deletes from the source what the manifest says was verified, and no more."""
 
-from collections.abc import Iterable
-
+from pivot import tasks
+from pivot.discovery.inventory import Scope
 from pivot.discovery.survey import read_graph
 from pivot.engine import pausing
 from pivot.engine.assessor import Request
 from pivot.engine.failures import HeldBackError
 from pivot.engine.manifest import Entry, Manifest
-from pivot.engine.removal import Remover
+from pivot.engine.removal import Remover, was_unpaused
 from pivot.engine.sites import Site
 from pivot.engine.walker import Walker
 from pivot.graph.fates import Fate
@@ -31,7 +31,6 @@ class Retirement:
         request: Request,
         manifest: Manifest,
         run: str,
-        lost: Iterable[Finding],
     ) -> None:
         self._source = source
         self._target = target
@@ -40,7 +39,7 @@ class Retirement:
         self._manifest = manifest
         self._run = run
         self._doomed = {k: e for k, e in manifest.items() if e.fate in (Fate.MOVE, Fate.DROP)}
-        self._lost = {finding.key: finding for finding in lost}
+        self._lost: dict[Key, Finding] = {}
         self._newcomers: set[Key] = set()
         self._woken: set[Key] = set()
 
@@ -49,16 +48,8 @@ class Retirement:
         that confirms the absence of the rest and shows whatever has appeared meanwhile."""
         findings: list[Finding] = []
         for last in (False, True):
-            graph = await read_graph(
-                self._source.inventory,
-                self._rules,
-                SOURCE,
-                {k.namespace for k in self._doomed},
-                self._doomed,
-            )
-            findings = await self._pause_recreated(graph)
-            present = {k for k, e in self._doomed.items() if graph.by_uid.get(e.uid) == k}
-            self._newcomers = self._find_newcomers(graph, present)
+            graph, present, findings = await self._survey()
+            await self._look_for_copies(present)
             anchors = graph.anchors() | {
                 key: frozenset(self._doomed[key].anchors) for key in present
             }
@@ -67,10 +58,60 @@ class Retirement:
             if not last:
                 dag = steps.without(dag, {step for step in dag if self._is_cluster(step)})
             remover = Remover(
-                self._source, graph, anchors, self._run, guard=self._guard, woken=self._woken
+                self._source,
+                graph,
+                anchors,
+                self._run,
+                guard=self._guard,
+                woken=self._woken,
+                leaving={key: entry.finalizers for key, entry in self._doomed.items()},
             )
             findings += await walker.run(dag, remover.perform, persist=True)
         return list(dict.fromkeys(findings))
+
+    async def changes(self) -> list[Finding]:
+        """How the source has left the verified state. What was unpaused is paused again."""
+        graph, present, findings = await self._survey()
+
+        async def judge(key: Key) -> None:
+            try:
+                await self._guard(key, graph.objects[key])
+            except HeldBackError as error:
+                findings.append(error.finding)
+
+        await tasks.each(judge, sorted(present | self._newcomers))
+        return findings
+
+    async def _survey(self) -> tuple[ClusterGraph, set[Key], list[Finding]]:
+        """Reads the source, and first of all stops whatever runs there again."""
+        source, rules = self._source, self._rules
+        namespaces = {key.namespace for key in self._doomed}
+        graph = await read_graph(source.inventory, rules, SOURCE, namespaces, self._doomed)
+        present = {k for k, e in self._doomed.items() if graph.by_uid.get(e.uid) == k}
+        running = [
+            key
+            for key in sorted(present)
+            if rules.kind(key).pause and not rules.is_paused(graph.objects[key])
+        ]
+        self._woken.update(running)
+        await tasks.each(lambda key: pausing.pause(source, rules, key, self._run), running)
+        self._newcomers = self._find_newcomers(graph, present)
+        findings = [*map(was_unpaused, running), *await self._pause_recreated(graph)]
+        return graph, present, findings
+
+    async def _look_for_copies(self, present: set[Key]) -> None:
+        """A copy may have been deleted since it was verified, which makes its original the last."""
+        inventory = self._target.inventory
+        copies = {key: copy for key in present if (copy := self._doomed[key].copy)}
+        await inventory.scan({Scope(copy.group_kind, copy.namespace) for copy in copies.values()})
+        await inventory.refresh(copy for copy in copies.values() if not inventory.covers(copy))
+        for key, at in copies.items():
+            copy = inventory.objects.get(at)
+            if copy and meta.uid(copy) == self._doomed[key].copy_uid and not meta.terminating(copy):
+                continue
+            if not self._request.allowances.allows(checks.COPY_LOST, key):
+                message = "its copy is gone from the target, or is being deleted"
+                self._lost.setdefault(key, checks.COPY_LOST.on(key, message))
 
     def _is_cluster(self, step: steps.Step) -> bool:
         return step.action is Action.DELETE and self._rules.kind(step.key).anchor is Anchor.CLUSTER

@@ -2,16 +2,17 @@
 
 from collections.abc import Awaitable, Callable
 
-from pivot.discovery.survey import read_graph
+from pivot.discovery.survey import read_graph, scopes_in
 from pivot.engine import pausing
 from pivot.engine.events import PhaseStarted
 from pivot.engine.failures import FindingsError, HeldBackError
 from pivot.engine.journal import Journal
-from pivot.engine.records import State
+from pivot.engine.records import Record, State
 from pivot.engine.removal import Remover
 from pivot.engine.sites import Site
 from pivot.engine.walker import Walker
 from pivot.graph.model import SOURCE, TARGET
+from pivot.objects import marks
 from pivot.objects.findings import Finding
 from pivot.plan import checks, pauses
 from pivot.plan.copies import Claim
@@ -24,18 +25,26 @@ _MOST_ROUNDS = 4
 
 
 async def roll_back(
-    rules: Rules, source: Site | None, target: Site | None, journal: Journal, walker: Walker
+    rules: Rules,
+    source: Site | None,
+    target: Site | None,
+    journal: Journal,
+    walker: Walker,
+    *,
+    target_is_gone: bool = False,
 ) -> list[Finding]:
     """Returns the objects that stay paused on the source because someone is deleting them.
 
     `target` is None if it cannot be reached. The source then gets its fleet back all the same:
-    once the abort is recorded there, no run can unpause the copies.
+    once the abort is recorded there, no run can unpause the copies. If some copies have no pause,
+    that takes the user's word that the `target_is_gone`.
     """
     walker.listener(PhaseStarted(Phase.ROLLBACK))
-    if journal.record.state is State.OPEN:
-        await journal.update(state=State.ABORTED, mirror=False)
+    await journal.abort()
     claim = Claim.of(journal.record.id)
     left: list[Finding] = []
+    # The fleet gets its manager back first, unless a copy that nothing pauses would be a second.
+    copies_first = journal.record.unstoppable and not target_is_gone
 
     async def resume_source() -> None:
         if source is None:
@@ -59,6 +68,12 @@ async def roll_back(
             await journal.update(times=journal.record.stamped("unpaused"), mirror=False)
 
     async def remove_copies() -> None:
+        if target is None and copies_first:
+            raise FindingsError(
+                "The target may have copies that nothing pauses, so the source stays paused.",
+                [],
+                f"If the target is gone for good, add --allow {checks.LIVE_ON_BOTH_SIDES.id}.",
+            )
         if target is None:
             raise FindingsError("The target cannot be reached, so it still has paused copies.", [])
         await journal.mirror()
@@ -75,9 +90,19 @@ async def roll_back(
                 raise FindingsError("Some copies could not be removed from the target.", failed)
         raise FindingsError("Copies keep appearing on the target.", [])
 
-    # The fleet gets its manager back first, unless a copy that nothing pauses would be a second.
     order: list[Callable[[], Awaitable[None]]] = [resume_source, remove_copies]
-    for part in reversed(order) if journal.record.unstoppable else order:
+    for part in reversed(order) if copies_first else order:
         await part()
     await journal.finish(State.ROLLED_BACK)
     return left
+
+
+async def has_leftovers(site: Site, record: Record) -> bool:
+    """Whether a write of a stalled process has landed since its run was rolled back."""
+    inventory, claim = site.inventory, Claim.of(record.id)
+    namespaces = filter(None, record.namespaces.get(site.name, []))
+    await inventory.scan(scopes_in(inventory.catalog, namespaces))
+    return any(
+        claim.covers(obj) if site.name == TARGET else marks.held_by(obj) == record.id
+        for obj in inventory.objects.values()
+    )

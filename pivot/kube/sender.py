@@ -142,7 +142,9 @@ class Sender:
                     continue
             patience = retry_for if profile.answered else min(retry_for, FIRST_CONTACT_RETRY)
             asked = retry_after(reply.head.all(b"retry-after"))
-            if not (failure.can_pass and await backoff.wait(patience, asked)):
+            # A create has no precondition. Its conflict is the server's own, as over a quota.
+            contended = call.method == "POST" and failure.reason == "Conflict"
+            if not ((failure.can_pass or contended) and await backoff.wait(patience, asked)):
                 raise self.error(call, failure)
 
     async def _attempt(

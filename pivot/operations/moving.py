@@ -10,7 +10,7 @@ from pivot.engine.events import Checked, Notice, PhaseStarted
 from pivot.engine.failures import ChecksRefusedError, FindingsError, LeaseLostError, StoppedError
 from pivot.engine.handover import Handover, namespaces_of
 from pivot.engine.health import await_health
-from pivot.engine.journal import Journal
+from pivot.engine.journal import Journal, ManifestLostError
 from pivot.engine.locking import Lock
 from pivot.engine.manifest import Manifest
 from pivot.engine.records import Record, State
@@ -18,12 +18,11 @@ from pivot.engine.retirement import Retirement
 from pivot.engine.undo import roll_back
 from pivot.errors import PivotError, UsageError
 from pivot.graph.fates import Fate
-from pivot.kube import UnreachableError
 from pivot.objects.findings import Finding
 from pivot.operations.checking import check
 from pivot.operations.controls import Controls
 from pivot.operations.history import MOVE, History, came_back, read_history
-from pivot.operations.one_sided import release_without_source
+from pivot.operations.one_sided import is_outage, release_target, release_without_source
 from pivot.operations.options import MoveOptions
 from pivot.operations.reports import Outcome, Report, UnfinishedError
 from pivot.operations.session import Session, Stored, open_session
@@ -50,7 +49,7 @@ async def move(options: MoveOptions, controls: Controls, stored: Stored | None =
     except PivotError as error:
         if mover and mover.journal:
             raise UnfinishedError(error, mover.journal.record) from error
-        if mover is None and not stored and isinstance(error, UnreachableError):
+        if mover is None and not stored and is_outage(error):
             await release_without_source(options, controls, error)
         if isinstance(error, StoppedError):
             raise StoppedError(error.cause, "This run changed nothing.") from error
@@ -110,13 +109,38 @@ class _Mover:
                 handover, await check(self._session, handover.assessor, history)
             )
         await handover.journal.mirror()
-        verified = await handover.journal.manifest()
+        verified = await self._manifest(handover.journal)
         if record.state is State.COMMITTED:
+            # Much can happen to a fleet while nobody finishes its move.
+            retirement = self._retirement(handover, verified)
+            unreleased = "unpaused" not in handover.journal.record.times
+            if retirement and unreleased and (changes := await retirement.changes()):
+                raise FindingsError("The source has changed since the commit.", changes)
             with self._session.controls.stop.deferred():
                 await handover.release(verified, None)
-        else:
-            await handover.read_target()
         return await self._finish(handover, verified)
+
+    async def _manifest(self, journal: Journal) -> Manifest:
+        """Without it the source cannot be retired, but the fleet still gets its manager."""
+        session = self._session
+        try:
+            return await journal.manifest()
+        except ManifestLostError:
+            book = session.books[-1]
+            twin = next(each for each in book.seen() if each.id == journal.record.id)
+            mirror = Journal([book], twin)
+            if twin.state is State.COMMITTED:
+                await release_target(session.rules, self._target, mirror, session.walker)
+            self.journal = mirror
+            raise
+
+    def _retirement(self, handover: Handover, verified: Manifest) -> Retirement | None:
+        session, run = self._session, handover.journal.record.id
+        if session.source is None:
+            return None
+        return Retirement(
+            session.source, self._target, session.rules, session.request, verified, run
+        )
 
     async def _drive(self, handover: Handover, assessment: Assessment) -> Report:
         journal = self.journal = handover.journal
@@ -158,17 +182,8 @@ class _Mover:
 
     async def _finish(self, handover: Handover, verified: Manifest) -> Report:
         session, journal = self._session, handover.journal
-        if session.source:
+        if retirement := self._retirement(handover, verified):
             self._listener(PhaseStarted(Phase.RETIRE))
-            retirement = Retirement(
-                session.source,
-                self._target,
-                session.rules,
-                session.request,
-                verified,
-                journal.record.id,
-                handover.lost_copies(verified),
-            )
             if kept := await retirement.run(session.walker):
                 raise FindingsError("Some objects had to stay on the source.", kept)
         await journal.finish(State.DONE)

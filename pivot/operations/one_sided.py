@@ -1,5 +1,6 @@
 """Getting a frozen fleet its manager back when the other cluster of its run does not answer."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from pivot.engine.undo import roll_back
 from pivot.engine.walker import Walker
 from pivot.errors import PivotError
 from pivot.graph.model import SOURCE, TARGET
-from pivot.kube import UnreachableError
+from pivot.kube import ApiError, KubeError, UnreachableError
 from pivot.objects.keys import Obj, key_of
 from pivot.operations.controls import Controls
 from pivot.operations.history import MOVE, side_of
@@ -37,90 +38,122 @@ class _Half:
     walker: Walker
 
 
+def is_outage(error: PivotError) -> bool:
+    """No answer, or only that of a load balancer or an API server with nothing behind it."""
+    return isinstance(error, UnreachableError) or (
+        isinstance(error, ApiError) and error.status >= 500
+    )
+
+
 async def release_without_source(
     options: MoveOptions, controls: Controls, cause: PivotError
 ) -> None:
-    """If the target knows of the commit, unpause it. Returns only if there was nothing to do."""
-    async with _half(TARGET, (State.COMMITTED,), options, controls, cause) as half:
+    """For `move`: if the target knows of the commit, unpause it. Otherwise say where the run
+    stands. Returns only if the cluster that answers knows of no unfinished run."""
+    async with _half(options, controls, cause) as half:
         if half is None:
             return
-        site, rules, record = half.site, half.rules, half.journal.record
-        controls.listener(PhaseStarted(Phase.UNPAUSE))
-        graph = await read_graph(site.inventory, rules, TARGET, record.namespaces[TARGET])
-        runs = frozenset({record.id})
+        if half.site.name == TARGET and half.journal.record.state is State.COMMITTED:
+            async with _locked(half, options, controls):
+                await release_target(half.rules, half.site, half.journal, half.walker)
+        raise _stuck(half, cause)
 
-        def guard(obj: Obj) -> None:
-            if rules.of(obj).anchor and not obj.get("status"):
-                raise HeldBackError(
-                    checks.COPY_LOST.on(key_of(obj), "its copy has lost its status")
+
+async def abort_without_target(options: MoveOptions, controls: Controls, cause: PivotError) -> None:
+    """For `rollback`: if the source has not committed, unpause it. Returns as the above does."""
+    async with _half(options, controls, cause) as half:
+        if half is None:
+            return
+        if half.site.name == TARGET or half.journal.record.state.handed_over:
+            raise _stuck(half, cause)
+        gone = checks.LIVE_ON_BOTH_SIDES.id in options.allow
+        async with _locked(half, options, controls):
+            try:
+                await roll_back(
+                    half.rules, half.site, None, half.journal, half.walker, target_is_gone=gone
                 )
+            except PivotError as then:
+                raise UnfinishedError(cause, half.journal.record, then=then) from then
 
-        failed = await half.walker.run(
+
+async def release_target(rules: Rules, site: Site, journal: Journal, walker: Walker) -> None:
+    """Unpause a committed run's copies by their marks alone. `journal` has the target's book."""
+    record = journal.record
+    walker.listener(PhaseStarted(Phase.UNPAUSE))
+    graph = await read_graph(site.inventory, rules, TARGET, record.namespaces[TARGET])
+    runs = frozenset({record.id})
+
+    def guard(obj: Obj) -> None:
+        if rules.of(obj).anchor and not obj.get("status"):
+            raise HeldBackError(checks.COPY_LOST.on(key_of(obj), "its copy has lost its status"))
+
+    with walker.stop.deferred():
+        failed = await walker.run(
             pauses.plan_unpause(graph, runs, Phase.UNPAUSE),
             lambda step: pausing.unpause(site, rules, step.key, runs, guard),
             persist=True,
         )
         if failed:
-            raise UnfinishedError(
-                FindingsError("Some objects could not be unpaused.", failed), record
-            )
-        await half.journal.update(state=State.RELEASED, times=record.stamped("unpaused"))
-        raise UnfinishedError(cause, half.journal.record)
+            error = FindingsError("Some objects could not be unpaused.", failed)
+            raise UnfinishedError(error, record)
+        await journal.update(state=State.RELEASED, times=record.stamped("unpaused"))
 
 
-async def abort_without_target(options: MoveOptions, controls: Controls, cause: PivotError) -> None:
-    """If the source has not committed, unpause it. Returns only if there was nothing to do."""
-    async with _half(SOURCE, (State.OPEN, State.ABORTED), options, controls, cause) as half:
-        if half is None:
-            return
-        try:
-            await roll_back(half.rules, half.site, None, half.journal, half.walker)
-        except PivotError as then:
-            raise UnfinishedError(cause, half.journal.record, then=then) from then
+def _stuck(half: _Half, cause: PivotError) -> UnfinishedError:
+    error = UnfinishedError(cause, half.journal.record)
+    if half.site.name == TARGET and half.journal.record.state is State.OPEN:
+        error.remedy = (
+            f"Only the source knows whether run {half.journal.record.id} has committed, so the "
+            "copies stay paused. The runbook says what to do if the source is gone for good."
+        )
+    return error
+
+
+@asynccontextmanager
+async def _locked(half: _Half, options: MoveOptions, controls: Controls) -> AsyncIterator[None]:
+    site, pace = half.site, options.pace
+    other = SOURCE if site.name == TARGET else TARGET
+    controls.listener(Notice(f"The {other} does not answer. Going on with the {site.name}."))
+    with controls.stop.watching():
+        async with locking(
+            [site], controls.listener, seconds=pace.lease_seconds, patience=pace.retry_for
+        ) as lock:
+            await lock.cover(half.journal.record.namespaces)
+            yield
 
 
 @asynccontextmanager
 async def _half(
-    side: str,
-    states: tuple[State, ...],
-    options: MoveOptions,
-    controls: Controls,
-    cause: PivotError,
+    options: MoveOptions, controls: Controls, cause: PivotError
 ) -> AsyncIterator[_Half | None]:
-    """The side that answers, locked, with this command's run if it is in one of the states."""
+    """The side that answers, with this command's unfinished run if it has one."""
     rules, pace, clusters = load_rules(), options.pace, options.clusters
     assert clusters.target is not None
     async with (
         connected(SOURCE, clusters.source, pace, controls, rules) as source,
         connected(TARGET, clusters.target, pace, controls, rules) as target,
     ):
-        here, there = (source, target) if side == SOURCE else (target, source)
-        if here.server in cause.cause and there.server not in cause.cause:
-            yield None
-            return
+        # The error says "the source" or "the target" before it quotes anyone else's words.
+        down = re.search(rf"the ({SOURCE}|{TARGET})\b", cause.cause)
+        here, there = (source, target) if down and down[1] == TARGET else (target, source)
         try:
-            site = await open_site(here, clusters.state_namespace)
-        except UnreachableError:
+            book = Book(await open_site(here, clusters.state_namespace))
+            records = await book.records()
+        except KubeError as error:
+            if not is_outage(error):
+                raise
             yield None
             return
         selection = selection_of(options.choice, source)
         request = describe_request(selection, renames_of(options.choice, selection))
-        book = Book(site)
-        for record in await book.records():
-            other = record.target if side == SOURCE else record.source
+        for record in reversed(records):
+            other = record.target if here is source else record.source
             if (
                 (record.operation, record.request, other.server) == (MOVE, request, there.server)
-                and side_of(record, site.identity) == side
-                and record.state in states
+                and side_of(record, book.site.identity) == here.name
+                and not record.state.finished
             ):
-                controls.listener(
-                    Notice(f"The {there.name} does not answer. Going on with the {side}.")
-                )
-                async with locking(
-                    [site], controls.listener, seconds=pace.lease_seconds, patience=pace.retry_for
-                ) as lock:
-                    await lock.cover(record.namespaces)
-                    walker = Walker(pace.concurrency, controls.listener, controls.stop)
-                    yield _Half(rules, site, Journal([book], record), walker)
+                walker = Walker(pace.concurrency, controls.listener, controls.stop)
+                yield _Half(rules, book.site, Journal([book], record), walker)
                 return
         yield None

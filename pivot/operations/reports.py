@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from pivot.engine.failures import FindingsError
+from pivot.engine.failures import FindingsError, LeaseLostError
+from pivot.engine.journal import ManifestLostError, OutcomeError
 from pivot.engine.records import Record, State
 from pivot.errors import PivotError
 from pivot.objects.findings import Finding
@@ -59,7 +60,11 @@ class UnfinishedError(FindingsError):
         errors = [cause, *filter(None, [then])]
         findings = [each for e in errors if isinstance(e, FindingsError) for each in e.findings]
         text = f"{cause} The rollback did not finish: {then}" if then else str(cause)
-        super().__init__(text, findings, standing(record))
+        remedy = standing(record)
+        if isinstance(cause, LeaseLostError | ManifestLostError) and not then:
+            # Running it again would not help, or another process has changed the record since.
+            text, remedy = cause.cause, remedy if isinstance(cause, OutcomeError) else cause.remedy
+        super().__init__(text, findings, remedy)
         self.record = record
 
 

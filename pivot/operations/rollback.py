@@ -2,15 +2,16 @@
 
 import trio
 
+from pivot import tasks
 from pivot.engine.failures import FindingsError
 from pivot.engine.journal import Journal
-from pivot.engine.records import Record
-from pivot.engine.undo import roll_back
+from pivot.engine.records import Record, State
+from pivot.engine.undo import has_leftovers, roll_back
 from pivot.errors import PivotError, RefusedError, UsageError
-from pivot.kube import UnreachableError
+from pivot.graph.model import SOURCE
 from pivot.operations.controls import Controls
 from pivot.operations.history import History, flags_of, read_history
-from pivot.operations.one_sided import abort_without_target
+from pivot.operations.one_sided import abort_without_target, is_outage
 from pivot.operations.options import MoveOptions
 from pivot.operations.reports import Outcome, Report, UnfinishedError
 from pivot.operations.session import Session, Stored, open_session
@@ -31,11 +32,11 @@ async def rollback(
                 session.locking() as lock,
             ):
                 history = await read_history(session)
-                if record := _undoable(session, history):
+                if record := await _undoable(session, history):
                     await lock.cover(record.namespaces)
                     history = await read_history(session)
                 outcome = Outcome.NOTHING_TO_ROLL_BACK
-                if record := _undoable(session, history):
+                if record and (record := await _undoable(session, history)):
                     journal = session.journal(record)
                     left = await roll_back(
                         session.rules, session.source, session.target, journal, session.walker
@@ -51,12 +52,12 @@ async def rollback(
     except PivotError as error:
         if journal:
             raise UnfinishedError(error, journal.record) from error
-        if session is None and not stored and isinstance(error, UnreachableError):
+        if session is None and not stored and is_outage(error):
             await abort_without_target(options, controls, error)
         raise
 
 
-def _undoable(session: Session, history: History) -> Record | None:
+async def _undoable(session: Session, history: History) -> Record | None:
     latest = history.latest
     if latest and latest.state.handed_over:
         finish = (
@@ -69,12 +70,43 @@ def _undoable(session: Session, history: History) -> Record | None:
     if history.unfinished is None:
         # "Nothing to undo" would be a dangerous answer to flags that are only slightly off.
         selection = session.request.selection
-        for other in history.records[session.sites[0].name]:
-            touched = (name for names in other.namespaces.values() for name in names)
-            if not other.state.finished and any(map(selection.covers, touched)):
+        deciding = history.records[session.sites[0].name]
+        for other in history.records[session.sites[-1].name]:
+            if (
+                other.state in (State.OPEN, State.COMMITTED)
+                and other.source.same_as(session.source_identity)
+                and any(map(selection.covers, other.namespaces.get(SOURCE, ())))
+                and other.id not in {each.id for each in deciding}
+            ):
+                raise RefusedError(
+                    f"Run {other.id} is {other.state}, but its record on the source was deleted.",
+                    "The runbook says how to go on without it.",
+                )
+        for other in deciding:
+            if not other.state.finished and any(map(selection.covers, _touched(other))):
                 raise RefusedError(
                     f"No unfinished run has these flags, but run {other.id} is {other.state}.",
                     f"It goes from {other.source.server} to {other.target.server}, "
                     f"and its flags were: {flags_of(other)}",
                 )
+        if latest and not _overtaken(latest, history):
+            found = await tasks.each(lambda site: has_leftovers(site, latest), session.sites)
+            return latest if any(found) else None
     return history.unfinished
+
+
+def _overtaken(record: Record, history: History) -> bool:
+    """Whether another run may have adopted what this one left behind."""
+    started = record.times.get("started", "")
+    return any(
+        other.state is not State.ROLLED_BACK
+        and other.id != record.id
+        and _touched(other) & _touched(record)
+        and other.times.get("finished", started) >= started
+        for records in history.records.values()
+        for other in records
+    )
+
+
+def _touched(record: Record) -> set[str]:
+    return {name for names in record.namespaces.values() for name in names}

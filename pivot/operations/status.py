@@ -1,22 +1,23 @@
 """`status`: where the runs that a cluster knows of stand. It writes nothing."""
 
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 
 from pivot import tasks
 from pivot.discovery.survey import scopes_in
-from pivot.engine.journal import Book, leads_to
+from pivot.engine.journal import Book, ManifestLostError, leads_to
 from pivot.engine.leases import lease_name
 from pivot.engine.records import Record, State
 from pivot.engine.sites import open_site
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
-from pivot.kube import Access, Client, UnreachableError
+from pivot.kube import Access, Client, KubeError
 from pivot.objects import meta, paths
 from pivot.objects.keys import Obj
 from pivot.objects.resources import LEASES
 from pivot.operations.controls import Controls
 from pivot.operations.history import flags_of, side_of
+from pivot.operations.one_sided import is_outage
 from pivot.operations.options import Pace
 from pivot.operations.reports import manager, standing
 from pivot.operations.session import connected
@@ -43,13 +44,15 @@ async def status(
 ) -> Obj:
     """One cluster that answers is enough. With no `namespaces`, every run is shown."""
     rules = load_rules()
-    silent: dict[str, UnreachableError] = {}
+    silent: dict[str, KubeError] = {}
 
     async def read(client: Client) -> list[tuple[Book, Record]]:
         try:
             book = Book(await open_site(client, state_namespace))
             return [(book, record) for record in await book.records()]
-        except UnreachableError as error:
+        except KubeError as error:
+            if not is_outage(error):
+                raise
             silent[client.name] = error
             return []
 
@@ -120,10 +123,12 @@ async def _progress(record: Record, books: dict[str, Book]) -> dict[str, int]:
         elif record.state.handed_over:
             await inventory.scan(scopes_in(inventory.catalog, names))
             uids = set(map(meta.uid, inventory.objects.values()))
-            entries = (await book.manifest(record)).values()
-            counts["leftOnSource"] = sum(
-                e.uid in uids for e in entries if e.fate in (Fate.MOVE, Fate.DROP)
-            )
+            # A run that finishes meanwhile deletes its manifest.
+            with suppress(ManifestLostError):
+                entries = (await book.manifest(record)).values()
+                counts["leftOnSource"] = sum(
+                    e.uid in uids for e in entries if e.fate in (Fate.MOVE, Fate.DROP)
+                )
     return counts
 
 
