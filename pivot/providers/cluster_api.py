@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pivot.objects import meta, paths
 from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import SECRET, GroupKind, Key, Obj, key_of
-from pivot.providers.model import Anchor, Control, Fleet, Kind, Provider
+from pivot.providers.model import Anchor, Control, Controller, Fleet, Kind, Provider
 from pivot.providers.pause import Pause
 from pivot.providers.references import Link, Ref, Relation, holds, joins, mentions
 
@@ -116,6 +116,11 @@ def _provider_secrets(provider: Obj) -> Iterator[tuple[GroupKind, str]]:
         yield SECRET, provider["metadata"]["namespace"]
 
 
+def _release(provider: Obj) -> tuple[str, str]:
+    name = f"{provider.get('providerName', '')} ({provider.get('type', '')})"
+    return name, str(provider.get("version", ""))
+
+
 def _machine_refs(spec: str, relation: Relation) -> tuple[Ref, ...]:
     return (
         joins("spec.clusterName", CLUSTER),
@@ -195,6 +200,9 @@ PROVIDER = Provider(
             ),
             links=_named_secrets,
             check=_check_cluster,
+            controller=Controller(
+                "Cluster API", "controller-leader-election-capi", "capi-controller-manager"
+            ),
             unhealthy=_cluster_unhealthy,
             kubeconfig_at=lambda key: (
                 Key(*SECRET, key.namespace, f"{key.name}-kubeconfig"),
@@ -265,7 +273,9 @@ PROVIDER = Provider(
         GroupKind(IPAM, "IPAddress"): Kind(
             refs=(Ref("spec.poolRef"), mentions("spec.claimRef")),
         ),
-        INVENTORY: Kind(control=Control.INERT, everywhere=True, scopes=_provider_secrets),
+        INVENTORY: Kind(
+            control=Control.INERT, everywhere=True, scopes=_provider_secrets, release=_release
+        ),
     },
     checks=(CLUSTER_NOT_PROVISIONED, MACHINE_NOT_PROVISIONED),
     fallback=_contract,

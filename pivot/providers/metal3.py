@@ -10,7 +10,7 @@ from pivot.objects import meta, paths
 from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import SECRET, GroupKind, Key, Obj, key_of
 from pivot.providers.cluster_api import CLUSTER, INFRASTRUCTURE, OWN_PAUSE
-from pivot.providers.model import Anchor, Control, Fleet, Kind, Provider, StoredVersion
+from pivot.providers.model import Anchor, Control, Controller, Fleet, Kind, Provider, StoredVersion
 from pivot.providers.pause import Detach, Pause
 from pivot.providers.references import Link, Ref, Relation, holds, joins, mentions
 
@@ -185,6 +185,10 @@ def _data_secrets(parent: str, *, optional: bool = False) -> tuple[Ref, ...]:
     return tuple(Ref(f"{parent}.{field}", SECRET, optional=optional) for field in _DATA_SECRETS)
 
 
+def _image_urls(parent: str) -> tuple[str, ...]:
+    return f"{parent}.image.url", f"{parent}.image.checksum"
+
+
 _DETACH = Detach(
     "baremetalhost.metal3.io/detached",
     applies=lambda host: _state(host) in (*_DEPLOYED_STATES, *_FREE_STATES),
@@ -218,6 +222,11 @@ PROVIDER = Provider(
             unhealthy=_host_unhealthy,
             health_probe=_REGISTERED,
             detach=_DETACH,
+            known_to="Ironic",
+            controller=Controller(
+                "baremetal-operator", "baremetal-operator", "baremetal-operator-controller-manager"
+            ),
+            image_urls=_image_urls("spec"),
             is_idle=lambda host: _state(host) not in _DEPLOYED_STATES,
             stored_versions=tuple(
                 StoredVersion(f"{at}.credentialsVersion", Ref(f"{at}.credentials", SECRET))
@@ -257,6 +266,10 @@ PROVIDER = Provider(
                 *_data_secrets("status", optional=True),
             ),
             check=_check_machine,
+            controller=Controller(
+                "CAPM3", "controller-leader-election-capm3", "capm3-controller-manager"
+            ),
+            image_urls=_image_urls("spec"),
         ),
         GroupKind(INFRASTRUCTURE, "Metal3MachineTemplate"): Kind(
             control=Control.OWN_PAUSE,
@@ -265,6 +278,7 @@ PROVIDER = Provider(
                 Ref("spec.template.spec.dataTemplate", DATA_TEMPLATE),
                 *_data_secrets("spec.template.spec"),
             ),
+            image_urls=_image_urls("spec.template.spec"),
         ),
         DATA_TEMPLATE: Kind(
             control=Control.OWN_PAUSE,
@@ -309,6 +323,7 @@ PROVIDER = Provider(
     ),
     # Stale once the real status is restored, and the target's webhook decodes it strictly.
     local_annotations=(HOST_STATUS,),
+    image_ports=(6180, 6183),
     controller_finalizers=(f"*{GROUP}", f"*{GROUP}/*"),
     controller_labels=("environment.metal3.io",),
 )

@@ -49,6 +49,16 @@ class Fleet(Protocol):
     def target_key(self, key: Key) -> Key: ...
 
 
+@dataclass(frozen=True, slots=True, order=True)
+class Controller:
+    """The names by which a running controller shows, in whichever namespace."""
+
+    name: str
+    # Held by its leader.
+    lease: str
+    deployment: str
+
+
 @dataclass(frozen=True, slots=True)
 class StoredVersion:
     """A status field that holds the resourceVersion of the object that a reference names."""
@@ -104,6 +114,13 @@ class Kind:
     # left out of a copy whose health is awaited, since a carried status looks healthy by itself.
     health_probe: str = ""
     detach: Detach | None = None
+    # The service that keeps its own record of the real machine until that is detached.
+    known_to: str = ""
+    controller: Controller | None = None
+    # Fields that hold the URL of a disk image.
+    image_urls: tuple[str, ...] = ()
+    # For an entry of an inventory of providers: the provider's name and version.
+    release: Callable[[Obj], tuple[str, str]] | None = None
     # For a host: whether it runs nothing, so that it may have been put to use since it was copied.
     is_idle: Callable[[Obj], bool] | None = None
     # For a machine: the field that names its Node.
@@ -142,6 +159,8 @@ class Provider:
     hold_annotations: tuple[str, ...] = ()
     # What the controller has yet to report after a pause, if it reports pauses at all.
     unacknowledged: Callable[[Obj], str | None] | None = None
+    # Where an image server that runs in a management cluster listens by default.
+    image_ports: tuple[int, ...] = ()
     # Tell webhooks that a delete is part of a move.
     removal_annotations: tuple[str, ...] = ()
     # Meaningful on one side only: neither copied nor compared.
