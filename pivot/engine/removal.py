@@ -13,7 +13,7 @@ from pivot.kube import ConflictError, DeniedError, ForbiddenError, KubeError
 from pivot.objects import meta, paths
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
-from pivot.plan import checks
+from pivot.plan import checks, removals
 from pivot.plan.steps import Action, Step
 from pivot.providers.model import Control
 
@@ -90,7 +90,7 @@ class Remover:
             strip_last = (
                 stripped and control is not Control.UNSTOPPABLE and not meta.terminating(obj)
             )
-            prepared = self._prepared(obj, control, strip=not strip_last)
+            prepared = removals.prepared(obj, self._rules, strip=not strip_last)
             if patch := paths.merge_patch(obj, prepared):
                 patch["metadata"]["resourceVersion"] = meta.version(obj)
                 touched = True
@@ -117,18 +117,6 @@ class Remover:
                 with suppress(KubeError, HeldBackError):
                     await site.edit(key, lambda obj: self._put_back(key, obj, first))
             raise
-
-    def _prepared(self, obj: Obj, control: Control, *, strip: bool) -> Obj:
-        """Nothing guards the delete of a plain Secret, so it needs no patch beforehand."""
-        if (
-            control is Control.INERT
-            and not obj["apiVersion"].count("/")
-            and not meta.finalizers(obj)
-        ):
-            return obj
-        annotations = dict.fromkeys(self._rules.removal_annotations, "") | meta.annotations(obj)
-        obj = meta.with_metadata(obj, annotations=annotations)
-        return meta.with_metadata(obj, finalizers=None) if strip else obj
 
     def _put_back(self, key: Key, obj: Obj, first: Obj) -> Obj:
         if meta.terminating(obj) or meta.uid(obj) != meta.uid(first):

@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Set
 
 from pivot.graph.model import ClusterGraph
-from pivot.objects.keys import Key
+from pivot.objects import meta
+from pivot.objects.keys import Key, Obj
 from pivot.plan.ordering import order
 from pivot.plan.steps import Action, Dag, Phase, Step
+from pivot.providers.model import Control
+from pivot.providers.rules import Rules
 
 
 def plan_removal(
@@ -35,3 +38,13 @@ def plan_removal(
         if key in doomed:
             dag[delete(key)].add(disown)
     return dag
+
+
+def prepared(obj: Obj, rules: Rules, *, strip: bool = True) -> Obj:
+    """The object as it must be for its delete. Nothing guards that of a plain Secret."""
+    plain = rules.control(obj) is Control.INERT and "/" not in obj["apiVersion"]
+    if plain and not meta.finalizers(obj):
+        return obj
+    annotations = dict.fromkeys(rules.removal_annotations, "") | meta.annotations(obj)
+    obj = meta.with_metadata(obj, annotations=annotations)
+    return meta.with_metadata(obj, finalizers=None) if strip else obj
