@@ -8,7 +8,7 @@ EMPTY_SELECTION = Check(
     "empty-selection", "Check the source's context, -n and the selection flags.", overridable=False
 )
 CLUSTER_NOT_FOUND = Check(
-    "cluster-not-found", "Check the name and the namespace.", overridable=False
+    "cluster-not-found", "Check the name or the labels, and the namespace.", overridable=False
 )
 SAME_CLUSTER = Check("same-cluster", "Point --to-kubeconfig at another cluster.", overridable=False)
 KIND_NOT_SERVED = Check(
@@ -71,6 +71,9 @@ KINDS_NOT_SEEN = Check(
     _WARNING,
 )
 PATTERN_UNUSED = Check("pattern-unused", "Check its spelling.")
+NAMESPACE_LEFT_OVER = Check(
+    "namespace-left-over", "If the field should follow the rename, set it with --patch.", _WARNING
+)
 SKIPPED = Check("skipped", "Run the same command again when it is ready.", _WARNING)
 
 # These concern --to-directory and --from-directory.
