@@ -1,5 +1,5 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
-from pivot.cli.app import main
+from pivot.cli.app import clusterctl_plugin, main
 
-__all__ = ["main"]
+__all__ = ["clusterctl_plugin", "main"]

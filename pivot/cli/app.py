@@ -8,8 +8,8 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from pivot import __version__
-from pivot.cli import demo, moving
-from pivot.cli.text import clean
+from pivot.cli import arguments, completion, demo, moving
+from pivot.cli.log_level import apply_log_level
 from pivot.errors import PivotError, UsageError
 
 app = App(
@@ -17,34 +17,43 @@ app = App(
     version=__version__,
     help="Hands a Cluster API fleet from one management cluster to another, safely.",
     help_format="plaintext",
-    default_parameter=Parameter(negative=(), show_default=False),
+    default_parameter=Parameter(negative=(), show_default=False, allow_leading_hyphen=True),
     result_action="return_value",
 )
 for command in (moving.move, moving.plan, moving.status, moving.rollback, demo.demo):
     app.command(command)
+app.command(completion.completion)
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(words: Sequence[str], implied: str = "") -> int:
+    """`implied` is the command meant where there are flags but no command."""
+    call = arguments.Call(())
+    failure: PivotError
     try:
-        return int(app(list(arguments), exit_on_error=False, print_error=False) or 0)
+        call = arguments.parse(app, words, implied)
+        apply_log_level(call)
+        return int(app(call.words(), exit_on_error=False, print_error=False) or 0)
     except CycloptsError as error:
-        return _fail(UsageError(str(error), "Add --help to see the flags."))
+        failure = UsageError(str(error), "Add --help to see the flags.")
     except PivotError as error:
-        return _fail(error)
+        failure = error
     except KeyboardInterrupt:
-        return _fail(PivotError("Interrupted."))
+        failure = PivotError("Interrupted.")
     except BrokenPipeError:
         # Whoever read the output has had enough. Python would complain again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PivotError.exit_code
+    from pivot.cli.failure import show_failure
+
+    as_json = call.value("--output") == "json" if call.command else arguments.asks_for_json(words)
+    show_failure(failure, verbosity=int(call.value("--v") not in ("", "0")), as_json=as_json)
+    return failure.exit_code
 
 
 def main() -> NoReturn:
     sys.exit(run(sys.argv[1:]))
 
 
-def _fail(error: PivotError) -> int:
-    print(f"pivot: {clean(error.cause)}", file=sys.stderr)
-    if error.remedy:
-        print(clean(error.remedy), file=sys.stderr)
-    return error.exit_code
+def clusterctl_plugin() -> NoReturn:
+    """`clusterctl pivot FLAGS` stands in for `clusterctl move FLAGS`."""
+    sys.exit(run(sys.argv[1:], implied="move"))

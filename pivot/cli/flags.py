@@ -1,6 +1,6 @@
 """The flags that several commands share, in groups."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
@@ -10,24 +10,30 @@ from pivot.errors import UsageError
 from pivot.kube.access import Access
 from pivot.operations.options import STATE_NAMESPACE, Choice, Clusters, MoveOptions, Pace
 
-_CLUSTERS, _SELECTION, _BEHAVIOUR, _PACE, _OUTPUT = (
+CLUSTERS, _SELECTION, BEHAVIOUR, _PACE, _OUTPUT = (
     Group.create_ordered(name) for name in ("Clusters", "Selection", "Behaviour", "Pace", "Output")
 )
 
+File = Annotated[str, Parameter(metavar="FILE")]
+Name = Annotated[str, Parameter(metavar="NAME")]
+Duration = Annotated[str, Parameter(metavar="DURATION")]
 
-@Parameter(name="*", group=_CLUSTERS)
+
+@Parameter(name="*", group=CLUSTERS)
 @dataclass(frozen=True, kw_only=True)
 class ClusterFlags:
-    kubeconfig: str = ""
+    kubeconfig: File = ""
     """The source's kubeconfig. Default: $KUBECONFIG, then ~/.kube/config."""
-    kubeconfig_context: str = ""
+    kubeconfig_context: Name = ""
     """The source's context. Default: the current one."""
-    to_kubeconfig: str = ""
+    to_kubeconfig: File = ""
     """The target's kubeconfig."""
-    to_kubeconfig_context: str = ""
+    to_kubeconfig_context: Name = ""
     """The target's context. Default: the current one."""
-    state_namespace: str = STATE_NAMESPACE
+    state_namespace: Name = STATE_NAMESPACE
     """Where the journal and the Leases are, in both clusters. Default: pivot-system."""
+    config: File = ""
+    """clusterctl's configuration, of which only CLUSTERCTL_LOG_LEVEL applies."""
 
     def options(self) -> Clusters:
         if self.to_kubeconfig_context and not self.to_kubeconfig:
@@ -43,27 +49,29 @@ class ClusterFlags:
 @Parameter(name="*", group=_SELECTION)
 @dataclass(frozen=True, kw_only=True)
 class SelectionFlags:
-    namespace: Annotated[list[str], Parameter(alias="-n")] = field(default_factory=list)
+    namespace: Annotated[list[str], Parameter(alias="-n", metavar="NAME")] = field(
+        default_factory=list
+    )
     """A namespace to move. Repeatable. Default: the source context's."""
     all_namespaces: Annotated[bool, Parameter(alias="-A")] = False
     """Every namespace."""
-    cluster: list[str] = field(default_factory=list)
+    cluster: Annotated[list[str], Parameter(metavar="NAME")] = field(default_factory=list)
     """Only this cluster, with its hosts. Repeatable."""
-    selector: Annotated[str, Parameter(alias="-l")] = ""
+    selector: Annotated[str | None, Parameter(alias="-l", metavar="LABELS")] = None
     """Only the clusters with these labels."""
     spares: bool = False
     """With --cluster or -l, the spare hosts too."""
-    include: list[str] = field(default_factory=list)
+    include: Annotated[list[str], Parameter(metavar="PATTERN")] = field(default_factory=list)
     """Also take KIND or KIND/NAME. Repeatable; globs work."""
-    exclude: list[str] = field(default_factory=list)
+    exclude: Annotated[list[str], Parameter(metavar="PATTERN")] = field(default_factory=list)
     """Leave KIND or KIND/NAME behind. Repeatable; globs work."""
     skip_unready: bool = False
     """Leave clusters and spares that are not ready behind, rather than refuse."""
-    to_namespace: str = ""
+    to_namespace: Name = ""
     """The namespace's name on the target."""
-    namespace_map: list[str] = field(default_factory=list)
+    namespace_map: Annotated[list[str], Parameter(metavar="OLD=NEW")] = field(default_factory=list)
     """Rename a namespace: OLD=NEW. Repeatable."""
-    patch: list[str] = field(default_factory=list)
+    patch: Annotated[list[str], Parameter(metavar="FILE")] = field(default_factory=list)
     """A file of edits to apply on the way. Repeatable."""
 
     def options(self) -> Choice:
@@ -74,14 +82,20 @@ class SelectionFlags:
                 raise UsageError(
                     f"--namespace-map {pair!r} is unclear.", "Give one OLD=NEW for each."
                 )
-        if not all(self.cluster):
+        narrowing = {
+            "--cluster": self.cluster,
+            "--selector": [] if self.selector is None else [self.selector],
+            "--exclude": self.exclude,
+        }
+        for flag, values in narrowing.items():
             # An unset variable in a script must not turn one cluster into all of them.
-            raise UsageError("--cluster is empty.", "Give a cluster's name.")
+            if not all(value.replace(",", "").strip() for value in values):
+                raise UsageError(f"{flag} is empty.", "Give it a value, or leave the flag out.")
         return Choice(
             namespaces=_split(self.namespace),
             all_namespaces=self.all_namespaces,
             clusters=_split(self.cluster),
-            selector=self.selector,
+            selector=self.selector or "",
             spares=self.spares,
             include=_split(self.include),
             exclude=_split(self.exclude),
@@ -92,14 +106,14 @@ class SelectionFlags:
         )
 
 
-@Parameter(name="*", group=_BEHAVIOUR)
+@Parameter(name="*", group=BEHAVIOUR)
 @dataclass(frozen=True, kw_only=True)
 class BehaviourFlags:
-    allow: list[str] = field(default_factory=list)
+    allow: Annotated[list[str], Parameter(metavar="CHECK")] = field(default_factory=list)
     """Override a check: ID, or ID=KIND/NAME for one object. Repeatable."""
-    wait: str = "0"
+    wait: Duration = "0"
     """How long to wait for transient states to settle, such as 5m."""
-    wait_healthy: str = ""
+    wait_healthy: Duration = ""
     """How long to wait for the target's controllers to take over before exit 0."""
     detach_hosts: bool = False
     """Make the source's provisioning service forget the hosts before pausing."""
@@ -112,37 +126,41 @@ class BehaviourFlags:
 @Parameter(name="*", group=_PACE)
 @dataclass(frozen=True, kw_only=True)
 class PaceFlags:
-    concurrency: int = 16
+    concurrency: Annotated[int, Parameter(metavar="N")] = 16
     """Requests in flight to each cluster. Default: 16."""
-    qps: float | None = None
+    qps: Annotated[float | None, Parameter(metavar="N")] = None
     """The most requests a second to each cluster."""
-    request_timeout: str = "30s"
+    request_timeout: Duration = "30s"
     """How long one request may stay silent. Default: 30s."""
-    retry_for: str = "2m"
+    retry_for: Duration = "2m"
     """How long a request that can still pass is tried again. Default: 2m."""
-    pause_timeout: str = "5m"
+    pause_timeout: Duration = "5m"
     """How long controllers may take to fall quiet after the pause. Default: 5m."""
-    lease_duration: str = "15s"
+    lease_duration: Duration = "15s"
     """How long a killed run keeps the next one waiting. Default: 15s."""
 
     def options(self) -> Pace:
         return Pace(
             concurrency=self.concurrency,
             qps=self.qps,
-            request_timeout=parse_duration(self.request_timeout),
-            retry_for=parse_duration(self.retry_for),
-            pause_timeout=parse_duration(self.pause_timeout),
-            lease_seconds=int(parse_duration(self.lease_duration)),
+            request_timeout=duration("--request-timeout", self.request_timeout),
+            retry_for=duration("--retry-for", self.retry_for),
+            pause_timeout=duration("--pause-timeout", self.pause_timeout),
+            lease_seconds=int(duration("--lease-duration", self.lease_duration)),
         )
 
 
 @Parameter(name="*", group=_OUTPUT)
 @dataclass(frozen=True, kw_only=True)
 class OutputFlags:
-    output: Annotated[Literal["text", "json"], Parameter(alias="-o")] = "text"
+    output: Annotated[Literal["text", "json"], Parameter(alias="-o", metavar="FORMAT")] = "text"
     """The form of the result on stdout."""
-    verbosity: Annotated[int, Parameter(name=("--v", "-v"))] = 0
-    """1 lists every object and step, 5 adds retries, 6 every request."""
+    verbosity: Annotated[int, Parameter(name=("--v", "-v"), metavar="N")] = 0
+    """1 lists objects and steps, 5 retries, 6 requests. Default: $CLUSTERCTL_LOG_LEVEL."""
+    hide_api_warnings: Annotated[Literal["default", "all", "none"], Parameter(metavar="SET")] = (
+        "default"
+    )
+    """The API servers' warnings to hide. By default, those on finalizer names and deprecations."""
 
 
 @Parameter(name="*")
@@ -154,6 +172,12 @@ class MoveFlags:
     pace: PaceFlags = field(default_factory=PaceFlags)
     shown: OutputFlags = field(default_factory=OutputFlags)
 
+    def without_lone_context(self) -> "MoveFlags":
+        """Where no target is needed, clusterctl lets a target's context pass without its file."""
+        if self.clusters.to_kubeconfig:
+            return self
+        return replace(self, clusters=replace(self.clusters, to_kubeconfig_context=""))
+
     def options(self) -> MoveOptions:
         behaviour = self.behaviour
         return MoveOptions(
@@ -161,12 +185,22 @@ class MoveFlags:
             choice=self.selection.options(),
             pace=self.pace.options(),
             allow=tuple(behaviour.allow),
-            wait=parse_duration(behaviour.wait),
-            wait_healthy=parse_duration(behaviour.wait_healthy) if behaviour.wait_healthy else None,
+            wait=duration("--wait", behaviour.wait),
+            wait_healthy=duration("--wait-healthy", behaviour.wait_healthy)
+            if behaviour.wait_healthy
+            else None,
             stage=not behaviour.no_stage,
             detach_hosts=behaviour.detach_hosts,
             rollback=not behaviour.no_rollback,
         )
+
+
+def duration(flag: str, text: str) -> float:
+    """In seconds."""
+    try:
+        return parse_duration(text)
+    except UsageError as error:
+        raise UsageError(f"{flag}: {error.cause}", error.remedy) from None
 
 
 def _split(values: list[str]) -> tuple[str, ...]:

@@ -4,11 +4,25 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from pivot.cli.flags import ClusterFlags, MoveFlags, OutputFlags, PaceFlags
-from pivot.errors import RefusedError
+from pivot.cli.directories import FromDirectory, ToDirectory, back_up, sourced
+from pivot.cli.flags import (
+    BEHAVIOUR,
+    ClusterFlags,
+    MoveFlags,
+    OutputFlags,
+    PaceFlags,
+    SelectionFlags,
+)
+from pivot.errors import RefusedError, UsageError
 
 
-def move(*, flags: MoveFlags = MoveFlags(), dry_run: bool = False) -> int:
+def move(
+    *,
+    flags: MoveFlags = MoveFlags(),
+    to_directory: ToDirectory = "",
+    from_directory: FromDirectory = "",
+    dry_run: Annotated[bool, Parameter(group=BEHAVIOUR)] = False,
+) -> int:
     """Hand a fleet to another cluster, or finish a move that was cut short.
 
     Parameters
@@ -16,45 +30,49 @@ def move(*, flags: MoveFlags = MoveFlags(), dry_run: bool = False) -> int:
     dry_run
         Show the plan, and write nothing.
     """
+    if to_directory:
+        return back_up(flags, to_directory, from_directory, dry_run=dry_run)
     if dry_run:
-        return plan(flags=flags)
+        return plan(flags=flags, from_directory=from_directory)
+    if not (flags.clusters.to_kubeconfig or from_directory):
+        raise UsageError(
+            "No target is given.",
+            "Give --to-kubeconfig, --to-directory, --from-directory, or --dry-run for a plan.",
+        )
     from pivot.cli import render, running
     from pivot.operations import moving
 
-    options = flags.options()
-    report = running.run(lambda controls: moving.move(options, controls), flags.shown)
-    running.show(report.to_json(), render.report, flags.shown)
+    report = running.run(sourced(moving.move, flags, from_directory), flags.shown)
+    running.show(report.to_json(), render.restore if from_directory else render.report, flags.shown)
     return 0
 
 
-def plan(*, flags: MoveFlags = MoveFlags()) -> int:
+def plan(*, flags: MoveFlags = MoveFlags(), from_directory: FromDirectory = "") -> int:
     """Show what a move would do, and write nothing. Exits 3 if the move would be refused."""
     from pivot.cli import render_plan, running
     from pivot.operations import planning
 
-    options = flags.options()
-    planned = running.run(
-        lambda controls: planning.plan(options, controls), flags.shown, quiet=True
-    )
+    if not from_directory:
+        flags = flags.without_lone_context()
+    planned = running.run(sourced(planning.plan, flags, from_directory), flags.shown, quiet=True)
     running.show(planned.document, render_plan.plan, flags.shown)
     return RefusedError.exit_code if planned.document["refused"] else 0
 
 
-def rollback(*, flags: MoveFlags = MoveFlags()) -> int:
+def rollback(*, flags: MoveFlags = MoveFlags(), from_directory: FromDirectory = "") -> int:
     """Undo a move that has not committed. Takes the flags of that move."""
     from pivot.cli import render, running
     from pivot.operations import rollback as undoing
 
-    options = flags.options()
-    report = running.run(lambda controls: undoing.rollback(options, controls), flags.shown)
-    running.show(report.to_json(), render.report, flags.shown)
+    report = running.run(sourced(undoing.rollback, flags, from_directory), flags.shown)
+    running.show(report.to_json(), render.restore if from_directory else render.report, flags.shown)
     return 0
 
 
 def status(
     *,
     clusters: ClusterFlags = ClusterFlags(),
-    namespace: Annotated[list[str] | None, Parameter(alias="-n")] = None,
+    namespace: Annotated[list[str] | None, Parameter(alias="-n", metavar="NAME")] = None,
     pace: Annotated[PaceFlags, Parameter(show=False)] = PaceFlags(),
     shown: OutputFlags = OutputFlags(),
 ) -> int:
@@ -69,12 +87,13 @@ def status(
     from pivot.operations import status as reading
 
     given = clusters.options()
+    namespaces = SelectionFlags(namespace=namespace or []).options().namespaces
     accesses = {"target": given.target} if given.target else {}
     if clusters.kubeconfig or clusters.kubeconfig_context or not accesses:
         accesses = {"source": given.source, **accesses}
     found = running.run(
         lambda controls: reading.status(
-            accesses, tuple(namespace or ()), given.state_namespace, pace.options(), controls
+            accesses, namespaces, given.state_namespace, pace.options(), controls
         ),
         shown,
         quiet=True,

@@ -1,5 +1,6 @@
 """Progress on stderr: a live table of phases on a terminal, plain lines elsewhere."""
 
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 
 # Seconds between plain lines within one long phase.
 _HEARTBEAT = 10
+# A move carries finalizers and API versions as they are, so these warnings ask for nothing.
+_ROUTINE_WARNING = re.compile(r"prefer a domain-qualified finalizer name|is deprecated; use ")
 
 
 @dataclass(slots=True)
@@ -49,7 +52,8 @@ class _Row:
 
 
 class Progress:
-    def __init__(self, verbosity: int, *, quiet: bool) -> None:
+    def __init__(self, verbosity: int, *, quiet: bool, hide: str = "default") -> None:
+        self._hide = hide
         self.live: Live | None = None
         self._verbosity = verbosity
         self._quiet = quiet
@@ -91,7 +95,7 @@ class Progress:
             )
 
     def on_api_warning(self, cluster: str, text: str) -> None:
-        if self._verbosity >= 1:
+        if self._hide == "none" or (self._hide == "default" and not _ROUTINE_WARNING.search(text)):
             self._say(Styled(f"The {cluster} warns: {text}", "yellow"))
 
     def end_phase(self) -> None:
@@ -144,8 +148,8 @@ class Progress:
 
 
 @contextmanager
-def progress_display(verbosity: int, *, quiet: bool) -> Iterator[Progress]:
-    progress = Progress(verbosity, quiet=quiet)
+def progress_display(verbosity: int, *, quiet: bool, hide: str = "default") -> Iterator[Progress]:
+    progress = Progress(verbosity, quiet=quiet, hide=hide)
     if is_terminal(sys.stderr):
         from rich.console import Console
         from rich.live import Live

@@ -52,6 +52,27 @@ def report(document: Obj, _: int) -> Iterator[Line]:
         yield Styled(f"Rolled run {run} back in {took}. The source manages the fleet.", "green")
     else:
         yield "Nothing to roll back: no move with these flags is unfinished."
+    yield from _next_steps(document)
+
+
+def restore(document: Obj, verbosity: int) -> Iterator[Line]:
+    """The report of a run whose source is stored: nothing was paused there, and nothing left it."""
+    counts, outcome, run = document["counts"], document["outcome"], document["run"]
+    took = show_duration(document["seconds"])
+    carried = counted(counts.get("move", 0) + counts.get("copy", 0), "object")
+    if outcome == "moved":
+        yield Styled(f"Restored {carried} to {document['target']} in {took}.", "green")
+    elif outcome == "already-moved":
+        yield f"This restore is finished: run {run} restored {carried} at {document['finishedAt']}."
+    elif outcome == "rolled-back":
+        yield Styled(f"Rolled run {run} back in {took}. Its copies are gone.", "green")
+    else:
+        yield from report(document, verbosity)
+        return
+    yield from _next_steps(document)
+
+
+def _next_steps(document: Obj) -> Iterator[Line]:
     for number, step in enumerate(document["nextSteps"], 1):
         if number == 1:
             yield Styled("Next, in this order:", "bold")

@@ -1,0 +1,19 @@
+"""The command completion."""
+
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+
+def completion(
+    shell: Annotated[Literal["bash", "zsh", "fish"], Parameter(help="The shell.")], /
+) -> int:
+    """Print a script that completes pivot's commands and flags in a shell."""
+    from pivot.cli.app import app
+
+    print(app.generate_completion(prog_name="pivot", shell=shell))
+    if shell == "zsh":
+        # Without this the script works from a folder in fpath, but not when it is sourced.
+        print("compdef _cyclopts_pivot pivot")
+        print('if [[ "$funcstack[1]" == _pivot ]]; then _cyclopts_pivot "$@"; fi')
+    return 0

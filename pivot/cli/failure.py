@@ -1,0 +1,50 @@
+"""How an error reaches the user: always as text on stderr, and as JSON too where that is asked."""
+
+import sys
+from contextlib import suppress
+
+import orjson
+
+from pivot.cli import render
+from pivot.cli.styled import write
+from pivot.cli.text import clean
+from pivot.engine.failures import FindingsError
+from pivot.errors import PivotError, RefusedError, UsageError
+from pivot.objects.keys import Obj
+
+_OUTCOMES = {UsageError.exit_code: "wrong-usage", RefusedError.exit_code: "refused"}
+
+
+def show_failure(error: PivotError, *, verbosity: int, as_json: bool) -> None:
+    found = error.findings if isinstance(error, FindingsError) else []
+    findings = [finding.to_json() for finding in found]
+    # The exit code must get through even if the terminal has gone.
+    with suppress(OSError):
+        write(render.findings(findings, verbosity), sys.stderr)
+        print(f"pivot: {clean(error.cause)}", file=sys.stderr)
+        if error.remedy:
+            print(clean(error.remedy), file=sys.stderr)
+    if as_json:
+        with suppress(OSError):
+            write_json(_document(error, findings))
+
+
+def write_json(document: Obj) -> None:
+    sys.stdout.buffer.write(orjson.dumps(document, option=orjson.OPT_INDENT_2) + b"\n")
+    sys.stdout.flush()
+
+
+def _document(error: PivotError, findings: list[Obj]) -> Obj:
+    from pivot.operations.reports import REPORT_VERSION, UnfinishedError
+
+    record = error.record if isinstance(error, UnfinishedError) else None
+    return {
+        "version": REPORT_VERSION,
+        "outcome": _OUTCOMES.get(error.exit_code, "stopped"),
+        # An argument that is not UTF-8 may be quoted in either.
+        "error": clean(error.cause),
+        "remedy": clean(error.remedy),
+        "run": record.id if record else None,
+        "state": record.state.value if record else None,
+        "findings": findings,
+    }
