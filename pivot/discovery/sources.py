@@ -36,7 +36,7 @@ class ClusterSource:
                 resource,
                 namespace,
                 metadata_only=not whole,
-                field_selector=",".join(f"metadata.name!={_escaped(name)}" for name in without),
+                field_selector=name_selector("!=", without),
             )
         except NotFoundError:
             # Its CRD was removed after the catalog was read, and its objects with it.
@@ -71,6 +71,10 @@ class StoredSource:
 
     async def get(self, resource: Resource, key: Key) -> Obj | None:
         return self._objects.get(key)
+
+
+def name_selector(operator: str, names: Iterable[str]) -> str:
+    return ",".join(f"metadata.name{operator}{_escaped(name)}" for name in names)
 
 
 def _escaped(value: str) -> str:
