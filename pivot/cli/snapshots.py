@@ -1,0 +1,243 @@
+"""The commands snapshot and snapshots."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from pivot.cli.flags import ClusterFlags, OutputFlags, PaceFlags, SelectionFlags
+from pivot.durations import parse_duration
+from pivot.errors import RefusedError, UsageError
+from pivot.operations.options import STATE_NAMESPACE
+
+snapshots = App(name="snapshots", help="List, show, verify, compare and prune stored snapshots.")
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class StoreFlags:
+    store: str
+    """A directory, s3://BUCKET/PREFIX, or one archive."""
+    identity: Annotated[list[str], Parameter(alias="-i", allow_leading_hyphen=True)] = field(
+        default_factory=list
+    )
+    """A file with an age or SSH private key; - is stdin. Repeatable."""
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class RetentionFlags:
+    keep: int | None = None
+    """Remove all but this many of the fleet's snapshots."""
+    keep_for: str | None = None
+    """Remove the fleet's snapshots that are older than this, such as 30d."""
+
+    @property
+    def limits(self) -> tuple[int | None, float | None]:
+        return self.keep, None if self.keep_for is None else parse_duration(self.keep_for)
+
+
+def snapshot(
+    *,
+    store: str,
+    recipient: Annotated[list[str] | None, Parameter(alias="-r")] = None,
+    no_encryption: bool = False,
+    fleet: str | None = None,
+    retention: RetentionFlags = RetentionFlags(),
+    kubeconfig: str = "",
+    kubeconfig_context: str = "",
+    state_namespace: str = STATE_NAMESPACE,
+    namespace: Annotated[list[str] | None, Parameter(alias="-n")] = None,
+    all_namespaces: Annotated[bool, Parameter(alias="-A")] = False,
+    cluster: list[str] | None = None,
+    selector: Annotated[str, Parameter(alias="-l")] = "",
+    spares: bool = False,
+    include: list[str] | None = None,
+    exclude: list[str] | None = None,
+    allow: list[str] | None = None,
+    pace: Annotated[PaceFlags, Parameter(show=False)] = PaceFlags(),
+    shown: OutputFlags = OutputFlags(),
+) -> int:
+    """Store a fleet as it is at one point in time. Only reads the source.
+
+    Parameters
+    ----------
+    store
+        A directory, or s3://BUCKET/PREFIX.
+    recipient
+        Encrypt to this age or SSH public key, or to those in this file. Repeatable.
+    no_encryption
+        Store the Secrets in the clear.
+    fleet
+        The name that groups these snapshots. Default: a hash of the source and the selection.
+    kubeconfig
+        The source's kubeconfig. Default: $KUBECONFIG, then ~/.kube/config.
+    kubeconfig_context
+        The source's context. Default: the current one.
+    state_namespace
+        Where the source keeps pivot's journal. Default: pivot-system.
+    namespace
+        A namespace to store. Repeatable. Default: the context's.
+    all_namespaces
+        Every namespace.
+    cluster
+        Only this cluster, with its hosts. Repeatable.
+    selector
+        Only the clusters with these labels.
+    spares
+        With --cluster or -l, the spare hosts too.
+    include
+        Also take KIND or KIND/NAME. Repeatable; globs work.
+    exclude
+        Leave KIND or KIND/NAME out. Repeatable; globs work.
+    allow
+        Override a check: ID, or ID=KIND/NAME for one object. Repeatable.
+    """
+    from pivot.cli import running, snapshots_render
+    from pivot.operations import snapshots as operations
+
+    options = operations.SnapshotOptions(
+        store=store,
+        recipients=tuple(recipient or ()),
+        no_encryption=no_encryption,
+        fleet=_named(fleet, "--fleet"),
+        retention=None
+        if retention == RetentionFlags()
+        else operations.Retention(*retention.limits),
+        clusters=ClusterFlags(
+            kubeconfig=kubeconfig,
+            kubeconfig_context=kubeconfig_context,
+            state_namespace=state_namespace,
+        ).options(),
+        choice=SelectionFlags(
+            namespace=namespace or [],
+            all_namespaces=all_namespaces,
+            cluster=cluster or [],
+            selector=selector,
+            spares=spares,
+            include=include or [],
+            exclude=exclude or [],
+        ).options(),
+        pace=pace.options(),
+        allow=tuple(allow or ()),
+    )
+    report = running.run(lambda controls: operations.take(options, controls), shown)
+    running.show(report.to_json(), snapshots_render.taken, shown)
+    return 0
+
+
+def list_snapshots(*, store: str, fleet: str = "", shown: OutputFlags = OutputFlags()) -> int:
+    """List the snapshots in a store, oldest first. Needs no key.
+
+    Parameters
+    ----------
+    store
+        A directory, or s3://BUCKET/PREFIX.
+    fleet
+        Only this fleet's.
+    """
+    from pivot.cli import snapshots_render as render
+    from pivot.operations import snapshots as operations
+
+    render.run(lambda: operations.list_snapshots(store, fleet), render.listing, shown)
+    return 0
+
+
+snapshots.command(list_snapshots, name="list")
+snapshots.default(list_snapshots)
+
+
+@snapshots.command
+def show(snapshot: str = "", *, flags: StoreFlags, shown: OutputFlags = OutputFlags()) -> int:
+    """Show what a snapshot holds. -v 1 names every object.
+
+    Parameters
+    ----------
+    snapshot
+        An id, or a fleet for its newest. Default: the newest.
+    """
+    from pivot.cli import snapshots_render as render
+    from pivot.operations import snapshots as operations
+
+    render.run(lambda: operations.show(flags.store, flags.identity, snapshot), render.shown, shown)
+    return 0
+
+
+@snapshots.command
+def verify(snapshot: str = "", *, flags: StoreFlags, shown: OutputFlags = OutputFlags()) -> int:
+    """Check checksums, and with a key all the content. Exits 3 if any snapshot fails.
+
+    Parameters
+    ----------
+    snapshot
+        An id or a fleet. Default: all of them.
+    """
+    from pivot.cli import snapshots_render as render
+    from pivot.operations import snapshots as operations
+
+    found = render.run(
+        lambda: operations.verify(flags.store, flags.identity, snapshot), render.verified, shown
+    )
+    return 0 if found["good"] else RefusedError.exit_code
+
+
+@snapshots.command
+def diff(
+    old: str = "", new: str = "", *, flags: StoreFlags, shown: OutputFlags = OutputFlags()
+) -> int:
+    """Show what changed between two snapshots, with secret content masked.
+
+    Parameters
+    ----------
+    old
+        An id, or a fleet for its last two. Default: the one before the newest.
+    new
+        An id. Default: the newest of the same fleet.
+    """
+    from pivot.cli import snapshots_render as render
+    from pivot.operations import snapshots as operations
+
+    render.run(lambda: operations.diff(flags.store, flags.identity, old, new), render.diff, shown)
+    return 0
+
+
+@snapshots.command
+def prune(
+    *,
+    store: str,
+    retention: RetentionFlags = RetentionFlags(),
+    fleet: str | None = None,
+    all_fleets: bool = False,
+    dry_run: bool = False,
+    shown: OutputFlags = OutputFlags(),
+) -> int:
+    """Remove old snapshots, but never a fleet's last good one. Needs no key.
+
+    Parameters
+    ----------
+    store
+        A directory, or s3://BUCKET/PREFIX.
+    fleet
+        The fleet to prune, if the store has several.
+    all_fleets
+        Prune each fleet by the same limits.
+    dry_run
+        Say what would go, and remove nothing.
+    """
+    from pivot.cli import snapshots_render as render
+    from pivot.operations import snapshots as operations
+
+    limits, name = operations.Retention(*retention.limits), _named(fleet, "--fleet")
+    render.run(
+        lambda: operations.prune(store, limits, name, all_fleets=all_fleets, dry_run=dry_run),
+        render.pruned,
+        shown,
+    )
+    return 0
+
+
+def _named(value: str | None, flag: str) -> str:
+    # An unset variable in a script must not pick some other fleet.
+    if value == "":
+        raise UsageError(f"{flag} is empty.", "Give a name.")
+    return value or ""

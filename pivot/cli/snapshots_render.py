@@ -1,0 +1,126 @@
+"""Snapshots for people, rendered from the same JSON that programs get."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+
+from pivot.cli import render, running
+from pivot.cli.flags import OutputFlags
+from pivot.cli.styled import Line, Styled
+from pivot.cli.text import counted
+from pivot.durations import show_duration
+from pivot.objects.keys import Obj
+from pivot.operations.controls import Controls
+
+_SHOWN = 10
+_SIGNS = {
+    "added": Styled("+", "green"),
+    "removed": Styled("-", "red"),
+    "changed": Styled("~", "yellow"),
+}
+
+
+def run(
+    operation: Callable[[], Awaitable[Obj]],
+    as_text: Callable[[Obj, int], Iterable[Line]],
+    flags: OutputFlags,
+) -> Obj:
+    async def stoppable(controls: Controls) -> Obj:
+        with controls.stop.watching():
+            return await operation()
+
+    document = running.run(stoppable, flags, quiet=True)
+    running.show(document, as_text, flags)
+    return document
+
+
+def taken(document: Obj, verbosity: int) -> Iterator[Line]:
+    yield from render.findings(document["findings"], verbosity)
+    yield from _reasons("Left out:", document["leftOut"], verbosity)
+    yield from _reasons("In mid-change:", document["unsettled"], verbosity)
+    objects, took = counted(document["objects"], "object"), show_duration(document["seconds"])
+    yield Styled(f"Took snapshot {document['id']} of {objects} in {took}.", "green")
+    sealed = "encrypted" if document["encrypted"] else "NOT encrypted"
+    yield f"{document['store']}/{document['file']} ({_size(document['bytes'])}, {sealed})"
+    if document["pruned"]:
+        yield f"Removed {counted(len(document['pruned']), 'older snapshot')}."
+
+
+def listing(document: Obj, _: int) -> Iterator[Line]:
+    if not (found := document["snapshots"]):
+        yield f"{document['store']} holds no snapshots."
+        return
+    rows = [("ID", "FLEET", "AGE", "SIZE", "ENCRYPTED")] + [
+        (
+            each["id"],
+            each["fleet"],
+            show_duration(each["ageSeconds"]) if each["ageSeconds"] >= 0 else "in the future",
+            _size(each["bytes"]),
+            "yes" if each["encrypted"] else "no",
+        )
+        for each in found
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+
+
+def shown(document: Obj, verbosity: int) -> Iterator[Line]:
+    exact = document["consistency"] == "exact"
+    yield Styled(f"Snapshot {document['id']}", "bold")
+    rows = {
+        "taken": document["takenAt"],
+        "source": document["source"]["server"],
+        "namespaces": ", ".join(document["selection"]["namespaces"]) or "all",
+        "read": "at one resourceVersion" if exact else "until nothing changed",
+        "providers": ", ".join(f"{p['name']} {p['version']}" for p in document["providers"]),
+        "self-hosted": ", ".join(map(render.name, document["selfHosted"])),
+        "holds": f"{counted(document['objects'], 'object')}, "
+        f"{counted(len(document['crds']), 'CRD')}",
+    }
+    yield from (f"  {label:12} {value}" for label, value in rows.items() if value)
+    if verbosity:
+        yield from (f"    {render.name(key)}" for key in document["contents"])
+    else:
+        yield from (f"  {count:12,} {kind}" for kind, count in document["kinds"].items())
+    yield from _reasons("In mid-change:", document["unsettled"], verbosity)
+
+
+def verified(document: Obj, _: int) -> Iterator[Line]:
+    for each in document["snapshots"]:
+        if each["problem"]:
+            yield [Styled("FAILED", "red"), f" {each['id']}: {each['problem']}"]
+        else:
+            yield [Styled("ok    ", "green"), f" {each['id']} ({each['checked']})"]
+    if any(each["checked"] == "checksum" for each in document["snapshots"]):
+        yield "Give --identity to check that they decrypt, too."
+
+
+def diff(document: Obj, _: int) -> Iterator[Line]:
+    yield Styled(f"From {document['old']} to {document['new']}", "bold")
+    for each in document["changes"]:
+        yield [_SIGNS[each["change"]], f" {render.name(each['object'])}"]
+        yield from (f"    {line}" for line in each["fields"])
+    counts = Counter(each["change"] for each in document["changes"])
+    yield ", ".join(f"{counts[name]:,} {name}" for name in _SIGNS) + "."
+
+
+def pruned(document: Obj, _: int) -> Iterator[Line]:
+    yield from ([_SIGNS["removed"], f" {each}"] for each in document["removed"])
+    removed, kept = counted(len(document["removed"]), "snapshot"), len(document["kept"])
+    if document["dryRun"]:
+        yield f"Would remove {removed} and keep {kept:,}."
+    else:
+        yield f"Removed {removed} and kept {kept:,}."
+
+
+def _reasons(title: str, found: list[Obj], verbosity: int) -> Iterator[Line]:
+    if found:
+        yield Styled(title, "yellow")
+    for each in found if verbosity else found[:_SHOWN]:
+        yield f"  {render.name(each['object'])}: {each['reason']}"
+    if not verbosity and len(found) > _SHOWN:
+        yield f"  and {len(found) - _SHOWN:,} more (-v 1 lists them)"
+
+
+def _size(size: int) -> str:
+    return f"{size / 2**20:.1f} MiB" if size >= 2**20 else f"{size / 2**10:.1f} KiB"
