@@ -95,4 +95,5 @@ def flags_of(record: Record) -> str:
         for each in selection[flag]
     ]
     words += [f"--namespace-map {old}={new}" for old, new in record.request["namespaceMap"].items()]
+    words += [f"--translate {name}"] if (name := record.request.get("translate")) else []
     return " ".join(words)
