@@ -17,6 +17,8 @@ _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 class Clusters:
     source: Access = field(default_factory=Access)
     target: Access | None = None
+    # Clusters that hold part of the fleet and are only read, by the name that a provider uses.
+    third: Mapping[str, Access] = field(default_factory=dict)
     state_namespace: str = STATE_NAMESPACE
 
     def __post_init__(self) -> None:
@@ -40,6 +42,8 @@ class Choice:
     to_namespace: str = ""
     namespace_map: Mapping[str, str] = field(default_factory=dict)
     patch_files: tuple[str, ...] = ()
+    # The name of a translation into another API group.
+    translate: str = ""
 
     def __post_init__(self) -> None:
         renames = (*self.namespace_map, *self.namespace_map.values())
