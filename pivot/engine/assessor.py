@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from pivot import tasks
 from pivot.discovery.inventory import Inventory, Scope
 from pivot.discovery.survey import Surveyor, scopes_in
+from pivot.engine.lookout import Lookout
 from pivot.graph.fates import Fate, Fates
 from pivot.graph.mapping import KeyMapping
 from pivot.graph.selection import Selection
 from pivot.objects import meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import NAMESPACE, Key, Obj
-from pivot.plan import checks, review
+from pivot.plan import checks, relinks, review
 from pivot.plan.allowances import Allowances
 from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim, Copies, Lessons
@@ -52,6 +53,7 @@ class Assessor:
         self._skipped: dict[Key, Finding] = {}
         self._namespaces: dict[str, Obj | None] = {}
         self._latest: Assessment | None = None
+        self.lookout = Lookout(rules, (), request.mapping, request.allowances)
 
     async def assess(self, *, quick: bool = False) -> Assessment:
         """A quick reading lists only the kinds that a fleet is known to have."""
@@ -60,7 +62,7 @@ class Assessor:
         fates, _ = await tasks.both(lambda: self._survey(quick), lambda: self._scan_target(quick))
         while True:
             await self._fetch_target(fates)
-            assessment = self._judged(fates)
+            assessment = await self.lookout.reviewed(self._judged(fates))
             if not (self.request.skip_unready and self._skip_more(assessment)):
                 self._latest = assessment
                 return assessment
@@ -68,7 +70,8 @@ class Assessor:
 
     async def _survey(self, quick: bool) -> Fates:
         selection = replace(self.request.selection, skipped=frozenset(self._skipped))
-        return await self._surveyor.survey(selection, quick=quick)
+        fates = await self._surveyor.survey(selection, quick=quick)
+        return relinks.settled(fates, self.request.mapping)
 
     async def _scan_target(self, quick: bool) -> None:
         target = self._target
