@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from pivot.discovery.survey import read_graph, scopes_in
-from pivot.engine import pausing
+from pivot.engine import pausing, relinking
 from pivot.engine.events import PhaseStarted
 from pivot.engine.failures import FindingsError, HeldBackError
 from pivot.engine.journal import Journal
@@ -77,6 +77,7 @@ async def roll_back(
         if target is None:
             raise FindingsError("The target cannot be reached, so it still has paused copies.", [])
         await journal.mirror()
+        await relinking.undo(target, rules, journal.record)
         namespaces = journal.record.namespaces.get(TARGET, [])
         for _ in range(_MOST_ROUNDS):
             graph = await read_graph(target.inventory, rules, TARGET, namespaces, claim.covers)
