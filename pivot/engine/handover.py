@@ -7,7 +7,7 @@ import trio
 
 from pivot import tasks
 from pivot.discovery.survey import read_graph
-from pivot.engine import manifest, pausing
+from pivot.engine import manifest, pausing, relinking
 from pivot.engine.assessor import Assessor
 from pivot.engine.convergence import converge, unsettled
 from pivot.engine.events import PhaseStarted
@@ -82,6 +82,9 @@ class Handover:
 
     async def commit(self, assessment: Assessment) -> Manifest:
         self._enter(Phase.COMMIT)
+        if assessment.copies.mapping.translation:
+            await relinking.relink(self.target, self.journal.record, assessment.copies)
+        await self.assessor.lookout.confirm_stopped(assessment.fates.carried)
         verified = manifest.build(assessment)
         to_target = assessment.copies.mapping.key
         excused = {to_target(f.key) for f in assessment.findings if f.allowed and f.key}
@@ -127,6 +130,7 @@ class Handover:
             )
         if findings:
             raise FindingsError("Some objects could not be unpaused.", findings)
+        await relinking.settle(self.target, self.rules, self.journal.record)
         await self.journal.update(state=State.RELEASED, times=times)
 
     def lost_copies(self, verified: Manifest) -> list[Finding]:
