@@ -184,6 +184,7 @@ class _Mover:
         session, journal = self._session, handover.journal
         if retirement := self._retirement(handover, verified):
             self._listener(PhaseStarted(Phase.RETIRE))
+            await handover.assessor.lookout.confirm_stopped(verified)
             if kept := await retirement.run(session.walker):
                 raise FindingsError("Some objects had to stay on the source.", kept)
         await journal.finish(State.DONE)
