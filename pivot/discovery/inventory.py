@@ -35,7 +35,7 @@ class Inventory:
         self.catalog = source.catalog
         self.objects: dict[Key, Obj] = {}
         self._whole: set[Key] = set()
-        self._by_kind: dict[GroupKind, set[Key]] = defaultdict(set)
+        self._by_kind: dict[GroupKind, dict[str, set[Key]]] = defaultdict(lambda: defaultdict(set))
         self.listed: set[Scope] = set()
         self.forbidden: set[Scope] = set()
         self.unreadable: set[Key] = set()
@@ -58,13 +58,13 @@ class Inventory:
         key = key_of(obj)
         self.objects[key] = obj
         self._whole.add(key)
-        self._by_kind[key.group_kind].add(key)
+        self._by_kind[key.group_kind][key.namespace].add(key)
         return obj
 
     def forget(self, key: Key) -> None:
         self.objects.pop(key, None)
         self._whole.discard(key)
-        self._by_kind[key.group_kind].discard(key)
+        self._by_kind[key.group_kind][key.namespace].discard(key)
 
     async def scan(self, scopes: Iterable[Scope], *, whole: Iterable[GroupKind] = ()) -> None:
         """List these scopes. Kinds in `whole` come with their content the first time."""
@@ -141,7 +141,8 @@ class Inventory:
             self.unreadable.add(key)
 
     def _keys_in(self, scope: Scope) -> set[Key]:
-        return {key for key in self._by_kind[scope.kind] if scope.namespace in ("", key.namespace)}
+        found = self._by_kind[scope.kind]
+        return set(found[scope.namespace]) if scope.namespace else set().union(*found.values())
 
     def _replace(self, scope: Scope, found: Sequence[Obj], *, whole: bool) -> None:
         listed = {key_of(obj): obj for obj in found}

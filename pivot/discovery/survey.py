@@ -6,6 +6,7 @@ from pivot.discovery.inventory import Inventory, Scope
 from pivot.graph.fates import Fate, Fates, decide
 from pivot.graph.model import SOURCE, ClusterGraph, FleetGraph
 from pivot.graph.selection import Selection
+from pivot.objects import meta
 from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.objects.resources import Catalog
 from pivot.providers.references import Relation
@@ -62,6 +63,14 @@ async def read_graph(
     return FleetGraph(rules).add_cluster(cluster, objects, inventory.catalog)
 
 
+def _only_filled_in(graph: ClusterGraph, inventory: Inventory) -> bool:
+    """Whether fetching brought nothing but content, on which no edge or fate depends."""
+    return graph.objects.keys() == inventory.objects.keys() and all(
+        (known := graph.objects[key]) is obj or meta.version(known) == meta.version(obj)
+        for key, obj in inventory.objects.items()
+    )
+
+
 class Surveyor:
     """Reads a source. The first reading lists every kind; a quick one lists the fleet's only."""
 
@@ -93,11 +102,12 @@ class Surveyor:
             wanted = {key for key in going if not inventory.is_whole(key)}
             wanted |= self._referenced_elsewhere(fates, going) - asked
             pending = self._further_scopes(fates) - done
-            if not wanted and not pending:
-                self._latest = fates
-                return fates
             asked |= wanted
             await inventory.fetch(wanted)
+            if not pending and _only_filled_in(graph, inventory):
+                graph.objects.update(inventory.objects)
+                self._latest = fates
+                return fates
 
     def _first_scopes(self, selection: Selection) -> set[Scope]:
         catalog = self.inventory.catalog

@@ -1,18 +1,21 @@
 """Decides, for every object found on the source, whether it moves, is copied or stays."""
 
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 
 from pivot.graph.model import ClusterGraph, Edge, Tie
 from pivot.graph.selection import Selection
+from pivot.graph.walks import forest, origins
 from pivot.objects import meta
-from pivot.objects.keys import Key
+from pivot.objects.bulk import in_bulk
+from pivot.objects.keys import GroupKind, Key
 from pivot.objects.patterns import Pattern
 from pivot.objects.selectors import parse_selector
-from pivot.providers.model import Anchor
+from pivot.providers.model import Anchor, Control
+
+_INCLUDED = "it matches --include"
 
 
 class Fate(StrEnum):
@@ -36,7 +39,11 @@ class Fates:
     still_needed: frozenset[Key]
 
     def having(self, *fates: Fate) -> list[Key]:
-        return sorted(key for key, fate in self.of.items() if fate in fates)
+        return [key for key in self._sorted if self.of[key] in fates]
+
+    @cached_property
+    def _sorted(self) -> list[Key]:
+        return sorted(self.of)
 
     @cached_property
     def carried(self) -> frozenset[Key]:
@@ -53,6 +60,14 @@ class Fates:
             return self
         return replace(self, of=self.of | kept, reasons=self.reasons | dict.fromkeys(kept, reason))
 
+    def why(self, key: Key) -> str:
+        fate, edge = self.of[key], self.reached_by.get(key)
+        if fate is Fate.DROP:
+            return "it is a finished job, which would run again on the target"
+        if fate is Fate.MOVE and edge:
+            return f"{edge.tail} {edge.tie} it, by {edge.via}"
+        return self.reasons[key]
+
     def chain(self, key: Key) -> list[Edge]:
         """The edges from a root down to the object."""
         edges: list[Edge] = []
@@ -63,7 +78,8 @@ class Fates:
 
 
 def decide(graph: ClusterGraph, selection: Selection) -> Fates:
-    return _Decision(graph, selection).fates()
+    with in_bulk():
+        return _Decision(graph, selection).fates()
 
 
 class _Decision:
@@ -74,20 +90,38 @@ class _Decision:
         self.reasons: dict[Key, str] = {}
         self.included = self._matching(selection.include)
         self.excluded = self._matching(selection.exclude)
+        self.labels_wanted = parse_selector(selection.selector)
+        kinds = {key.group_kind for key in graph.objects}
+        self.built_in = {kind for kind in kinds if self._is_built_in(kind)}
+        self.root_labels = sorted(self.rules.root_labels)
+        self.kind_labels: dict[tuple[str, str], Mapping[str, str]] = {
+            kind: served.labels if (served := graph.catalog.kinds.get(kind)) else {}
+            for kind in kinds
+        }
+        self.immovable = self.excluded | {
+            key for key in graph.objects if key[:2] in self.built_in and key not in self.included
+        }
         self.going, self.staying = self._split_anchors()
         # Something that is part of both sides is nobody's alone, and so is shared.
         ours, theirs = self._parts(self.going, self.staying), self._parts(self.staying, self.going)
         self.ours, self.theirs = ours - theirs, theirs - ours
 
     def fates(self) -> Fates:
-        needed = self._reach(self.staying, self._open_to_staying)
+        needed = origins(self.graph, self.staying, self._open_to_staying)
         roots, extras = self._roots(needed)
-        reached = self._reach(roots, self._open_to_going)
-        wanted = self._reach(extras, self._open_to_going) | reached
-        kept = self._kept(wanted, set(reached), needed)
+        reached = forest(self.graph, roots, self._open_to_going)
+        wanted = reached | forest(
+            self.graph,
+            extras - reached.keys(),
+            lambda edge: edge.head not in reached and self._open_to_going(edge),
+        )
+        kept = self._kept(wanted, reached.keys(), needed)
         fates = {}
         for key in self.graph.objects:
-            if key in kept:
+            if key in kept and self.rules.kind(key).one_shot:
+                # A copy would run again.
+                fates[key], self.reasons[key] = Fate.STAY, kept[key]
+            elif key in kept:
                 fates[key], self.reasons[key] = Fate.COPY, kept[key]
             elif key in wanted:
                 fates[key] = Fate.DROP if self.rules.kind(key).one_shot else Fate.MOVE
@@ -107,15 +141,20 @@ class _Decision:
         going = {key for key in clusters if self._chosen(key, self._cluster_is_selected)}
         # A host that a staying cluster holds stays, whoever else lays claim to it.
         held_back = self._parts(clusters - going, going)
-        taken = self._parts(going, clusters - going)
+        held = self._parts(going, clusters - going)
+        barred = (clusters - going) | held_back & anchors.keys() | self.immovable
+        taken = self._parts(going, barred)
         for host in anchors.keys() - clusters:
             if host in held_back:
                 self.reasons[host] = "it is part of a cluster that stays"
-            elif host in taken and host not in self.excluded:
+            elif host in taken:
                 going.add(host)
+            elif host in held and host not in self.included:
+                self.reasons[host] = "its cluster holds it only through objects that stay"
             elif self._chosen(host, self._spare_is_selected):
                 going.add(host)
-                self.reasons[host] = "it is a host that no cluster holds"
+                spare = "it is a host that no cluster holds"
+                self.reasons[host] = _INCLUDED if host in self.included else spare
         return going, anchors.keys() - going
 
     def _chosen(self, key: Key, selected: Callable[[Key], str | None]) -> bool:
@@ -127,15 +166,15 @@ class _Decision:
             objection = "it is outside the selected namespaces"
         else:
             objection = None if key in self.included else selected(key)
-        self.reasons[key] = objection or "it is a selected cluster"
+        included = key in self.included and selected(key)
+        self.reasons[key] = objection or (_INCLUDED if included else "it is a selected cluster")
         return objection is None
 
     def _cluster_is_selected(self, key: Key) -> str | None:
         selection = self.selection
         if selection.clusters and key.name not in selection.clusters:
             return "--cluster does not name it"
-        labels = meta.labels(self.graph.objects[key])
-        if selection.selector and not parse_selector(selection.selector).matches(labels):
+        if not self.labels_wanted.matches(meta.labels(self.graph.objects[key])):
             return "its labels do not match --selector"
         return None
 
@@ -145,9 +184,11 @@ class _Decision:
         return None
 
     def _parts(self, anchors: set[Key], others: set[Key]) -> set[Key]:
-        return set(self._reach(anchors, lambda e: e.tie is not Tie.USES and e.head not in others))
+        return set(
+            origins(self.graph, anchors, lambda e: e.tie is not Tie.USES and e.head not in others)
+        )
 
-    def _roots(self, needed: dict[Key, Edge | None]) -> tuple[set[Key], set[Key]]:
+    def _roots(self, needed: dict[Key, Key]) -> tuple[set[Key], set[Key]]:
         """The roots that move, and those that a narrowed selection only copies."""
         # A host that a cluster holds has no reason of its own: it goes only if it is reached.
         roots = self.going & self.reasons.keys()
@@ -159,64 +200,55 @@ class _Decision:
                 continue
             # A move label counts wherever discovery looks, as it does for clusterctl.
             in_scope = self.selection.covers(key.namespace) or not key.namespace
-            if not (in_scope or (label and not rule.allocator)) or not self._movable(key):
+            if not (in_scope or (label and not rule.allocator)) or key in self.immovable:
                 continue
             if key in self.included:
                 roots.add(key)
-                self.reasons[key] = "it matches --include"
+                self.reasons[key] = _INCLUDED
             elif key in self.theirs or (rule.allocator and key in needed):
                 continue
             elif not self.selection.narrowed:
                 roots.add(key)
                 self.reasons[key] = f"it has the label {label}" if label else "its kind is a root"
-            elif label and not rule.allocator and not rule.root:
+            elif label and not rule.root and not self._runs_once_only(key):
                 extras.add(key)
         return roots, extras
 
     def _root_label(self, key: Key) -> str | None:
-        served = self.graph.catalog.kinds.get(key.group_kind)
-        labels = {*meta.labels(self.graph.objects[key]), *(served.labels if served else ())}
-        return min(self.rules.root_labels & labels, default=None)
+        own, of_kind = meta.labels(self.graph.objects[key]), self.kind_labels[key[:2]]
+        for label in self.root_labels:
+            if label in own or label in of_kind:
+                return label
+        return None
 
-    def _movable(self, key: Key) -> bool:
-        return key not in self.excluded and (key in self.included or not self._built_in(key))
+    def _runs_once_only(self, key: Key) -> bool:
+        """Whether a spare copy would do harm."""
+        control = self.rules.control(self.graph.objects[key])
+        return self.rules.kind(key).allocator or control is Control.UNSTOPPABLE
 
-    def _built_in(self, key: Key) -> bool:
+    def _is_built_in(self, kind: GroupKind) -> bool:
         """A workload or the like: nothing pauses it, and it belongs to the cluster that runs it."""
-        served = self.graph.catalog.kinds.get(key.group_kind)
-        return not (served and served.custom) and not self.rules.knows(key.group_kind)
+        served = self.graph.catalog.kinds.get(kind)
+        return not (served and served.custom) and not self.rules.knows(kind)
 
     def _open_to_going(self, edge: Edge) -> bool:
         head = edge.head
         return (
             head not in self.staying
             and (edge.tie is Tie.USES or head not in self.theirs)
-            and self._movable(head)
+            and head not in self.immovable
         )
 
     def _open_to_staying(self, edge: Edge) -> bool:
         return edge.head not in self.going and (edge.tie is Tie.USES or edge.head not in self.ours)
 
-    def _reach(
-        self, starts: Iterable[Key], is_open: Callable[[Edge], bool]
-    ) -> dict[Key, Edge | None]:
-        """Breadth first and in a fixed order, so that "why" always gives one short chain."""
-        reached: dict[Key, Edge | None] = dict.fromkeys(sorted(starts))
-        frontier = deque(reached)
-        while frontier:
-            for edge in sorted(self.graph.edges_from(frontier.popleft()), key=lambda e: e.head):
-                if edge.head not in reached and is_open(edge):
-                    reached[edge.head] = edge
-                    frontier.append(edge.head)
-        return reached
-
     def _kept(
-        self, wanted: dict[Key, Edge | None], reached: set[Key], needed: dict[Key, Edge | None]
+        self, wanted: dict[Key, Edge | None], reached: Set[Key], needed: dict[Key, Key]
     ) -> dict[Key, str]:
         seeds = {}
         for key in wanted.keys() - self.going:
             if key in needed:
-                seeds[key] = f"{_origin(key, needed)} stays and needs it"
+                seeds[key] = f"{needed[key]} stays and needs it"
             elif not key.namespace:
                 seeds[key] = "it is cluster-scoped"
             elif self.rules.kind(key).shared:
@@ -227,9 +259,9 @@ class _Decision:
                 seeds[key] = "it has a move label, but is no part of the selection"
         # What a kept object or a class that stays needs is kept too.
         idle_roots = {k for k in self.graph.objects if k not in wanted and self.rules.kind(k).root}
-        closure = self._reach(seeds.keys() | idle_roots, self._open_to_staying)
+        closure = origins(self.graph, seeds.keys() | idle_roots, self._open_to_staying)
         return {
-            key: seeds.get(key) or f"{_origin(key, closure)} is kept and needs it"
+            key: seeds.get(key) or f"{closure[key]} is kept and needs it"
             for key in closure
             if key in wanted
         }
@@ -239,14 +271,14 @@ class _Decision:
             return "it matches --exclude"
         if key in self.reasons:
             return self.reasons[key]
-        if self._built_in(key):
+        if key.group_kind in self.built_in:
             return "its kind is part of Kubernetes, not of a fleet"
         if key in self.theirs:
             return "it is part of a cluster or host that stays"
+        if key.namespace and not self.selection.covers(key.namespace):
+            return "it is outside the selected namespaces"
+        if self.rules.kind(key).root or self._root_label(key):
+            return "no selected cluster needs it"
+        if key in self.ours:
+            return "its cluster holds it only through objects that stay"
         return "nothing that moves owns it or refers to it"
-
-
-def _origin(key: Key, reached: dict[Key, Edge | None]) -> Key:
-    while edge := reached[key]:
-        key = edge.tail
-    return key

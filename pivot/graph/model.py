@@ -1,12 +1,13 @@
 """One graph of the objects in both clusters. An edge points at what its tail takes along."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-import networkx as nx
+from networkx import DiGraph
 
 from pivot.objects import meta
+from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key, Obj, group_of
 from pivot.objects.resources import Catalog
 from pivot.providers.references import Link, Relation
@@ -21,6 +22,9 @@ class Tie(StrEnum):
     HOLDS = "holds"
     USES = "uses"
     COPY_OF = "copy-of"
+
+
+_TIES = {Relation.USES: Tie.USES, Relation.HOLDS: Tie.HOLDS}
 
 
 class Node(NamedTuple):
@@ -40,18 +44,35 @@ class Edge(NamedTuple):
 class FleetGraph:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.nx: nx.DiGraph[Node] = nx.DiGraph()
         self.clusters: dict[str, ClusterGraph] = {}
+        self._copies: dict[Key, Key] = {}
+        self._nx: DiGraph[Node] | None = None
 
     def add_cluster(
         self, name: str, objects: Mapping[Key, Obj], catalog: Catalog
     ) -> "ClusterGraph":
-        self.clusters[name] = ClusterGraph(self, name, objects, catalog)
+        with in_bulk():
+            self.clusters[name] = ClusterGraph(self, name, objects, catalog)
+        self._nx = None
         return self.clusters[name]
 
     def add_copy(self, copy: Key, original: Key) -> None:
-        edge = Edge(copy, original, Tie.COPY_OF, "pivot")
-        self.nx.add_edge(Node(TARGET, copy), Node(SOURCE, original), edges=[edge])
+        self._copies[copy] = original
+        self._nx = None
+
+    @property
+    def nx(self) -> "DiGraph[Node]":
+        """Both clusters. Built when first asked for: a move's walks need only `edges_from`."""
+        if self._nx is None:
+            graph: DiGraph[Node] = DiGraph()
+            for name, cluster in self.clusters.items():
+                graph.add_nodes_from(Node(name, key) for key in cluster.objects)
+                graph.add_edges_from(_bundles(cluster))
+            for copy, original in self._copies.items():
+                edge = Edge(copy, original, Tie.COPY_OF, "pivot")
+                graph.add_edge(Node(TARGET, copy), Node(SOURCE, original), edges=[edge])
+            self._nx = graph
+        return self._nx
 
 
 class ClusterGraph:
@@ -68,24 +89,22 @@ class ClusterGraph:
         self.by_uid = {meta.uid(obj): key for key, obj in self.objects.items()}
         # References to objects that discovery has not seen.
         self.unresolved: dict[Key, list[Link]] = {}
-        self._nodes = {key: Node(name, key) for key in self.objects}
-        fleet.nx.add_nodes_from(self._nodes.values())
-        for key, obj in self.objects.items():
-            self._add_edges(key, obj)
+        self._outgoing: dict[Key, list[Edge]] = {key: [] for key in self.objects}
+        self._owners: dict[Key, list[Key]] = {}
+        # In a fixed order, so that "why" gives one answer however the lists arrived.
+        for key in sorted(self.objects):
+            self._add_edges(key, self.objects[key])
 
-    def edges_from(self, key: Key) -> Iterator[Edge]:
-        for head, data in self.fleet.nx.succ[self._nodes[key]].items():
-            if head.cluster == self.name:
-                yield from data["edges"]
+    def edges_from(self, key: Key) -> Sequence[Edge]:
+        return self._outgoing[key]
 
     def edges_to(self, key: Key) -> Iterator[Edge]:
-        for tail, data in self.fleet.nx.pred[self._nodes[key]].items():
+        for tail, data in self.fleet.nx.pred[Node(self.name, key)].items():
             if tail.cluster == self.name:
                 yield from data["edges"]
 
     def owners(self, key: Key) -> list[Key]:
-        found = (self.by_uid.get(ref.get("uid", "")) for ref in meta.owners(self.objects[key]))
-        return [owner for owner in found if owner is not None]
+        return self._owners[key]
 
     def dependents(self, key: Key) -> list[Key]:
         return [edge.head for edge in self.edges_from(key) if edge.tie is Tie.OWNS]
@@ -122,7 +141,9 @@ class ClusterGraph:
         return key._replace(namespace="") if served and not served.preferred.namespaced else key
 
     def _add_edges(self, key: Key, obj: Obj) -> None:
-        for owner in self.owners(key):
+        found = (self.by_uid.get(ref.get("uid", "")) for ref in meta.owners(obj))
+        self._owners[key] = [owner for owner in found if owner is not None]
+        for owner in self._owners[key]:
             self._add(Edge(owner, key, Tie.OWNS, "an owner reference"))
         for link in self.rules.links(obj):
             if link.relation is Relation.MENTIONS:
@@ -134,16 +155,20 @@ class ClusterGraph:
             elif link.relation is Relation.JOINS:
                 self._add(Edge(other, key, Tie.HOLDS, link.via, first))
             else:
-                self._add(Edge(key, other, Tie(link.relation.value), link.via, first))
+                self._add(Edge(key, other, _TIES[link.relation], link.via, first))
 
     def _add(self, edge: Edge) -> None:
-        if edge.tail == edge.head and edge.tie is not Tie.OWNS:
-            return
-        tail, head = self._nodes[edge.tail], self._nodes[edge.head]
-        if data := self.fleet.nx.get_edge_data(tail, head):
-            data["edges"].append(edge)
-        else:
-            self.fleet.nx.add_edge(tail, head, edges=[edge])
+        if edge.tail != edge.head or edge.tie is Tie.OWNS:
+            self._outgoing[edge.tail].append(edge)
+
+
+def _bundles(cluster: ClusterGraph) -> Iterator[tuple[Node, Node, dict[str, list[Edge]]]]:
+    for tail in cluster.objects:
+        by_head: dict[Key, list[Edge]] = {}
+        for edge in cluster.edges_from(tail):
+            by_head.setdefault(edge.head, []).append(edge)
+        for head, bundle in by_head.items():
+            yield Node(cluster.name, tail), Node(cluster.name, head), {"edges": bundle}
 
 
 def owner_key(dependent: Key, reference: Obj) -> Key:

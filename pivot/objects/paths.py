@@ -1,7 +1,7 @@
 """Reading and editing nested fields. Edits copy along the path and never change their input."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pivot.objects.keys import Obj
@@ -32,6 +32,7 @@ def parse(pattern: str) -> tuple[str, ...]:
     return tuple(parts)
 
 
+@lru_cache(maxsize=4096)
 def show(path: FieldPath) -> str:
     text = ""
     for part in path:
@@ -53,8 +54,14 @@ def get(value: Any, path: str | FieldPath, default: Any = None) -> Any:
 
 def find(value: Any, pattern: str) -> list[tuple[FieldPath, Any]]:
     """Every value that the pattern matches, with its own path."""
+    parts = parse(pattern)
+    if EVERY not in parts:
+        for part in parts:
+            if not isinstance(value, dict) or (value := value.get(part)) is None:
+                return []
+        return [(parts, value)]
     found: list[tuple[FieldPath, Any]] = [((), value)]
-    for part in parse(pattern):
+    for part in parts:
         if part == EVERY:
             found = [((*at, step), item) for at, node in found for step, item in _items(node)]
         else:

@@ -2,8 +2,10 @@
 
 from collections.abc import Set
 
+from pivot.graph.fates import Fate
 from pivot.graph.model import TARGET, ClusterGraph
 from pivot.objects import meta
+from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key
 from pivot.plan.copies import Copies, Standing
 from pivot.plan.ordering import Need, order
@@ -26,6 +28,7 @@ def with_members(target: ClusterGraph, stale: set[Key], copies: Copies) -> set[K
     }
 
 
+@in_bulk()
 def plan_writes(copies: Copies, *, frozen: bool, pruned: Set[Key] = frozenset()) -> Dag:
     """Unstoppable objects are written only while the source is `frozen`."""
     fates, to_target = copies.fates, copies.mapping.key
@@ -89,27 +92,31 @@ def _ordered(copies: Copies, writes: dict[Key, Action]) -> Dag:
     first: dict[Key, Step] = {}
     whole: dict[Key, Step] = {}
     dag: Dag = {}
-    for key, action in sorted(writes.items()):
+    for key in fates.having(Fate.MOVE, Fate.COPY):
+        if (action := writes.get(key)) is None:
+            continue
         phase = Phase.RESTORE if action is Action.RESTORE else Phase.COPY
-        first[key] = whole[key] = Step(phase, action, TARGET, to_target(key))
-        dag[first[key]] = set()
+        step = first[key] = whole[key] = Step(phase, action, TARGET, to_target(key))
+        dag[step] = set()
         if action in (Action.CREATE, Action.UPDATE):
-            whole[key] = Step(Phase.RESTORE, Action.RESTORE, TARGET, to_target(key))
-            dag[whole[key]] = {first[key]}
+            whole[key] = Step(Phase.RESTORE, Action.RESTORE, TARGET, step.key)
+            dag[whole[key]] = {step}
 
     ordering = order(fates.graph, writes.keys(), fates.anchors)
     for key, earlier in ordering.after.items():
-        for other, need in earlier.items():
-            dag[first[key]].add(whole[other] if need is Need.COMPLETE else first[other])
+        dag[first[key]] = {
+            whole[other] if need is Need.COMPLETE else first[other]
+            for other, need in earlier.items()
+        }
     for key, owners in ordering.late_owners.items():
         link = Step(Phase.COPY, Action.LINK, TARGET, to_target(key))
         dag[link] = {whole[key], *(first[owner] for owner in owners)}
 
     # A stored resourceVersion is right only once its object is written. If other steps wait for
     # this one, waiting could close a cycle, so the next round puts the version right instead.
-    awaited = {step for prerequisites in dag.values() for step in prerequisites}
+    awaited = set[Step]().union(*dag.values())
     for key, step in whole.items():
-        if step not in awaited:
+        if copies.rules.kind(key).stored_versions and step not in awaited:
             read = (copies.sources[each] for each in copies.versions_read(to_target(key)))
             dag[step] |= {
                 whole[other]

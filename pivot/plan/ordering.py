@@ -22,6 +22,9 @@ class Need(IntEnum):
     HOLDER = 3
 
 
+_NEEDS = {Tie.OWNS: Need.OWNER, Tie.HOLDS: Need.HOLDER}
+
+
 @dataclass(frozen=True, slots=True)
 class Ordering:
     # For each object, those that come before it.
@@ -31,22 +34,21 @@ class Ordering:
 
 
 def order(graph: ClusterGraph, keys: Set[Key], anchors: Mapping[Key, Set[Key]]) -> Ordering:
-    wishes: nx.DiGraph[Key] = nx.DiGraph()
-    for earlier, later, need in _wishes(graph, keys, anchors):
-        known = wishes.get_edge_data(earlier, later)
-        if earlier != later and (known is None or need < known["need"]):
-            wishes.add_edge(earlier, later, need=need)
-    for component in list(nx.strongly_connected_components(wishes)):
-        if len(component) > 1:
-            _break_cycles(wishes, component)
     after: dict[Key, dict[Key, Need]] = {key: {} for key in keys}
-    for earlier, later, need in wishes.edges(data="need"):
-        after[later][earlier] = need
-    late_owners = {
-        key: late
-        for key in keys
-        if (late := {owner for owner in graph.owners(key) if owner in keys} - after[key].keys())
-    }
+    for earlier, later, need in _wishes(graph, keys, anchors):
+        needs = after[later]
+        if earlier != later and need <= needs.get(earlier, need):
+            needs[earlier] = need
+    tangled: nx.DiGraph[Key] = nx.DiGraph()
+    tangled.add_edges_from((earlier, key) for key in _unordered(after) for earlier in after[key])
+    for component in nx.strongly_connected_components(tangled):
+        if len(component) > 1:
+            _break_cycles(after, component)
+    late_owners: dict[Key, set[Key]] = {}
+    for key, earlier_ones in after.items():
+        for owner in graph.owners(key):
+            if owner not in earlier_ones and owner in after:
+                late_owners.setdefault(key, set()).add(owner)
     return Ordering(after, late_owners)
 
 
@@ -54,36 +56,52 @@ def _wishes(
     graph: ClusterGraph, keys: Set[Key], anchors: Mapping[Key, Set[Key]]
 ) -> Iterator[tuple[Key, Key, Need]]:
     control = {key: graph.rules.control(graph.objects[key]) for key in keys}
-    for key in keys:
-        if control[key] is Control.THROUGH_ANCHOR:
-            yield from (
-                (anchor, key, Need.GUARD) for anchor in anchors.get(key, ()) if anchor in keys
-            )
-        for edge in graph.edges_from(key):
-            head = edge.head
-            if head not in keys:
+    unstoppable = {key for key, how in control.items() if how is Control.UNSTOPPABLE}
+    for key, how in control.items():
+        if how is Control.THROUGH_ANCHOR:
+            for anchor in anchors.get(key, ()):
+                if anchor in control:
+                    yield anchor, key, Need.GUARD
+        for _, head, tie, _, first in graph.edges_from(key):
+            if head not in control:
                 continue
-            if edge.tie is not Tie.USES:
-                yield key, head, Need.OWNER if edge.tie is Tie.OWNS else Need.HOLDER
-            if edge.first:
-                yield edge.first, head if edge.first == key else key, Need.COMPLETE
+            if need := _NEEDS.get(tie):
+                yield key, head, need
+            if first:
+                yield first, head if first == key else key, Need.COMPLETE
             # Its controller acts at once, so everything that it could look at must be there.
-            if (control[key] is Control.UNSTOPPABLE) != (control[head] is Control.UNSTOPPABLE):
-                last, other = (key, head) if control[key] is Control.UNSTOPPABLE else (head, key)
+            if unstoppable and (key in unstoppable) != (head in unstoppable):
+                last, other = (key, head) if key in unstoppable else (head, key)
                 yield other, last, Need.COMPLETE
 
 
-def _break_cycles(wishes: "nx.DiGraph[Key]", component: set[Key]) -> None:
+def _unordered(after: Mapping[Key, Mapping[Key, Need]]) -> list[Key]:
+    """What lies on a cycle or behind one. In most fleets that is nothing."""
+    waiting = {key: len(earlier) for key, earlier in after.items()}
+    followers: dict[Key, list[Key]] = {}
+    for key, earlier in after.items():
+        for other in earlier:
+            followers.setdefault(other, []).append(key)
+    ready = [key for key, count in waiting.items() if not count]
+    for key in ready:
+        for follower in followers.get(key, ()):
+            waiting[follower] -= 1
+            if not waiting[follower]:
+                ready.append(follower)
+    return [key for key, count in waiting.items() if count]
+
+
+def _break_cycles(after: dict[Key, dict[Key, Need]], component: set[Key]) -> None:
     inside = sorted(
-        (data["need"], earlier, later)
-        for earlier in component
-        for later, data in wishes.succ[earlier].items()
-        if later in component
+        (need, earlier, later)
+        for later in component
+        for earlier, need in after[later].items()
+        if earlier in component
     )
     granted: nx.DiGraph[Key] = nx.DiGraph()
     granted.add_nodes_from(component)
     for _, earlier, later in inside:
         if granted.has_edge(later, earlier) or nx.has_path(granted, later, earlier):
-            wishes.remove_edge(earlier, later)
+            del after[later][earlier]
         else:
             granted.add_edge(earlier, later)

@@ -4,7 +4,8 @@ A cluster's controller pauses its hosts with a value of its own and later takes 
 pivot's pause must be on them first.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 
 from pivot.graph.fates import Fate, Fates
 from pivot.graph.model import ClusterGraph
@@ -50,9 +51,11 @@ def ranked(graph: ClusterGraph, keys: Iterable[Key], phase: Phase, action: Actio
     steps = {key: Step(phase, action, graph.name, key) for key in keys}
     ranks = {key: pause.rank if (pause := graph.rules.kind(key).pause) else 0 for key in steps}
     dag: Dag = {step: set() for step in steps.values()}
+    # A pool that all clusters share may own every address, so each stretch is walked only once.
+    next_to = cache(lambda key: _nearest(graph, key, ranks))
     for key in (key for key, rank in ranks.items() if rank > 0):
-        for other in _reachable(graph, key):
-            if other in ranks and ranks[other] != ranks[key]:
+        for other in _reachable(key, ranks, next_to):
+            if ranks[other] != ranks[key]:
                 low, high = sorted((key, other), key=ranks.__getitem__)
                 dag[steps[high]].add(steps[low])
     return dag
@@ -77,14 +80,26 @@ def _is_held(graph: ClusterGraph, key: Key, runs: frozenset[str]) -> bool:
     return bool(graph.rules.kind(key).pause) and marks.held_by(graph.objects[key]) in runs
 
 
-def _reachable(graph: ClusterGraph, start: Key) -> set[Key]:
+def _reachable(
+    start: Key, ranks: Mapping[Key, int], next_to: Callable[[Key], set[Key]]
+) -> set[Key]:
     """Stops at other ranked objects, or each cluster would walk all that share its add-ons."""
     found, frontier = {start}, [start]
     while frontier:
-        for edge in graph.edges_from(frontier.pop()):
-            if edge.head not in found:
-                found.add(edge.head)
-                pause = graph.rules.kind(edge.head).pause
-                if not (pause and pause.rank):
-                    frontier.append(edge.head)
+        new = next_to(frontier.pop()) - found
+        found |= new
+        frontier += (key for key in new if not ranks[key])
     return found
+
+
+def _nearest(graph: ClusterGraph, start: Key, ranks: Mapping[Key, int]) -> set[Key]:
+    """The objects in `ranks` that can be reached without passing another."""
+    found, frontier = {start}, [start]
+    while frontier:
+        for edge in graph.edges_from(frontier.pop()):
+            if (head := edge.head) not in found:
+                found.add(head)
+                pause = graph.rules.kind(head).pause
+                if head not in ranks and not (pause and pause.rank):
+                    frontier.append(head)
+    return {key for key in found if key in ranks}

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Set
 
 from pivot.graph.model import ClusterGraph
 from pivot.objects import meta
+from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key, Obj
 from pivot.plan.ordering import order
 from pivot.plan.steps import Action, Dag, Phase, Step
@@ -11,17 +12,18 @@ from pivot.providers.model import Control
 from pivot.providers.rules import Rules
 
 
+@in_bulk()
 def plan_removal(
     graph: ClusterGraph, doomed: Set[Key], anchors: Mapping[Key, Set[Key]], phase: Phase
 ) -> Dag:
-    def delete(key: Key) -> Step:
-        return Step(phase, Action.DELETE, graph.name, key)
-
+    delete = {key: Step(phase, Action.DELETE, graph.name, key) for key in doomed}
+    waits: dict[Key, set[Step]] = {key: set() for key in doomed}
     ordering = order(graph, doomed, anchors)
-    dag: Dag = {delete(key): set() for key in doomed}
     for key, earlier in ordering.after.items():
+        step = delete[key]
         for other in earlier:
-            dag[delete(other)].add(delete(key))
+            waits[other].add(step)
+    dag: Dag = {delete[key]: steps for key, steps in waits.items()}
 
     outliving = {key: owners - {key} for key, owners in ordering.late_owners.items()}
     for key in doomed:
@@ -34,9 +36,9 @@ def plan_removal(
         disown = Step(phase, Action.DISOWN, graph.name, key, tuple(sorted(owners)))
         dag[disown] = set()
         for owner in owners:
-            dag[delete(owner)].add(disown)
+            waits[owner].add(disown)
         if key in doomed:
-            dag[delete(key)].add(disown)
+            waits[key].add(disown)
     return dag
 
 

@@ -1,0 +1,20 @@
+"""Building many small values at once."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def in_bulk() -> Iterator[None]:
+    """Holds Python's cycle collector back. Never await inside.
+
+    It would scan the whole fleet again and again while a graph or plan grows, and find nothing.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
