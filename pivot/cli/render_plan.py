@@ -1,5 +1,6 @@
 """A plan for people, rendered from the JSON plan."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -37,8 +38,7 @@ def plan(document: Obj, verbosity: int) -> Iterator[Line]:
     carried = [each for each in document["objects"] if "target" in each]
     foreign = (("pivot did not create it", e) for e in carried if e["onTarget"] == "foreign")
     yield from _grouped("Already on the target", foreign, verbosity)
-    edited = ((f"by {origin}", each) for each in carried for origin in each["edits"])
-    yield from _grouped("Edited on the way", edited, verbosity)
+    yield from _edited([each for each in carried if each["edits"]], verbosity)
     yield from _steps(document["steps"], verbosity)
     if document["findings"]:
         yield ""
@@ -51,6 +51,8 @@ def plan(document: Obj, verbosity: int) -> Iterator[Line]:
         yield Styled(f"The move would be refused: {counted(errors, 'error')}. {summary}.", "red")
     else:
         yield Styled(f"Ready: {summary}. Nothing was written.", "green")
+    if saved := document.get("savedTo"):
+        yield f"The plan is saved. Run it with `pivot move --plan {shlex.quote(saved)}`."
 
 
 def _moving(objects: list[Obj], verbosity: int) -> Iterator[Line]:
@@ -75,10 +77,29 @@ def _grouped(title: str, entries: Iterable[tuple[str, Obj]], verbosity: int) -> 
         yield from ("", Styled(f"{title} ({sum(map(len, groups.values())):,})", "bold"))
     for reason, names in groups.items():
         yield f"  {reason[0].upper()}{reason[1:]}:"
-        shown = names if verbosity else names[:_NAMES_SHOWN]
-        yield from (f"    {each}" for each in shown)
-        if len(shown) < len(names):
-            yield f"    and {len(names) - len(shown):,} more (-v 1 lists them)"
+        yield from _names(names, verbosity)
+
+
+def _edited(objects: list[Obj], verbosity: int) -> Iterator[Line]:
+    """Objects that one edit changes in the same way are shown together."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for each in objects:
+        for edit in each["edits"]:
+            group = (edit["origin"], *edit["changes"])
+            groups.setdefault(group, []).append(render.name(each["object"]))
+    if groups:
+        yield from ("", Styled(f"Edited on the way ({len(objects):,})", "bold"))
+    for (origin, *changes), names in groups.items():
+        yield f"  By {origin}:"
+        yield from _names(names, verbosity)
+        yield from (Styled(f"      {change}", "cyan") for change in changes or ["no change"])
+
+
+def _names(names: list[str], verbosity: int) -> Iterator[Line]:
+    shown = names if verbosity else names[:_NAMES_SHOWN]
+    yield from (f"    {each}" for each in shown)
+    if len(shown) < len(names):
+        yield f"    and {len(names) - len(shown):,} more (-v 1 lists them)"
 
 
 def _steps(steps: list[Obj], verbosity: int) -> Iterator[Line]:

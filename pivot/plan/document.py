@@ -1,46 +1,38 @@
 """The plan as a versioned JSON value. What people read is rendered from it."""
 
 from collections import Counter
-from graphlib import TopologicalSorter
+from collections.abc import Iterator, Mapping
 
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
+from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key, Obj
 from pivot.plan import pauses
 from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Standing
+from pivot.plan.editing import edits_made
 from pivot.plan.removals import plan_removal
 from pivot.plan.steps import Action, Dag, Phase, Step
+from pivot.providers.model import Control
 
 PLAN_VERSION = 1
 
 
+@in_bulk()
 def describe(assessment: Assessment, *, live_source: bool, stage: bool, detach: bool) -> Obj:
     """The steps come in stages. Each stage ends before the next begins."""
     fates = assessment.fates
     stages = _stages(assessment, live_source=live_source, stage=stage, detach=detach)
+    names = _Names()
     steps: list[Obj] = []
     for name, dag in stages:
-        ordered = _in_order(dag)
-        ids = {step: len(steps) + index + 1 for index, step in enumerate(ordered)}
-        steps += [
-            {
-                "id": ids[step],
-                "stage": name,
-                "phase": step.phase.value,
-                "action": step.action.value,
-                "cluster": step.cluster,
-                "object": step.key.to_json(),
-                "after": sorted(ids[other] for other in dag[step]),
-            }
-            for step in ordered
-        ]
+        steps += _numbered(dag, name, len(steps) + 1, names)
     counts = Counter(fates.of.values())
     return {
         "version": PLAN_VERSION,
         "refused": bool(assessment.blocking),
         "counts": {fate.value: counts[fate] for fate in Fate},
-        "objects": [_object(assessment, key) for key in sorted(fates.of)],
+        "objects": [_object(assessment, key, names) for key in fates.having(*Fate)],
         "steps": steps,
         "findings": [finding.to_json() for finding in assessment.findings],
     }
@@ -53,8 +45,13 @@ def _stages(
     graph = fates.graph
     _, prune = assessment.prune_steps()
     writes = assessment.write_steps(frozen=True, after=prune)
-    staged = assessment.write_steps(frozen=False, after=prune) if stage and live_source else {}
-    late = {step: after - staged.keys() for step, after in writes.items() if step not in staged}
+    staged: Dag = {}
+    late = writes
+    if stage and live_source:
+        staged, late = writes, {}
+        if any(graph.rules.control(graph.objects[k]) is Control.UNSTOPPABLE for k in fates.carried):
+            staged = assessment.write_steps(frozen=False, after=prune)
+            late = _rest(writes, staged, assessment)
     copying = [assessment.namespace_steps(), prune]
 
     # What its user paused stays paused, on either side.
@@ -98,29 +95,70 @@ def _stages(
     ]
 
 
-def _in_order(dag: Dag) -> list[Step]:
-    sorter = TopologicalSorter(dag)
-    sorter.prepare()
-    ordered: list[Step] = []
-    while ready := sorted(sorter.get_ready()):
-        ordered += ready
-        sorter.done(*ready)
-    return ordered
+def _rest(writes: Dag, staged: Dag, assessment: Assessment) -> Dag:
+    """What staging leaves: unstoppable objects, and the owner references that name them."""
+    late = {
+        step: {other for other in after if other not in staged}
+        for step, after in writes.items()
+        if step not in staged
+    }
+    copies, graph = assessment.copies, assessment.fates.graph
+    for created in [step for step in late if step.action is Action.CREATE]:
+        for dependent in graph.dependents(copies.sources[created.key]):
+            key = copies.mapping.key(dependent)
+            if Step(Phase.COPY, Action.CREATE, TARGET, key) in staged:
+                late.setdefault(Step(Phase.COPY, Action.LINK, TARGET, key), set()).add(created)
+    return late
 
 
-def _object(assessment: Assessment, key: Key) -> Obj:
+class _Names(dict[Key, Obj]):
+    """An object is named in several steps, which can share one value."""
+
+    def __missing__(self, key: Key) -> Obj:
+        self[key] = name = key.to_json()
+        return name
+
+
+def _numbered(dag: Dag, stage: str, first_id: int, names: Mapping[Key, Obj]) -> Iterator[Obj]:
+    """The steps in waves, each after its prerequisites. Steps are slow to hash, so by index."""
+    steps = sorted(dag, key=lambda step: (step.phase, step.action, *step.key))
+    index = {step: at for at, step in enumerate(steps)}
+    before = [[index[other] for other in dag[step]] for step in steps]
+    followers: list[list[int]] = [[] for _ in steps]
+    for at, earlier in enumerate(before):
+        for other in earlier:
+            followers[other].append(at)
+    waiting = list(map(len, before))
+    ids: dict[int, int] = {}
+    wave = [at for at, count in enumerate(waiting) if not count]
+    while wave:
+        ready = []
+        for at in sorted(wave):
+            phase, action, cluster, key, _ = steps[at]
+            ids[at] = first_id + len(ids)
+            yield {
+                "id": ids[at],
+                "stage": stage,
+                "phase": str(phase),
+                "action": str(action),
+                "cluster": cluster,
+                "object": names[key],
+                "after": sorted([ids[other] for other in before[at]]),
+            }
+            for follower in followers[at]:
+                waiting[follower] -= 1
+                if not waiting[follower]:
+                    ready.append(follower)
+        wave = ready
+    assert len(ids) == len(steps), "the steps form a cycle"
+
+
+def _object(assessment: Assessment, key: Key, names: Mapping[Key, Obj]) -> Obj:
     fates, copies = assessment.fates, assessment.copies
-    reason, edge = fates.reasons.get(key), fates.reached_by.get(key)
-    if edge and fates.of[key] is not Fate.COPY:
-        reason = f"{edge.tail} {edge.tie} it, by {edge.via}"
-    if fates.of[key] is Fate.DROP:
-        reason = "it is a finished job, which would run again on the target"
-    entry: Obj = {"object": key.to_json(), "fate": fates.of[key].value, "reason": reason}
+    entry: Obj = {"object": names[key], "fate": str(fates.of[key]), "reason": fates.why(key)}
     if key in fates.carried:
         target = copies.mapping.key(key)
-        entry["target"] = target.to_json()
-        entry["onTarget"] = copies.standing(target).value
-        entry["edits"] = [
-            edit.origin for edit in copies.mapping.edits_for(fates.graph.objects[key])
-        ]
+        entry["target"] = names[target]
+        entry["onTarget"] = str(copies.standing(target))
+        entry["edits"] = edits_made(fates.graph.objects[key], copies.mapping, copies.rules)
     return entry

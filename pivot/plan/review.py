@@ -1,7 +1,7 @@
 """Judges a fleet and its place on the target, and gives every finding at once."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
 from pivot.graph.fates import Fate, Fates
@@ -13,8 +13,10 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.objects.patterns import Pattern
 from pivot.objects.resources import Catalog
+from pivot.objects.selectors import parse_selector
 from pivot.plan import checks, content
 from pivot.plan.copies import Claim, Copies, Standing
+from pivot.plan.editing import leftover_namespaces
 from pivot.providers.model import Anchor, Control
 from pivot.providers.references import Relation
 
@@ -46,29 +48,59 @@ class FleetView:
         return self._mapping.key(key)
 
 
-def review_selection(fates: Fates, selection: Selection, mapping: KeyMapping) -> Iterator[Finding]:
+def review_selection(
+    fates: Fates,
+    selection: Selection,
+    mapping: KeyMapping,
+    target: Mapping[Key, Obj] | None = None,
+) -> Iterator[Finding]:
+    """A flag that matches nothing is a mistake, unless an earlier run took what it names."""
     graph = fates.graph
-    names = {
-        key.name
-        for key in graph.objects
+    known = {**_arrived(target or {}, mapping), **graph.objects}
+    clusters = {
+        key: obj
+        for key, obj in known.items()
         if graph.rules.kind(key).anchor is Anchor.CLUSTER and selection.covers(key.namespace)
     }
+    names = {key.name for key in clusters}
     for name in sorted(set(selection.clusters) - names):
         near = get_close_matches(name, names, n=1)
         hint = f"; did you mean {near[0]!r}?" if near else ""
         yield checks.CLUSTER_NOT_FOUND.on(None, f"no cluster is called {name!r}{hint}")
+    selector = parse_selector(selection.selector)
+    if selection.selector and not any(selector.matches(meta.labels(c)) for c in clusters.values()):
+        yield checks.CLUSTER_NOT_FOUND.on(None, f"no cluster has the labels {selector}")
     if not fates.having(Fate.MOVE):
         where = ", ".join(selection.namespaces) or "any namespace"
         yield checks.EMPTY_SELECTION.on(None, f"nothing to move in {where}")
+    elif empty := sorted(set(selection.namespaces) - {key.namespace for key in known}):
+        yield checks.PATTERN_UNUSED.on(None, f"-n {', '.join(empty)} matches nothing")
     for flag, patterns in (("--include", selection.include), ("--exclude", selection.exclude)):
         for text in patterns:
             matcher = Pattern.parse(text).bind(graph.catalog)
             # Leaving out a kind of which there happens to be no object is no mistake.
-            if not matcher.kinds or ("/" in text and not any(map(matcher.matches, graph.objects))):
+            if not matcher.kinds or ("/" in text and not any(map(matcher.matches, known))):
                 yield checks.PATTERN_UNUSED.on(None, f"{flag} {text} matches nothing")
-    for edit in mapping.edits:
-        if not any(edit.matches(graph.objects[key]) for key in fates.carried):
-            yield checks.PATTERN_UNUSED.on(None, f"the edit at {edit.origin} matches nothing")
+    if fates.carried:
+        gone = [key for key in known if key in fates.carried or key not in graph.objects]
+        for old in sorted(mapping.namespaces.keys() - {key.namespace for key in gone}):
+            yield checks.PATTERN_UNUSED.on(None, f"nothing goes from {old}, which is to be renamed")
+        for edit in mapping.edits:
+            if not any(edit.matches(known[key]) for key in gone):
+                yield checks.PATTERN_UNUSED.on(None, f"the edit at {edit.origin} matches nothing")
+
+
+def _arrived(target: Mapping[Key, Obj], mapping: KeyMapping) -> dict[Key, Obj]:
+    """The target's copies, under the names that they had on the source."""
+    old_names = {new: old for old, new in mapping.namespaces.items()}
+    arrived = {}
+    for key, obj in target.items():
+        if marks.copy_mark(obj):
+            namespace = old_names.get(key.namespace, key.namespace)
+            arrived[key._replace(namespace=namespace)] = meta.with_metadata(
+                obj, namespace=namespace
+            )
+    return arrived
 
 
 def review_source(fates: Fates, mapping: KeyMapping, claim: Claim) -> Iterator[Finding]:
@@ -86,6 +118,9 @@ def review_source(fates: Fates, mapping: KeyMapping, claim: Claim) -> Iterator[F
                 key, f"it would run in both clusters: {fates.reasons[key]}"
             )
         yield from _review_edges(fates, key)
+        if mapping.namespaces and key in fates.carried:
+            for path, old in leftover_namespaces(obj, mapping, graph.rules):
+                yield checks.NAMESPACE_LEFT_OVER.on(key, f"{path} still names {old}")
 
 
 def review_kinds(fates: Fates, target: Catalog) -> Iterator[Finding]:
@@ -122,7 +157,7 @@ def review_target(copies: Copies) -> Iterator[Finding]:
             yield checks.OBJECT_TERMINATING.on(source, "the target is deleting one of that name")
         elif (run := marks.held_by(actual)) and run not in copies.claim.runs:
             yield checks.HELD_BY_ANOTHER_RUN.on(source, f"run {run} has paused it on the target")
-        elif rule.anchor or _is_member(fates, source):
+        elif rule.anchor or (_is_member(fates, source) and not _are_twins(actual, copies, key)):
             yield checks.ALREADY_ON_TARGET.on(source, "the target has one that is no copy", *diff)
         else:
             if diff:
@@ -144,6 +179,15 @@ def _is_member(fates: Fates, key: Key) -> bool:
     graph = fates.graph
     return (
         graph.rules.control(graph.objects[key]) is Control.THROUGH_ANCHOR and key in fates.anchors
+    )
+
+
+def _are_twins(actual: Obj, copies: Copies, key: Key) -> bool:
+    """Whether an earlier move copied one from the other, as it does with what clusters share."""
+    original = copies.original(key)
+    return any(
+        (mark := marks.copy_mark(copy)) is not None and mark.source_uid == meta.uid(other)
+        for copy, other in ((actual, original), (original, actual))
     )
 
 
