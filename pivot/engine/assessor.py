@@ -1,6 +1,6 @@
 """Reads both sides into one graph, and judges it. Every phase plans from such a reading."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from pivot import tasks
@@ -9,14 +9,16 @@ from pivot.discovery.survey import Surveyor, scopes_in
 from pivot.engine.lookout import Lookout
 from pivot.graph.fates import Fate, Fates
 from pivot.graph.mapping import KeyMapping
+from pivot.graph.model import TARGET, FleetGraph
 from pivot.graph.selection import Selection
 from pivot.objects import meta
-from pivot.objects.findings import Finding
+from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import NAMESPACE, Key, Obj
-from pivot.plan import checks, relinks, review
+from pivot.plan import checks, relinks, review, standby
 from pivot.plan.allowances import Allowances
 from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim, Copies, Lessons
+from pivot.plan.epochs import Epochs, review_epochs
 from pivot.providers.rules import Rules
 
 _KINDS_NAMED = 8
@@ -29,6 +31,8 @@ class Request:
     allowances: Allowances
     skip_unready: bool = False
     probe_health: bool = False
+    # Findings for which a cluster or spare is always left out, rather than refusing the run.
+    skip: frozenset[Check] = frozenset()
 
 
 class Assessor:
@@ -40,6 +44,7 @@ class Assessor:
         source: Inventory,
         target: Inventory | None,
         target_namespaces: Iterable[str] = (),
+        read_epochs: Callable[[], Awaitable[tuple[Epochs, Epochs]]] | None = None,
     ) -> None:
         """`target_namespaces` are those in which an earlier attempt may have left copies."""
         self.request = request
@@ -49,6 +54,9 @@ class Assessor:
         self._source = source
         self._target = target
         self._earlier_namespaces = [name for name in target_namespaces if name]
+        self._read_epochs = read_epochs
+        # The source's and the target's, as of the latest reading.
+        self.epochs: tuple[Epochs, Epochs] = ({}, {})
         self._lessons = Lessons()
         self._skipped: dict[Key, Finding] = {}
         self._namespaces: dict[str, Obj | None] = {}
@@ -58,15 +66,26 @@ class Assessor:
     async def assess(self, *, quick: bool = False) -> Assessment:
         """A quick reading lists only the kinds that a fleet is known to have."""
         if not quick:
-            self._skipped, self._namespaces = {}, {}
-        fates, _ = await tasks.both(lambda: self._survey(quick), lambda: self._scan_target(quick))
+            self.reconsider()
+        fates, _ = await tasks.both(
+            lambda: self._survey(quick),
+            lambda: tasks.both(self._note_epochs, lambda: self._scan_target(quick)),
+        )
         while True:
             await self._fetch_target(fates)
             assessment = await self.lookout.reviewed(self._judged(fates))
-            if not (self.request.skip_unready and self._skip_more(assessment)):
+            if not self._skip_more(assessment):
                 self._latest = assessment
                 return assessment
             fates = await self._survey(quick=True)
+
+    def reconsider(self) -> None:
+        """Let the next reading judge again what earlier ones skipped."""
+        self._skipped, self._namespaces = {}, {}
+
+    async def _note_epochs(self) -> None:
+        if self._read_epochs:
+            self.epochs = await self._read_epochs()
 
     async def _survey(self, quick: bool) -> Fates:
         selection = replace(self.request.selection, skipped=frozenset(self._skipped))
@@ -116,6 +135,11 @@ class Assessor:
             )
         self._target.forget(key)
 
+    @property
+    def skipped(self) -> dict[Key, Finding]:
+        """Each cluster or spare that was left out, with the finding that caused it."""
+        return self._skipped
+
     def namespace_created(self, name: str) -> None:
         self._namespaces[name] = None
 
@@ -126,11 +150,17 @@ class Assessor:
         request, target = self.request, self._target
         copies = self._copies(fates)
         found = [
-            *self._skipped.values(),
+            *(
+                checks.SKIPPED.on(key, str(why), remedy=None if why.check.transient else why.remedy)
+                for key, why in self._skipped.items()
+            ),
             *review.review_selection(fates, request.selection, request.mapping),
         ]
         found += review.review_source(fates, request.mapping, self.claim)
         found += self._unread(self._source, "source")
+        found += review_epochs(fates, request.mapping, *self.epochs)
+        if self.claim.standby:
+            found += standby.review(copies)
         if target:
             found += review.review_kinds(fates, target.catalog)
             found += review.review_target(copies)
@@ -149,7 +179,7 @@ class Assessor:
         return Assessment(fates, copies, target.catalog if target else None, namespaces, findings)
 
     def _copies(self, fates: Fates) -> Copies:
-        return Copies(
+        copies = Copies(
             fates,
             self.request.mapping,
             self._target.objects if self._target else {},
@@ -157,6 +187,18 @@ class Assessor:
             self._lessons,
             probe_health=self.request.probe_health,
         )
+        target = self._target
+        if target and self.claim.standby and self._claimed(target) - copies.sources.keys():
+            graph = FleetGraph(self._rules).add_cluster(TARGET, target.objects, target.catalog)
+            outside = standby.spared(graph, fates, self.request.selection, self.request.mapping)
+            # A run's own stale copies are always its to prune.
+            own = Claim.of(self.claim.run) if len(self.claim.runs) > 1 else None
+            copies.spared = {
+                key
+                for key in outside - copies.sources.keys()
+                if not (own and own.covers(target.objects[key]))
+            }
+        return copies
 
     def _unread(self, inventory: Inventory, side: str) -> Iterator[Finding]:
         for key in sorted(inventory.unreadable):
@@ -192,15 +234,16 @@ class Assessor:
             )
 
     def _skip_more(self, assessment: Assessment) -> bool:
-        fates, before = assessment.fates, len(self._skipped)
+        request, fates, before = self.request, assessment.fates, len(self._skipped)
         for finding in assessment.blocking:
-            if finding.key in fates.of and finding.key and finding.check.unready:
-                for anchor in _outermost_anchors(fates, finding.key):
-                    self._skipped.setdefault(anchor, checks.SKIPPED.on(anchor, str(finding)))
+            skip = finding.check in request.skip or (request.skip_unready and finding.check.unready)
+            if skip and finding.key and finding.key in fates.of:
+                for anchor in outermost_anchors(fates, finding.key):
+                    self._skipped.setdefault(anchor, finding)
         return len(self._skipped) > before
 
 
-def _outermost_anchors(fates: Fates, key: Key) -> set[Key]:
+def outermost_anchors(fates: Fates, key: Key) -> set[Key]:
     found, frontier = {key}, [key]
     while frontier:
         above = fates.anchors.get(frontier.pop(), frozenset()) - found

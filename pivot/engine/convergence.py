@@ -18,9 +18,16 @@ _MOST_ROUNDS = 4
 
 
 async def converge(
-    target: Site, assessor: Assessor, assessment: Assessment, walker: Walker, *, frozen: bool
+    target: Site,
+    assessor: Assessor,
+    assessment: Assessment,
+    walker: Walker,
+    *,
+    frozen: bool,
+    persist: bool = False,
 ) -> bool:
-    """Returns whether there was anything to write."""
+    """Returns whether there was anything to write. With `persist`, it writes all that it can
+    before it raises for what it cannot."""
 
     async def create_namespace(step: Step) -> None:
         await target.create_namespace(assessment.new_namespaces.pop(step.key.name))
@@ -30,14 +37,16 @@ async def converge(
     copier = Copier(target, assessment.copies)
     for attempt in range(_MOST_ROUNDS):
         graph, prune = assessment.prune_steps()
+        failed: list[Finding] = []
         if graph:
             remover = Remover(target, graph, graph.anchors(), assessor.claim.run)
-            _raise_any(await walker.run(prune, remover.perform))
+            failed = await walker.run(prune, remover.perform, persist=persist)
+            _raise_any([] if persist else failed)
             assessment.copies.lessons.immutable.clear()
         writes = assessment.write_steps(frozen=frozen)
         if not writes and not prune:
             return attempt > 0
-        _raise_any(await walker.run(writes, copier.perform))
+        _raise_any(failed + await walker.run(writes, copier.perform, persist=persist))
     raise FindingsError("The copies do not settle.", unsettled(assessment, frozen=frozen))
 
 

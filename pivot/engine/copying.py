@@ -113,7 +113,9 @@ class Copier:
                 return actual
             entries = managers.entries(self._copies.wanted(key))
             written[:] = entries
-            if len(entries) == 1 or managers.identical(entries, managers.entries(actual)):
+            if all(map(managers.is_pivots, entries)) or managers.identical(
+                entries, managers.entries(actual)
+            ):
                 return actual
             return meta.with_metadata(actual, managedFields=entries)
 

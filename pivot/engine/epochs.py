@@ -1,14 +1,18 @@
 """Where a cluster keeps its epochs: one ConfigMap for each namespace."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pivot import tasks
 from pivot.engine.pages import Pages
 from pivot.engine.sites import Site
+from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
+from pivot.kube import ForbiddenError
+from pivot.objects import meta
 from pivot.objects.keys import Key, Obj
-from pivot.plan.epochs import Epoch, raised
+from pivot.plan.assessment import Assessment
+from pivot.plan.epochs import Epoch, Epochs, number_of, raised, units
 
 EPOCHS_VERSION = 1
 
@@ -22,26 +26,42 @@ class Transfer(NamedTuple):
     target_uid: str
     epoch: int
 
-    def to_json(self) -> list[object]:
+    def to_json(self) -> list[Any]:
         return [list(self.source), self.source_uid, list(self.target), self.target_uid, self.epoch]
 
     @classmethod
-    def from_json(cls, row: Iterable[object]) -> "Transfer":
-        stored = cls(*row)  # type: ignore[arg-type]
+    def from_json(cls, row: Iterable[Any]) -> "Transfer":
+        stored = cls(*row)
         return stored._replace(source=Key(*stored.source), target=Key(*stored.target))
 
 
 async def read_epochs(site: Site) -> dict[Key, Epoch]:
     """An entry speaks of an object only if `Epoch.is_of` says so."""
-    return {
-        key: epoch for page in await _pages(site).read_all() for key, epoch in _decode(page).items()
-    }
+    try:
+        pages = await _pages(site).read_all()
+    except ForbiddenError:
+        # A source may be read with no right to its journal. The other side knows its own handovers.
+        return {}
+    return {key: epoch for page in pages for key, epoch in _decode(page).items()}
 
 
-async def record_transfers(site: Site, side: str, transfers: Iterable[Transfer]) -> None:
+def transfers(assessment: Assessment, source: Epochs, target: Epochs) -> list[Transfer]:
+    fates, copies = assessment.fates, assessment.copies
+    found = []
+    for key in units(fates.graph, fates.anchors):
+        if fates.of[key] is Fate.MOVE:
+            there, original = copies.mapping.key(key), fates.graph.objects[key]
+            last = max(number_of(source, key, original), number_of(target, there, original))
+            found.append(
+                Transfer(key, meta.uid(original), there, meta.uid(copies.target[there]), last + 1)
+            )
+    return found
+
+
+async def record_transfers(site: Site, side: str, handed: Iterable[Transfer]) -> None:
     """Safe to repeat, and never turns an epoch back."""
     by_namespace: dict[str, list[Transfer]] = {}
-    for transfer in transfers:
+    for transfer in handed:
         key = transfer.source if side == SOURCE else transfer.target
         by_namespace.setdefault(key.namespace, []).append(transfer)
 

@@ -5,24 +5,21 @@ from dataclasses import dataclass
 
 import trio
 
-from pivot import tasks
-from pivot.discovery.survey import read_graph
 from pivot.engine import manifest, pausing, relinking
 from pivot.engine.assessor import Assessor
 from pivot.engine.convergence import converge, unsettled
+from pivot.engine.epochs import transfers
 from pivot.engine.events import PhaseStarted
-from pivot.engine.failures import FindingsError, HeldBackError
+from pivot.engine.failures import FindingsError
 from pivot.engine.journal import Journal
 from pivot.engine.locking import Lock
 from pivot.engine.manifest import Manifest
-from pivot.engine.records import State
+from pivot.engine.release import Release
 from pivot.engine.sites import Site
 from pivot.engine.walker import Walker
 from pivot.graph.fates import Fate
-from pivot.graph.model import SOURCE, TARGET, ClusterGraph
-from pivot.objects import meta
+from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.findings import Finding
-from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, pauses
 from pivot.plan.assessment import Assessment
 from pivot.plan.steps import Action, Dag, Phase, Step
@@ -89,71 +86,23 @@ class Handover:
         to_target = assessment.copies.mapping.key
         excused = {to_target(f.key) for f in assessment.findings if f.allowed and f.key}
         await self.journal.commit(
-            verified, counts=_counts(assessment), excused=sorted(map(list, excused))
+            verified,
+            counts=_counts(assessment),
+            excused=sorted(map(list, excused)),
+            transfers=[each.to_json() for each in transfers(assessment, *self.assessor.epochs)],
         )
         return verified
 
-    async def release(self, verified: Manifest, assessment: Assessment | None) -> None:
-        """Unpause the copies, and what stays on the source. `assessment` saves a reading."""
-        self._enter(Phase.UNPAUSE)
-        if assessment:
-            graphs = {TARGET: assessment.target, SOURCE: assessment.fates.graph}
-        else:
-            sites = [site for site in (self.target, self.source) if site]
-            found = await tasks.each(self._read, sites)
-            graphs = {graph.name: graph for graph in found}
-        lost = self.lost_copies(verified)
-        if lost:
-            raise FindingsError("Copies have gone from the target, so it stays paused.", lost)
-        copies = {entry.copy: entry for entry in verified.values()}
-
-        def guard(key: Key, obj: Obj) -> None:
-            entry = copies.get(key)
-            if entry and entry.has_status and not obj.get("status"):
-                raise HeldBackError(checks.COPY_LOST.on(key, "its copy has lost its status"))
-
-        runs = self.assessor.claim.runs
-        findings = await self.walker.run(
-            pauses.plan_unpause(graphs[TARGET], runs, Phase.UNPAUSE),
-            lambda s: pausing.unpause(
-                self.target, self.rules, s.key, runs, lambda o: guard(s.key, o)
-            ),
-            persist=True,
+    @property
+    def release(self) -> Release:
+        return Release(
+            rules=self.rules,
+            source=self.source,
+            target=self.target,
+            journal=self.journal,
+            walker=self.walker,
+            allowances=self.assessor.request.allowances,
         )
-        times = self.journal.record.stamped("unpaused")
-        if source := self.source:
-            leaving = frozenset(k for k, e in verified.items() if e.fate in (Fate.MOVE, Fate.DROP))
-            findings += await self.walker.run(
-                pauses.plan_unpause(graphs[SOURCE], runs, Phase.UNPAUSE, but=leaving),
-                lambda step: pausing.unpause(source, self.rules, step.key, runs),
-                persist=True,
-            )
-        if findings:
-            raise FindingsError("Some objects could not be unpaused.", findings)
-        await relinking.settle(self.target, self.rules, self.journal.record)
-        await self.journal.update(state=State.RELEASED, times=times)
-
-    def lost_copies(self, verified: Manifest) -> list[Finding]:
-        """As of the latest reading of the target."""
-        objects = self.target.inventory.objects
-        lost = (
-            checks.COPY_LOST.on(key, "its copy is gone from the target, or is being deleted")
-            for key, entry in verified.items()
-            if entry.copy
-            and not (
-                (copy := objects.get(entry.copy))
-                and meta.uid(copy) == entry.copy_uid
-                and not meta.terminating(copy)
-            )
-        )
-        return [each for each in self.assessor.request.allowances.mark(lost) if each.blocks]
-
-    async def read_target(self) -> None:
-        await self._read(self.target)
-
-    async def _read(self, site: Site) -> ClusterGraph:
-        namespaces = self.journal.record.namespaces.get(site.name, [])
-        return await read_graph(site.inventory, self.rules, site.name, namespaces)
 
     def _enter(self, phase: Phase) -> None:
         self.walker.stop.check()
@@ -186,6 +135,7 @@ class Handover:
         await self.journal.update(
             namespaces=namespaces,
             counts=_counts(assessment),
+            standby=record.standby or self.assessor.claim.standby,
             unstoppable=record.unstoppable or unstoppable,
             times=record.stamped("paused") if frozen and self.source else record.times,
         )

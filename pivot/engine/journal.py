@@ -225,12 +225,18 @@ class Journal:
                 self.record = replace(self.record, times=twin.times | self.record.times)
 
     async def commit(self, verified: Manifest, **changes: Any) -> None:
-        run = self.record.id
-        shards = await tasks.each(
-            lambda shard: self._authority.save_shard(run, shard), manifest.encode(verified)
-        )
+        shards = await self.save_manifest(verified)
         times = self.record.stamped("committed")
         await self.update(state=State.COMMITTED, manifest=shards, times=times, **changes)
+
+    async def save_manifest(self, verified: Manifest) -> list[str]:
+        """A standby's marks do not say which copies were handed over, so its side gets one too."""
+        run, shards = self.record.id, manifest.encode(verified)
+        names = await tasks.each(
+            lambda book: tasks.each(lambda shard: book.save_shard(run, shard), shards),
+            [self._authority, *(self._mirrors if self.record.standby else ())],
+        )
+        return names[0]
 
     async def manifest(self) -> Manifest:
         return await self._authority.manifest(self.record)
@@ -246,14 +252,14 @@ class Journal:
         mine = self.record
 
         async def tidy_book(book: Book) -> None:
-            for other in await book.records():
+            records, _ = await tasks.both(
+                book.records, lambda: book.discard(mine.id, record_too=False)
+            )
+            for other in records:
                 if other.id != mine.id and other.state.finished and _same_request(other, mine):
                     await book.discard(other.id, record_too=True)
 
-        await tasks.both(
-            lambda: self._authority.discard(mine.id, record_too=False),
-            lambda: tasks.each(tidy_book, [self._authority, *self._mirrors]),
-        )
+        await tasks.each(tidy_book, [self._authority, *self._mirrors])
 
 
 def leads_to(earlier: State, later: State) -> bool:

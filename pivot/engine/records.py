@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from enum import StrEnum
+from typing import Any
 
 import orjson
 
@@ -48,6 +49,10 @@ class Record:
     unstoppable: bool = False
     # Objects that went with an overridden finding, so their health proves nothing.
     excused: list[list[str]] = field(default_factory=list)
+    # Whether the run took over a standby's copies.
+    standby: bool = False
+    # Set by the commit: each cluster and spare host, with its new epoch.
+    transfers: list[list[Any]] = field(default_factory=list)
     # The names of the manifest's shards, set by the commit.
     manifest: list[str] = field(default_factory=list)
     # When the run "started", "paused", "committed", "unpaused" and "finished".

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from pivot import tasks
 from pivot.engine.records import Record, State
 from pivot.engine.sites import Identity
+from pivot.engine.standby import Standby, Standbys
 from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.findings import Finding
 from pivot.operations.session import Session
 from pivot.plan import checks
+from pivot.plan.copies import Claim
 
 MOVE = "move"
+FAILOVER = "failover"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +24,11 @@ class History:
     records: dict[str, list[Record]]
     # The latest run of this very command, as its deciding record has it.
     latest: Record | None
+    # What the target keeps of this source.
+    standby: Standby | None = None
+
+    def claim(self, run: str) -> Claim:
+        return self.standby.claim(run) if self.standby else Claim.of(run)
 
     @property
     def unfinished(self) -> Record | None:
@@ -28,7 +36,14 @@ class History:
 
 
 async def read_history(session: Session, operation: str = MOVE) -> History:
-    found = await tasks.each(lambda book: book.records(), session.books)
+    async def read_standby() -> Standby | None:
+        return (
+            await Standbys(session.target).of(session.source_identity) if session.target else None
+        )
+
+    found, standby = await tasks.both(
+        lambda: tasks.each(lambda book: book.records(), session.books), read_standby
+    )
     request, target = session.describe_request(), session.target
     mine = [
         record
@@ -41,7 +56,9 @@ async def read_history(session: Session, operation: str = MOVE) -> History:
     # Clocks differ between machines, so an unfinished run counts as the latest whatever its time.
     latest = max(reversed(mine), key=lambda record: not record.state.finished, default=None)
     return History(
-        {site.name: records for site, records in zip(session.sites, found, strict=True)}, latest
+        {site.name: records for site, records in zip(session.sites, found, strict=True)},
+        latest,
+        standby,
     )
 
 

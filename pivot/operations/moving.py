@@ -18,6 +18,7 @@ from pivot.engine.retirement import Retirement
 from pivot.engine.undo import roll_back
 from pivot.errors import PivotError, UsageError
 from pivot.graph.fates import Fate
+from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.findings import Finding
 from pivot.operations.checking import check
 from pivot.operations.controls import Controls
@@ -85,7 +86,7 @@ class _Mover:
                 self.journal, history = None, await read_history(self._session)
                 continue
 
-            handover = self._handover(self._new_record())
+            handover = self._handover(self._new_record(), history)
             assessment = await check(self._session, handover.assessor, history)
             if history.latest and self._is_finished(history, assessment):
                 await self._session.journal(history.latest).tidy()
@@ -95,14 +96,15 @@ class _Mover:
             await self._lock.cover(namespaces_of(assessment))
             # Another run may have come and gone before the Leases were ours.
             seen, history = history, await read_history(self._session)
-            if not _concerns(seen, history, assessment):
+            same_claim = history.claim("") == seen.claim("")
+            if same_claim and not _concerns(seen, history, assessment):
                 record = handover.journal.record
                 handover.journal.record = replace(record, namespaces=namespaces_of(assessment))
                 return await self._drive(handover, assessment)
 
     async def _resume(self, record: Record, history: History) -> Report:
         self._listener(Notice(f"Resuming run {record.id}, which is {record.state}."))
-        handover = self._handover(record)
+        handover = self._handover(record, history)
         self.journal = handover.journal
         if record.state is State.OPEN:
             return await self._drive(
@@ -117,7 +119,7 @@ class _Mover:
             if retirement and unreleased and (changes := await retirement.changes()):
                 raise FindingsError("The source has changed since the commit.", changes)
             with self._session.controls.stop.deferred():
-                await handover.release(verified, None)
+                await handover.release.run(verified)
         return await self._finish(handover, verified)
 
     async def _manifest(self, journal: Journal) -> Manifest:
@@ -156,7 +158,9 @@ class _Mover:
             self._findings = list(dict.fromkeys([*self._findings, *assessment.findings]))
             with self._session.controls.stop.deferred():
                 verified = await handover.commit(assessment)
-                await handover.release(verified, assessment)
+                await handover.release.run(
+                    verified, {TARGET: assessment.target, SOURCE: assessment.fates.graph}
+                )
         except (StoppedError, LeaseLostError):
             raise
         except Exception as error:
@@ -228,13 +232,13 @@ class _Mover:
         )
         return replace(record, times=record.stamped("started"))
 
-    def _handover(self, record: Record) -> Handover:
+    def _handover(self, record: Record, history: History) -> Handover:
         session = self._session
         return Handover(
             rules=session.rules,
             source=session.source,
             target=self._target,
-            assessor=session.assessor(Claim.of(record.id), record),
+            assessor=session.assessor(history.claim(record.id), record),
             journal=session.journal(record),
             lock=self._lock,
             walker=session.walker,

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 from pivot.discovery.survey import read_graph
 from pivot.engine import pausing
+from pivot.engine.epochs import Transfer, record_transfers
 from pivot.engine.events import Notice, PhaseStarted
 from pivot.engine.failures import FindingsError, HeldBackError
 from pivot.engine.journal import Book, Journal
 from pivot.engine.locking import locking
 from pivot.engine.records import State
+from pivot.engine.release import Release
 from pivot.engine.sites import Site, open_site
 from pivot.engine.undo import roll_back
 from pivot.engine.walker import Walker
@@ -25,6 +27,7 @@ from pivot.operations.options import MoveOptions
 from pivot.operations.reports import UnfinishedError
 from pivot.operations.session import connected, describe_request, renames_of, selection_of
 from pivot.plan import checks, pauses
+from pivot.plan.allowances import Allowances
 from pivot.plan.steps import Phase
 from pivot.providers import load_rules
 from pivot.providers.rules import Rules
@@ -79,6 +82,17 @@ async def abort_without_target(options: MoveOptions, controls: Controls, cause: 
 async def release_target(rules: Rules, site: Site, journal: Journal, walker: Walker) -> None:
     """Unpause a committed run's copies by their marks alone. `journal` has the target's book."""
     record = journal.record
+    if record.standby:
+        release = Release(
+            rules=rules,
+            source=None,
+            target=site,
+            journal=journal,
+            walker=walker,
+            allowances=Allowances((), site.catalog),
+        )
+        with walker.stop.deferred():
+            return await release.run(await journal.manifest())
     walker.listener(PhaseStarted(Phase.UNPAUSE))
     graph = await read_graph(site.inventory, rules, TARGET, record.namespaces[TARGET])
     runs = frozenset({record.id})
@@ -96,6 +110,7 @@ async def release_target(rules: Rules, site: Site, journal: Journal, walker: Wal
         if failed:
             error = FindingsError("Some objects could not be unpaused.", failed)
             raise UnfinishedError(error, record)
+        await record_transfers(site, TARGET, map(Transfer.from_json, record.transfers))
         await journal.update(state=State.RELEASED, times=record.stamped("unpaused"))
 
 

@@ -11,7 +11,6 @@ from pivot.operations.options import MoveOptions
 from pivot.operations.session import Session, Stored, open_session
 from pivot.plan import document
 from pivot.plan.assessment import Assessment
-from pivot.plan.copies import Claim
 
 # Stands in for the id that the run will get.
 _PLANNED_RUN = "planned"
@@ -33,7 +32,7 @@ async def plan(options: MoveOptions, controls: Controls, stored: Stored | None =
                     f"Run {earlier.id} has committed this move, so there is no more to plan.",
                     "Run `pivot move` with the same flags to finish it.",
                 )
-            claim = Claim.of(earlier.id if earlier else _PLANNED_RUN)
+            claim = history.claim(earlier.id if earlier else _PLANNED_RUN)
             assessment = await check(session, session.assessor(claim, earlier), history)
             described = describe(session, assessment) | {"resumes": earlier.id if earlier else None}
             return Planned(described, assessment)

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from pivot.discovery.inventory import Inventory
 from pivot.discovery.sources import StoredSource
 from pivot.discovery.survey import shared_versions
 from pivot.engine.assessor import Assessor, Request
+from pivot.engine.epochs import read_epochs
 from pivot.engine.journal import Book, Journal
 from pivot.engine.locking import Lock, locking
 from pivot.engine.records import Record
@@ -30,9 +31,10 @@ from pivot.objects.resources import Catalog
 from pivot.objects.selectors import parse_selector
 from pivot.operations.controls import Controls
 from pivot.operations.options import Choice, MoveOptions, Pace
-from pivot.plan import checks
+from pivot.plan import checks, standby
 from pivot.plan.allowances import Allowances, parse_allowances
 from pivot.plan.copies import Claim
+from pivot.plan.epochs import Epochs
 from pivot.providers import load_rules
 from pivot.providers.rules import Rules
 
@@ -43,6 +45,7 @@ class Stored:
 
     identity: Identity
     objects: Sequence[Obj]
+    epochs: Epochs = field(default_factory=dict, kw_only=True)
     # The findings that come of where the objects were stored.
     review: Callable[[Fates], Iterable[Finding]] | None = None
 
@@ -57,6 +60,7 @@ class Session:
     source: Site | None
     source_identity: Identity
     source_inventory: Inventory
+    stored_epochs: Epochs
     # None when no target was given.
     target: Site | None
     # The deciding one first.
@@ -81,7 +85,17 @@ class Session:
     def assessor(self, claim: Claim, earlier: Record | None = None) -> Assessor:
         target = self.target.inventory if self.target and not self.is_one_cluster else None
         touched = earlier.namespaces.get(TARGET, []) if earlier else []
-        return Assessor(self.rules, self.request, claim, self.source_inventory, target, touched)
+        return Assessor(
+            self.rules, self.request, claim, self.source_inventory, target, touched, self._epochs
+        )
+
+    async def _epochs(self) -> tuple[Epochs, Epochs]:
+        async def read(site: Site | None, otherwise: Epochs) -> Epochs:
+            return await read_epochs(site) if site else otherwise
+
+        return await tasks.both(
+            lambda: read(self.source, self.stored_epochs), lambda: read(self.target, {})
+        )
 
     def journal(self, record: Record) -> Journal:
         return Journal(self.books, record)
@@ -148,6 +162,7 @@ async def open_session(
             source_identity=identity,
             stored=stored,
             source_inventory=inventory,
+            stored_epochs=stored.epochs if stored else {},
             target=target,
             books=[Book(site) for site in opened],
         )
@@ -173,7 +188,11 @@ def describe_request(selection: Selection, renames: Mapping[str, str]) -> Obj:
 
 
 def all_checks(rules: Rules) -> list[Check]:
-    return [*checks.CHECKS, *(check for provider in rules.providers for check in provider.checks)]
+    return [
+        *checks.CHECKS,
+        *standby.CHECKS,
+        *(check for provider in rules.providers for check in provider.checks),
+    ]
 
 
 def selection_of(choice: Choice, source: Client | None) -> Selection:

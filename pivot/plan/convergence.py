@@ -14,7 +14,7 @@ from pivot.providers.model import Control
 
 
 def stale_copies(copies: Copies) -> set[Key]:
-    return {key for key in copies.target if copies.standing(key) is Standing.STALE}
+    return {key for key in copies.target if copies.standing(key) is Standing.STALE} - copies.spared
 
 
 def with_members(target: ClusterGraph, stale: set[Key], copies: Copies) -> set[Key]:

@@ -10,7 +10,7 @@ from pivot.graph.mapping import KeyMapping
 from pivot.objects import managers, marks, meta, paths
 from pivot.objects.compare import Difference
 from pivot.objects.keys import Key, Obj
-from pivot.plan import content
+from pivot.plan import content, exemptions
 
 _CARRIED_METADATA = ("name", "namespace", "generateName", "labels", "annotations", "finalizers")
 
@@ -45,14 +45,26 @@ class Claim:
 
     run: str
     runs: frozenset[str]
+    # For a standby: objects that are its without a mark, each with the UID of its original, and
+    # objects that are no longer its although they have one.
+    adopted: Mapping[str, str] = field(default_factory=dict)
+    released: frozenset[str] = frozenset()
+    standby: bool = False
 
     @classmethod
     def of(cls, run: str) -> "Claim":
         return cls(run, frozenset({run}))
 
     def covers(self, obj: Obj) -> bool:
-        mark = marks.copy_mark(obj)
-        return mark is not None and mark.run in self.runs
+        return self.origin(obj) is not None
+
+    def origin(self, obj: Obj) -> str | None:
+        """The UID of the object's original, if the object is this claim's."""
+        uid = meta.uid(obj)
+        if uid in self.adopted:
+            return self.adopted[uid]
+        mark = None if uid in self.released else marks.copy_mark(obj)
+        return mark.source_uid if mark and mark.run in self.runs else None
 
 
 class Copies:
@@ -75,6 +87,8 @@ class Copies:
         self.claim = claim
         self.lessons = lessons
         self._probe_health = probe_health
+        # Copies of the claim that lie outside the selection, and so are not stale.
+        self.spared: set[Key] = set()
         self.sources = {mapping.key(key): key for key in sorted(fates.carried)}
 
     def original(self, key: Key) -> Obj:
@@ -84,12 +98,12 @@ class Copies:
         actual = self.target.get(key)
         if actual is None:
             return Standing.MISSING
-        mark = marks.copy_mark(actual)
-        if mark is None or mark.run not in self.claim.runs:
+        origin = self.claim.origin(actual)
+        if origin is None:
             return Standing.FOREIGN
         if (
             key not in self.sources
-            or mark.source_uid != meta.uid(self.original(key))
+            or origin != meta.uid(self.original(key))
             or meta.terminating(actual)
             or key in self.lessons.immutable
         ):
@@ -105,17 +119,21 @@ class Copies:
         uids = {old: new for old in owners if (new := self.target_uid(old))}
         entries = [entry for entry in managers.entries(obj) if not managers.is_pivots(entry)]
         actual = self.target.get(key)
-        mark = (actual and self.claim.covers(actual) and marks.copy_mark(actual)) or marks.CopyMark(
-            self.claim.run, meta.uid(original)
-        )
+        mark = marks.CopyMark(self.claim.run, meta.uid(original))
+        kept = marks.copy_mark(actual) if actual and self.claim.covers(actual) else mark
         metadata = {
             name: obj["metadata"][name] for name in _CARRIED_METADATA if obj["metadata"].get(name)
         }
         obj = meta.with_metadata(
             {**obj, "metadata": metadata},
             ownerReferences=[{**owners[old], "uid": new} for old, new in uids.items()],
-            managedFields=[*managers.with_owner_uids(entries, uids), mark.entry(obj["apiVersion"])],
+            managedFields=[
+                *managers.with_owner_uids(entries, uids),
+                *([kept.entry(obj["apiVersion"])] if kept else []),
+            ],
         )
+        if self.claim.standby and (actual is None or self.claim.covers(actual)):
+            obj = exemptions.exempted(obj, self.rules)
         if "status" in obj:
             obj = self._with_target_status(obj, original, actual)
         pause = self.rules.kind(key).pause
@@ -132,9 +150,11 @@ class Copies:
     def managers_drifted(self, key: Key, wanted: Obj) -> bool:
         entries = managers.entries(wanted)
         # An export without field managers has none to restore.
-        if len(entries) == 1 or managers.identical(self.lessons.managers.get(key, []), entries):
+        if all(map(managers.is_pivots, entries)) or managers.identical(
+            self.lessons.managers.get(key, []), entries
+        ):
             return False
-        return not managers.same(entries, managers.entries(self.target[key]))
+        return not managers.same(entries, managers.entries(self.rules.lifted(self.target[key])))
 
     def missing_owners(self, key: Key) -> list[Obj]:
         """The owner references that an adopted object lacks."""

@@ -165,6 +165,8 @@ class Provider:
     removal_annotations: tuple[str, ...] = ()
     # Meaningful on one side only: neither copied nor compared.
     local_annotations: tuple[str, ...] = ()
+    # Annotations that keep this system from applying to or pruning an object that it tracks.
+    exemptions: Callable[[Obj], Mapping[str, str]] | None = None
     # What controllers write to paused objects of any kind. Finalizers are globs.
     controller_finalizers: tuple[str, ...] = ()
     controller_labels: tuple[str, ...] = ()

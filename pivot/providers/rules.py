@@ -88,6 +88,10 @@ class Rules:
         reports = (p.unacknowledged(obj) for p in self.providers if p.unacknowledged)
         return next(filter(None, reports), None)
 
+    def exemptions(self, obj: Obj) -> dict[str, str]:
+        found = (p.exemptions(obj) for p in self.providers if p.exemptions)
+        return {name: value for each in found for name, value in each.items()}
+
     def is_controller_finalizer(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self._controller_finalizers)
 

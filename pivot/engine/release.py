@@ -1,0 +1,123 @@
+"""After the commit: makes the copies live. It needs only the journal, so any machine can do it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pivot import tasks
+from pivot.discovery.survey import read_graph
+from pivot.engine import pausing
+from pivot.engine.epochs import Transfer, record_transfers
+from pivot.engine.events import PhaseStarted
+from pivot.engine.failures import FindingsError, HeldBackError
+from pivot.engine.journal import Journal
+from pivot.engine.manifest import Manifest
+from pivot.engine.records import State
+from pivot.engine.sites import Site
+from pivot.engine.standby import Standbys
+from pivot.engine.walker import Walker
+from pivot.graph.fates import Fate
+from pivot.graph.model import SOURCE, TARGET, ClusterGraph
+from pivot.objects import marks, meta
+from pivot.objects.findings import Finding
+from pivot.objects.keys import Key, Obj
+from pivot.plan import checks, exemptions, pauses
+from pivot.plan.allowances import Allowances
+from pivot.plan.steps import Phase
+from pivot.providers.rules import Rules
+
+
+@dataclass(frozen=True, kw_only=True)
+class Release:
+    rules: Rules
+    # None if the source is a file, or does not answer.
+    source: Site | None
+    target: Site
+    journal: Journal
+    walker: Walker
+    allowances: Allowances
+
+    async def run(
+        self, verified: Manifest, graphs: Mapping[str, ClusterGraph] | None = None
+    ) -> None:
+        """Unpause the copies, and what stays on the source. `graphs` saves a reading."""
+        self.walker.stop.check()
+        self.walker.listener(PhaseStarted(Phase.UNPAUSE))
+        sites = [site for site in (self.target, self.source) if site]
+        graphs = graphs or {graph.name: graph for graph in await tasks.each(self.read, sites)}
+        if lost := self.lost_copies(verified):
+            raise FindingsError("Copies have gone from the target, so it stays paused.", lost)
+        record = self.journal.record
+        handed = [Transfer.from_json(row) for row in record.transfers]
+        if record.standby:
+            await self._leave_standby(verified, handed)
+        findings = await self._unpause_target(verified, graphs[TARGET])
+        times = record.stamped("unpaused")
+        if source := self.source:
+            runs = frozenset({record.id})
+            leaving = frozenset(k for k, e in verified.items() if e.fate in (Fate.MOVE, Fate.DROP))
+            findings += await self.walker.run(
+                pauses.plan_unpause(graphs[SOURCE], runs, Phase.UNPAUSE, but=leaving),
+                lambda step: pausing.unpause(source, self.rules, step.key, runs),
+                persist=True,
+            )
+        if findings:
+            raise FindingsError("Some objects could not be unpaused.", findings)
+        if record.standby:
+            copies = (entry.copy for entry in verified.values() if entry.copy)
+            await tasks.each(lambda key: self.target.edit(key, exemptions.unexempted), copies)
+        await tasks.each(lambda site: record_transfers(site, site.name, handed), sites)
+        await self.journal.update(state=State.RELEASED, times=times)
+
+    def lost_copies(self, verified: Manifest) -> list[Finding]:
+        """As of the latest reading of the target."""
+        objects = self.target.inventory.objects
+        lost = (
+            checks.COPY_LOST.on(key, "its copy is gone from the target, or is being deleted")
+            for key, entry in verified.items()
+            if entry.copy
+            and not (
+                (copy := objects.get(entry.copy))
+                and meta.uid(copy) == entry.copy_uid
+                and not meta.terminating(copy)
+            )
+        )
+        return [each for each in self.allowances.mark(lost) if each.blocks]
+
+    async def read(self, site: Site) -> ClusterGraph:
+        namespaces = self.journal.record.namespaces.get(site.name, [])
+        return await read_graph(site.inventory, self.rules, site.name, namespaces)
+
+    async def _leave_standby(self, verified: Manifest, handed: list[Transfer]) -> None:
+        """From here on no sync may touch these copies, so this comes before the first unpause."""
+        standbys, inventory = Standbys(self.target), self.target.inventory
+        if (standby := await standbys.of(self.journal.record.source)) is None:
+            return
+        copies = {entry.copy: entry.copy_uid for entry in verified.values() if entry.copy}
+        pruned = [
+            key for key in standby.units if inventory.covers(key) and key not in inventory.objects
+        ]
+        gone = [*pruned, *(each.target for each in handed)]
+        await standbys.change(
+            standby, lambda now: now and now.without(gone, copies.values(), copies)
+        )
+
+    async def _unpause_target(self, verified: Manifest, graph: ClusterGraph) -> list[Finding]:
+        record = self.journal.record
+        entries = {entry.copy: entry for entry in verified.values() if entry.copy in graph.objects}
+        runs = frozenset({record.id})
+        if record.standby:
+            # A standby's copies were paused by its syncs, and by runs that were rolled back.
+            runs |= {run for key in entries if key and (run := marks.held_by(graph.objects[key]))}
+
+        def guard(key: Key, obj: Obj) -> None:
+            if entries[key].has_status and not obj.get("status"):
+                raise HeldBackError(checks.COPY_LOST.on(key, "its copy has lost its status"))
+
+        others = frozenset(graph.objects.keys() - entries.keys())
+        return await self.walker.run(
+            pauses.plan_unpause(graph, runs, Phase.UNPAUSE, but=others),
+            lambda s: pausing.unpause(
+                self.target, self.rules, s.key, runs, lambda o: guard(s.key, o)
+            ),
+            persist=True,
+        )

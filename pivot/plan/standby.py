@@ -1,0 +1,166 @@
+"""What a standby holds, which of it a run may prune, and which of it is fit to take over."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, replace
+
+from pivot.graph.fates import Fate, Fates, decide
+from pivot.graph.mapping import KeyMapping
+from pivot.graph.model import ClusterGraph, Tie
+from pivot.graph.selection import Selection
+from pivot.objects.findings import Check, Finding, Severity
+from pivot.objects.keys import Key
+from pivot.plan.copies import Copies
+from pivot.plan.epochs import HANDED_OVER
+
+NO_STANDBY = Check(
+    "no-standby",
+    "Check -n and the target, or make one with `pivot sync` or `pivot restore`.",
+    overridable=False,
+)
+SOURCE_SHRANK = Check(
+    "source-shrank",
+    "Check that the source is whole. If the fleet really has shrunk, --allow source-shrank.",
+)
+STANDBY_UNPAUSED = Check(
+    "standby-unpaused",
+    "Find out which side should manage it. --allow pauses the standby's again and overwrites it.",
+    local=True,
+)
+STANDBY_IS_NEWER = Check(
+    "standby-is-newer", "Fail over to the standby as it is, or go back in time with --allow."
+)
+SOURCE_ANSWERS = Check(
+    "source-answers", "Leave out --source-is-down, so that pivot pauses the source first."
+)
+NODES_DIFFER = Check(
+    "nodes-differ", "Bring its Machines in line with its Nodes while it is paused, or --allow this."
+)
+SCRATCH_IN_USE = Check(
+    "scratch-in-use", "Give the drill a cluster that has nothing of this fleet.", overridable=False
+)
+HELD_BACK = Check(
+    "held-back",
+    "Check that it matches the real machines, then run `pivot release`.",
+    Severity.WARNING,
+)
+NOT_FENCED = Check(
+    "not-fenced", "Stop its controller on the old source, or delete it there.", Severity.WARNING
+)
+
+CHECKS = (
+    HANDED_OVER,
+    *(
+        value
+        for value in list(globals().values())
+        if isinstance(value, Check) and value is not HANDED_OVER
+    ),
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unit:
+    """What a standby knows of one cluster or spare host."""
+
+    source: Key
+    source_uid: str
+    epoch: int
+    spare: bool
+    # False from before the first write of a sync until after its last.
+    complete: bool
+    # When the source was read for the last complete sync; empty if there has been none.
+    synced_at: str = ""
+    # Why it was in mid-change then, if it was.
+    unsettled: str = ""
+    self_hosted: bool = False
+    # `fingerprint` of its copies after that sync.
+    members: str = ""
+
+
+def members(graph: ClusterGraph, unit: Key) -> set[Key]:
+    """Its parts, and what they use directly."""
+    parts = graph.parts([unit])
+    return parts | {e.head for key in parts for e in graph.edges_from(key) if e.tie is Tie.USES}
+
+
+def fingerprint(graph: ClusterGraph, unit: Key) -> str:
+    names = "\n".join("/".join(key) for key in sorted(members(graph, unit)))
+    return hashlib.sha256(names.encode()).hexdigest()[:16]
+
+
+def on_target(selection: Selection, mapping: KeyMapping, skipped: Set[Key]) -> Selection:
+    namespaces = tuple(map(mapping.namespace, selection.namespaces))
+    return replace(selection, namespaces=namespaces, skipped=frozenset(skipped))
+
+
+def spared(
+    target: ClusterGraph, fates: Fates, selection: Selection, mapping: KeyMapping
+) -> set[Key]:
+    """The standby's objects that lie outside a run's selection, which it must not prune."""
+    staying = {
+        mapping.key(key)
+        for key in fates.having(Fate.STAY)
+        if target.rules.kind(key).anchor and selection.covers(key.namespace)
+    }
+    chosen = on_target(selection, mapping, staying)
+    there = decide(target, chosen)
+    return {
+        key
+        for key, fate in there.of.items()
+        if fate is Fate.COPY
+        or key in there.still_needed
+        or (fate is Fate.STAY and (chosen.narrowed or not chosen.covers(key.namespace)))
+    }
+
+
+def review(copies: Copies) -> Iterator[Finding]:
+    """What must hold before a run may write to a standby."""
+    ours = {key for key, obj in copies.target.items() if copies.claim.covers(obj)} - copies.spared
+    lost = len(ours - copies.sources.keys())
+    if 2 * lost > len(ours):
+        yield SOURCE_SHRANK.on(
+            None, f"the source lacks {lost:,} of the standby's {len(ours):,} objects"
+        )
+    for key in sorted(ours):
+        rule = copies.rules.kind(key)
+        if rule.anchor and rule.pause and not rule.pause.is_set(copies.target[key]):
+            yield STANDBY_UNPAUSED.on(
+                copies.sources.get(key, key), "someone has unpaused the standby's copy"
+            )
+
+
+def objection(
+    unit: Unit, graph: ClusterGraph, key: Key, age: float | None, max_age: float | None
+) -> str | None:
+    """Why the unit must not be unpaused unless a person has looked at it."""
+    if not unit.complete:
+        return "its last sync did not finish"
+    if fingerprint(graph, key) != unit.members:
+        return "its copies have been added to or removed since the last sync"
+    if unit.unsettled:
+        return f"it was in mid-change: {unit.unsettled}"
+    if unit.self_hosted:
+        return "the source may run on it, and its health checks would reinstall that site"
+    if unit.spare:
+        return "it is a spare host, which may have been provisioned since"
+    if max_age is not None and (age is None or age > max_age):
+        return "its copy is older than --max-age"
+    return None
+
+
+def handed_over(
+    graph: ClusterGraph, going: Set[Key], units: Mapping[Key, Unit], namespaces: tuple[str, ...]
+) -> set[Key]:
+    """All that must become live with these units. The other units keep what is theirs alone."""
+    held = units.keys() - going
+    fates = decide(graph, Selection(namespaces, skipped=frozenset(held)))
+    # An idle host is a unit of its own even where a cluster holds it, and the other way round.
+    idle = {key for key in held if units[key].spare and key in graph.objects}
+    wanted = set(fates.carried).union(*(members(graph, key) for key in going if units[key].spare))
+    needed = {
+        e.head
+        for key in wanted - graph.parts(idle)
+        for e in graph.edges_from(key)
+        if e.tie is Tie.USES
+    }
+    return wanted - (graph.parts(idle) - needed)
