@@ -30,11 +30,16 @@ def plan(document: Obj, verbosity: int) -> Iterator[Line]:
     yield Styled(f"Move {where} from {document['source']} to {target}", "bold")
     if document["resumes"]:
         yield f"This resumes run {document['resumes']}."
+    if name := document.get("translate"):
+        yield f"Objects of the old API group are translated ({name})."
     yield from (f"{old} becomes {new}." for old, new in document["namespaceMap"].items())
     yield from _moving([each for each in document["objects"] if each["fate"] == "move"], verbosity)
     for fate, title in _FATES.items():
         found = [each for each in document["objects"] if each["fate"] == fate]
         yield from _grouped(title, ((each["reason"], each) for each in found), verbosity)
+    for cluster, there in groupby(document.get("elsewhere", ()), lambda each: each["cluster"]):
+        title = f"In the {cluster} cluster, checked and never written"
+        yield from _grouped(title, ((each["reason"], each) for each in there), verbosity)
     carried = [each for each in document["objects"] if "target" in each]
     foreign = (("pivot did not create it", e) for e in carried if e["onTarget"] == "foreign")
     yield from _grouped("Already on the target", foreign, verbosity)
