@@ -7,7 +7,7 @@ from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key, Obj
-from pivot.plan import pauses
+from pivot.plan import pauses, third_clusters
 from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Standing
 from pivot.plan.editing import edits_made
@@ -33,6 +33,7 @@ def describe(assessment: Assessment, *, live_source: bool, stage: bool, detach: 
         "refused": bool(assessment.blocking),
         "counts": {fate.value: counts[fate] for fate in Fate},
         "objects": [_object(assessment, key, names) for key in fates.having(*Fate)],
+        "elsewhere": third_clusters.describe(fates.graph.fleet),
         "steps": steps,
         "findings": [finding.to_json() for finding in assessment.findings],
     }
