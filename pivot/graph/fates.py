@@ -143,7 +143,7 @@ class _Decision:
         held_back = self._parts(clusters - going, going)
         held = self._parts(going, clusters - going)
         barred = (clusters - going) | held_back & anchors.keys() | self.immovable
-        taken = self._parts(going, barred)
+        taken = self._parts(going | self._holding_roots(), barred)
         for host in anchors.keys() - clusters:
             if host in held_back:
                 self.reasons[host] = "it is part of a cluster that stays"
@@ -156,6 +156,16 @@ class _Decision:
                 spare = "it is a host that no cluster holds"
                 self.reasons[host] = _INCLUDED if host in self.included else spare
         return going, anchors.keys() - going
+
+    def _holding_roots(self) -> set[Key]:
+        """Machines that no cluster stands above take their hosts along themselves."""
+        return {
+            key
+            for key in (() if self.selection.narrowed else self.graph.objects)
+            if self.rules.kind(key).controllers
+            and self.selection.covers(key.namespace)
+            and key not in self.immovable
+        }
 
     def _chosen(self, key: Key, selected: Callable[[Key], str | None]) -> bool:
         if key in self.excluded:
