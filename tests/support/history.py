@@ -103,7 +103,8 @@ class History:
 
     def _changes(self, end):
         seen = self._start
-        request = {**_EVERYTHING, "start_revision": seen + 1, "prev_kv": True}
+        # etcd's JSON gateway refuses a message of more than 4 MiB, so ask for fragments.
+        request = {**_EVERYTHING, "start_revision": seen + 1, "prev_kv": True, "fragment": True}
         with self._post("watch", {"create_request": request}) as stream:
             while seen < end:
                 result = orjson.loads(stream.readline())["result"]
