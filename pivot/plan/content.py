@@ -20,7 +20,7 @@ def content(obj: Obj, rules: Rules) -> Obj:
     for pattern in rules.of(obj).controller_fields:
         for at, _ in reversed(paths.find(obj, pattern)):
             obj = paths.put(obj, at, None)
-    for list_at, kind in rules.controller_conditions:
+    for list_at, kind in (*rules.controller_conditions, *rules.of(obj).controller_conditions):
         if meta.condition(obj, kind, list_at):
             others = [c for c in paths.get(obj, list_at) if c.get("type") != kind]
             obj = _pruned(obj, paths.parse(list_at), others or None)

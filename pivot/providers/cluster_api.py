@@ -169,7 +169,9 @@ _CLASS_TEMPLATES = tuple(
     for field in ("machineHealthCheck.remediationTemplate", "healthCheck.remediation.templateRef")
 )
 
-_CONTRACT_OBJECT = Kind(refs=(Ref("spec.identityRef"),))
+# Some providers wake only when a Cluster is unpaused, so their Paused=False would stay for ever.
+# One that needs time to stop says so with block-move.
+_CONTRACT_OBJECT = Kind(refs=(Ref("spec.identityRef"),), reports_pause=False)
 _CONTRACT_TEMPLATE = Kind(control=Control.INERT, refs=(Ref("spec.template.spec.identityRef"),))
 
 

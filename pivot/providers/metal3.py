@@ -189,6 +189,14 @@ def _image_urls(parent: str) -> tuple[str, ...]:
     return f"{parent}.image.url", f"{parent}.image.checksum"
 
 
+def _conditions(*types: str) -> tuple[tuple[str, str], ...]:
+    """In each list where v1beta1 or v1beta2 keeps conditions."""
+    parents = ("status", "status.v1beta2", "status.deprecated.v1beta1")
+    return tuple((f"{parent}.conditions", name) for parent in parents for name in types)
+
+
+# Stamped by every reconcile, though nothing else has changed.
+_HEARTBEAT = ("status.lastUpdated",)
 _DETACH = Detach(
     "baremetalhost.metal3.io/detached",
     applies=lambda host: _state(host) in (*_DEPLOYED_STATES, *_FREE_STATES),
@@ -266,10 +274,19 @@ PROVIDER = Provider(
                 *_data_secrets("status", optional=True),
             ),
             check=_check_machine,
+            controller_fields=_HEARTBEAT,
+            # A paused machine is reported as not associated, and so as not ready.
+            controller_conditions=_conditions("AssociateBareMetalHost", "AssociateBMH", "Ready"),
             controller=Controller(
                 "CAPM3", "controller-leader-election-capm3", "capm3-controller-manager"
             ),
             image_urls=_image_urls("spec"),
+        ),
+        GroupKind(INFRASTRUCTURE, "Metal3Cluster"): Kind(
+            # Its controller watches only for a Cluster being unpaused.
+            reports_pause=False,
+            controller_fields=_HEARTBEAT,
+            controller_conditions=_conditions("Ready"),
         ),
         GroupKind(INFRASTRUCTURE, "Metal3MachineTemplate"): Kind(
             control=Control.OWN_PAUSE,
@@ -286,6 +303,7 @@ PROVIDER = Provider(
             allocator=True,
             refs=(joins("spec.clusterName", CLUSTER),),
             links=_template_pools,
+            controller_fields=_HEARTBEAT,
             gains_owners=True,
         ),
         DATA_CLAIM: Kind(
@@ -304,7 +322,7 @@ PROVIDER = Provider(
             allocator=True,
             refs=(joins("spec.clusterName", CLUSTER),),
             gains_owners=True,
-            controller_fields=("status.lastUpdated",),
+            controller_fields=_HEARTBEAT,
         ),
         IP_CLAIM: Kind(
             refs=(Ref("spec.pool", POOL), holds("status.address", GroupKind(IPAM, "IPAddress")))

@@ -131,6 +131,10 @@ class Kind:
     secret_fields: tuple[str, ...] = ()
     # Fields that a controller writes even while the object is paused.
     controller_fields: tuple[str, ...] = ()
+    # Conditions that its controller works out afresh while it is paused: (list, type).
+    controller_conditions: tuple[tuple[str, str], ...] = ()
+    # Whether a pause wakes its controller, so that a report of the pause can be waited for.
+    reports_pause: bool = True
     # A controller may add owners to it while it is paused.
     gains_owners: bool = False
 

@@ -85,6 +85,8 @@ class Rules:
         return sorted(held) if clears is None or clears(obj) else []
 
     def unacknowledged(self, obj: Obj) -> str | None:
+        if not self.of(obj).reports_pause:
+            return None
         reports = (p.unacknowledged(obj) for p in self.providers if p.unacknowledged)
         return next(filter(None, reports), None)
 

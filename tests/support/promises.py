@@ -37,6 +37,12 @@ RETIRING = "clusterctl.cluster.x-k8s.io/delete-for-move"
 CAPI_PAUSE, HOST_PAUSE = "cluster.x-k8s.io/paused", "baremetalhost.metal3.io/paused"
 CLUSTER = ("cluster.x-k8s.io", "Cluster")
 _INFRA = "infrastructure.cluster.x-k8s.io"
+# CAPM3 stamps these kinds at each reconcile, and works these conditions out again under a pause.
+_HEARTBEATS = ("Metal3Cluster", "Metal3Machine", "Metal3DataTemplate")
+_PAUSE_ECHOES = {
+    "Metal3Cluster": ("Ready",),
+    "Metal3Machine": ("Ready", "AssociateBareMetalHost", "AssociateBMH"),
+}
 _SECRET_PURPOSES = ("kubeconfig", "ca", "etcd", "proxy", "sa", "apiserver-etcd-client")
 
 
@@ -371,11 +377,15 @@ def _named_cluster(key, body):
 
 
 def _status(body):
-    """Without the Paused condition, which controllers write to paused objects."""
+    """Without what the real controllers were seen to write to paused objects."""
     status = without_remapped(body)["status"]
-    if conditions := status.pop("conditions", None):
-        kept = {each["type"]: each for each in conditions if each["type"] != "Paused"}
-        status |= {"conditions": kept} if kept else {}
+    if body["kind"] in _HEARTBEATS and "lastUpdated" in status:
+        status["lastUpdated"] = "set"
+    echoes = ("Paused", *_PAUSE_ECHOES.get(body["kind"], ()))
+    for parent in (status, status.get("deprecated", {}).get("v1beta1", {})):
+        if conditions := parent.pop("conditions", None):
+            kept = {each["type"]: each for each in conditions if each["type"] not in echoes}
+            parent |= {"conditions": kept} if kept else {}
     return status
 
 
