@@ -1,0 +1,343 @@
+"""Tinkerbell, its BMC controller, and its Cluster API provider (CAPT).
+
+A Workflow, Job or Task without status runs again: it power-cycles the host and writes its disk.
+So does a TinkerbellMachine that finds no Hardware labelled as its own and marked as provisioned.
+"""
+
+from collections.abc import Iterator
+
+from pivot.objects import meta, paths
+from pivot.objects.findings import Check, Finding, Severity
+from pivot.objects.keys import CONFIG_MAP, SECRET, GroupKind, Key, Obj, key_of
+from pivot.objects.resources import CRDS
+from pivot.providers.cluster_api import INFRASTRUCTURE
+from pivot.providers.metal3 import HOST_CONSUMER_STAYS, NAMESPACE_IN_PROVIDER_ID
+from pivot.providers.model import Anchor, Control, Fleet, Kind, Provider
+from pivot.providers.pause import Pause
+from pivot.providers.references import Link, Ref, Relation, holds, joins, mentions
+from pivot.providers.scene import SOURCE, TARGET, Reach, Rename, Scene
+
+# The name of the third cluster, where Tinkerbell runs apart from the fleet.
+TINKERBELL = "tinkerbell"
+
+GROUP = "tinkerbell.org"
+BMC = f"bmc.{GROUP}"
+HARDWARE = GroupKind(GROUP, "Hardware")
+TEMPLATE = GroupKind(GROUP, "Template")
+WORKFLOW = GroupKind(GROUP, "Workflow")
+RULE_SET = GroupKind(GROUP, "WorkflowRuleSet")
+BMC_MACHINE = GroupKind(BMC, "Machine")
+JOB = GroupKind(BMC, "Job")
+TASK = GroupKind(BMC, "Task")
+MACHINE = GroupKind(INFRASTRUCTURE, "TinkerbellMachine")
+
+OWNER_NAME = f"v1alpha1.{GROUP}/ownerName"
+OWNER_NAMESPACE = f"v1alpha1.{GROUP}/ownerNamespace"
+PROVISIONED = f"v1alpha1.{GROUP}/provisioned"
+
+_FINISHED = ("SUCCESS", "FAILED", "TIMEOUT")
+_PLAIN_RESOURCES = {"secrets": SECRET, "configmaps": CONFIG_MAP}
+
+JOB_IN_FLIGHT = Check(
+    "job-in-flight",
+    "Wait until it ends (--wait), or delete it if it never will.",
+    transient=True,
+    overridable=False,
+)
+HARDWARE_NOT_PROVISIONED = Check(
+    "hardware-not-provisioned",
+    "Wait until it is provisioned (--wait). Otherwise the target may install it again.",
+    transient=True,
+)
+HARDWARE_MISSING = Check(
+    "hardware-missing",
+    "Give --tinkerbell-kubeconfig for the cluster that has it, and check its owner labels.",
+    local=True,
+)
+HARDWARE_UNPAUSED = Check(
+    "hardware-unpaused",
+    "Let only one side's DHCP server reach these hosts, and start no machines during the move.",
+    Severity.WARNING,
+)
+HARDWARE_ELSEWHERE = Check(
+    "hardware-elsewhere",
+    "Make sure that the target's controller uses the Tinkerbell cluster that has the Hardware.",
+    Severity.WARNING,
+)
+HARDWARE_REFERENCE = Check(
+    "hardware-reference", "--include it if future Workflows need it.", Severity.WARNING
+)
+WORKFLOW_SCHEMA = Check(
+    "workflow-schema",
+    "Install a Tinkerbell whose Workflows have spec.disabled, or --exclude Workflow.",
+    overridable=False,
+)
+
+_CLAIM = Ref(
+    f"metadata.labels[{OWNER_NAME}]",
+    MACHINE,
+    Relation.JOINS,
+    optional=True,
+    namespace_field=OWNER_NAMESPACE,
+)
+# In another namespace these labels stand in for an owner reference.
+_MADE_FOR = Ref(
+    f"metadata.labels[capt.{GROUP}/machine-name]",
+    MACHINE,
+    Relation.JOINS,
+    optional=True,
+    namespace_field=f"capt.{GROUP}/machine-namespace",
+)
+_BMC_REF = holds("spec.bmcRef", BMC_MACHINE)
+_JOB_MACHINE = joins("spec.machineRef", BMC_MACHINE)
+_RPC = "spec.connection.providerOptions.rpc"
+
+
+def _in_flight(job: Obj) -> str | None:
+    if job["kind"] != WORKFLOW.kind:
+        ended = meta.is_true(job, "Completed") or meta.is_true(job, "Failed")
+        return None if ended else "has neither completed nor failed"
+    if state := str(paths.get(job, "status.state", "")):
+        # Older stacks prefix every state.
+        return None if state.removeprefix("STATE_") in _FINISHED else f"is {state}"
+    return None if paths.get(job, "spec.disabled") else "is about to start"
+
+
+def _check_job(job: Obj, _: Fleet) -> Iterator[Finding]:
+    if state := _in_flight(job):
+        yield JOB_IN_FLIGHT.on(key_of(job), f"it {state}")
+
+
+def _check_hardware(hardware: Obj, fleet: Fleet) -> Iterator[Finding]:
+    key = key_of(hardware)
+    for link in _CLAIM.links(hardware):
+        if not fleet.goes(link.to):
+            fate = "stays behind" if fleet.get(link.to) else "was not found"
+            yield HOST_CONSUMER_STAYS.on(key, f"{link.to} claims it, and {fate}")
+    for at, reference in paths.find(hardware, "spec.references.*"):
+        plural = (reference.get("group", ""), reference.get("resource", ""))
+        kinds = [
+            k for k, s in fleet.catalog.kinds.items() if (k.group, s.preferred.plural) == plural
+        ]
+        where = (reference.get("namespace", ""), reference.get("name", ""))
+        if not any(fleet.goes(Key(*kind, *where)) for kind in kinds):
+            what = f"{plural[1]} {'/'.join(where)}"
+            yield HARDWARE_REFERENCE.on(key, f"{paths.show(at)} names {what}, which is not carried")
+
+
+def _hardware_references(hardware: Obj) -> Iterator[Link]:
+    for at, reference in paths.find(hardware, "spec.references.*"):
+        kind = None if reference.get("group") else _PLAIN_RESOURCES.get(reference.get("resource"))
+        if kind and reference.get("name") and reference.get("namespace"):
+            to = Key(*kind, reference["namespace"], reference["name"])
+            yield Link(to, Relation.USES, paths.show(at), optional=True)
+
+
+def _hardware_of(machine: Obj) -> Iterator[Link]:
+    scheme, _, path = str(paths.get(machine, "spec.providerID", "")).partition("://")
+    namespace, _, name = path.partition("/")
+    if scheme == "tinkerbell" and name:
+        yield Link(Key(*HARDWARE, namespace, name), Relation.HOLDS, "spec.providerID", True)
+
+
+def _check_machine(machine: Obj, _: Fleet) -> Iterator[Finding]:
+    if not any(_hardware_of(machine)):
+        yield HARDWARE_NOT_PROVISIONED.on(key_of(machine), "it has no Hardware yet")
+
+
+def _rule_set_template(rule_set: Obj) -> Iterator[Link]:
+    if name := paths.get(rule_set, "spec.workflow.template.ref"):
+        namespace = paths.get(rule_set, "spec.workflow.namespace") or key_of(rule_set).namespace
+        yield Link(Key(*TEMPLATE, namespace, name), Relation.USES, "spec.workflow.template.ref")
+
+
+def _rule_set_renamed(rule_set: Obj, rename: Rename) -> Obj:
+    at = ("spec", "workflow", "namespace")
+    return paths.put(rule_set, at, rename(old)) if (old := paths.get(rule_set, at)) else rule_set
+
+
+def remote_hardware(scene: Scene, user: Key, link: Link) -> tuple[Obj | None, list[Finding]]:
+    """The Hardware in the Tinkerbell cluster, and what is wrong there for the object using it."""
+    key = link.to
+    listed = scene.look(TINKERBELL, HARDWARE, key.namespace)
+    _, workflows, jobs, tasks = (
+        scene.look(TINKERBELL, kind, key.namespace) or {}
+        for kind in (BMC_MACHINE, WORKFLOW, JOB, TASK)
+    )
+    if listed is None:
+        return None, []
+    if key not in listed:
+        return None, [HARDWARE_MISSING.on(user, f"the Tinkerbell cluster has no {key}")]
+    scene.reaches.add(Reach(user, TINKERBELL, key, link.via))
+    bmc = {each.to for each in _BMC_REF.links(listed[key])}
+    its = {k: v for k, v in jobs.items() if any(to.to in bmc for to in _JOB_MACHINE.links(v))}
+    uids = {meta.uid(job) for job in its.values()}
+    its |= {k: v for k, v in tasks.items() if any(ref["uid"] in uids for ref in meta.owners(v))}
+    its |= {k: v for k, v in workflows.items() if paths.get(v, "spec.hardwareRef") == key.name}
+    return listed[key], [
+        JOB_IN_FLIGHT.on(user, f"in the Tinkerbell cluster, {name} {state}")
+        for name, job in sorted(its.items())
+        if (state := _in_flight(job))
+    ]
+
+
+def _inspect(scene: Scene) -> Iterator[Finding]:
+    external = 0
+    for key, machine in scene.of_kind(MACHINE).items():
+        for link in _hardware_of(machine):
+            external += link.to not in scene.objects and TINKERBELL in scene.clusters
+            yield from _inspect_machine(scene, key, link)
+    if external:
+        yield HARDWARE_ELSEWHERE.on(
+            None, "CAPT is in external mode, which is a setting of its controller and does not move"
+        )
+    if scene.of_kind(HARDWARE) and not scene.in_place:
+        yield HARDWARE_UNPAUSED.on(
+            None, "Hardware has no pause: both sides have it from the freeze until it is retired"
+        )
+    if scene.of_kind(WORKFLOW):
+        for side in (SOURCE, TARGET):
+            yield from _inspect_schema(scene, side)
+
+
+def _inspect_machine(scene: Scene, key: Key, link: Link) -> Iterator[Finding]:
+    hardware = scene.objects.get(link.to)
+    if hardware:
+        if scene.target_key(link.to) != link.to:
+            yield NAMESPACE_IN_PROVIDER_ID.on(key, f"its providerID names {link.to.path}")
+    elif scene.target_key(key) != key:
+        yield NAMESPACE_IN_PROVIDER_ID.on(
+            key,
+            f"the labels of {link.to}, which does not move, hold its namespace",
+            remedy="Keep the namespace's name, or the target would claim other Hardware.",
+        )
+    if hardware is None and TINKERBELL in scene.clusters:
+        hardware, findings = remote_hardware(scene, key, link)
+        yield from findings
+    elif hardware is None:
+        yield HARDWARE_MISSING.on(
+            key, f"{link.to} does not move with it, so its claim and its jobs cannot be checked"
+        )
+    if hardware is None:
+        return
+    # CAPT goes by the labels alone, and takes any free Hardware if none has them.
+    if key not in {claim.to for claim in _CLAIM.links(hardware)}:
+        yield HARDWARE_MISSING.on(key, f"the owner labels of {link.to} do not name it")
+    elif meta.annotations(hardware).get(PROVISIONED) != "true":
+        yield HARDWARE_NOT_PROVISIONED.on(key, f"{link.to} lacks the annotation {PROVISIONED}")
+
+
+def _inspect_schema(scene: Scene, side: str) -> Iterator[Finding]:
+    """Known beforehand, since a copy whose `disabled` is pruned starts as it is created."""
+    used = {obj["apiVersion"].rpartition("/")[2] for obj in scene.of_kind(WORKFLOW).values()}
+    for crd in (scene.look(side, CRDS.group_kind, "", f"workflows.{GROUP}") or {}).values():
+        for version in paths.get(crd, "spec.versions", []):
+            if version["name"] not in used and not version.get("storage"):
+                continue
+            schema = paths.get(version, "schema.openAPIV3Schema", {})
+            spec = paths.get(schema, "properties.spec", schema)
+            keeps_all = spec.get("x-kubernetes-preserve-unknown-fields")
+            if not (keeps_all or paths.get(spec, "properties.disabled")):
+                yield WORKFLOW_SCHEMA.on(None, f"the {side}'s Workflows have no spec.disabled")
+            # `disabled` holds only while the state is empty.
+            elif side == TARGET and paths.get(schema, "properties.status.properties.state.default"):
+                yield WORKFLOW_SCHEMA.on(
+                    None,
+                    "the target gives a Workflow a default state, which would start it",
+                    remedy="Remove the default from the CRD, or --exclude Workflow.",
+                )
+
+
+def _one_shot(*refs: Ref) -> Kind:
+    return Kind(
+        control=Control.INERT,
+        root=True,
+        one_shot=True,
+        refs=refs,
+        check=_check_job,
+        secret_fields=(_RPC,),
+    )
+
+
+PROVIDER = Provider(
+    name="tinkerbell",
+    kinds={
+        HARDWARE: Kind(
+            control=Control.UNSTOPPABLE,
+            anchor=Anchor.HOST,
+            refs=(_CLAIM, _BMC_REF, mentions("spec.references.*")),
+            links=_hardware_references,
+            check=_check_hardware,
+            secret_fields=(
+                "spec.userData",
+                "spec.vendorData",
+                "spec.metadata.instance.userdata",
+                "spec.metadata.instance.crypted_root_password",
+                "spec.interfaces[].netboot.ipxe.contents",
+            ),
+            controller_fields=("status.attributes",),
+        ),
+        # Its controller only polls the BMC.
+        BMC_MACHINE: Kind(
+            control=Control.INERT,
+            refs=(
+                Ref("spec.connection.authSecretRef", SECRET),
+                Ref(f"{_RPC}.hmac.secrets.*[]", SECRET),
+            ),
+            secret_fields=(f"{_RPC}.request",),
+            controller_fields=("status",),
+        ),
+        TEMPLATE: Kind(
+            control=Control.INERT, root=True, refs=(_MADE_FOR,), secret_fields=("spec.data",)
+        ),
+        WORKFLOW: Kind(
+            control=Control.OWN_PAUSE,
+            pause=Pause(("spec", "disabled"), True, needs="status.state"),
+            root=True,
+            refs=(
+                _MADE_FOR,
+                joins("spec.hardwareRef", HARDWARE),
+                Ref("spec.templateRef", TEMPLATE, optional=True),
+            ),
+            check=_check_job,
+            # The tasks are the Template rendered with the hardware map.
+            secret_fields=("spec.hardwareMap", "status.tasks"),
+            controller_fields=("status.agentID",),
+        ),
+        # It gives a new Workflow to any agent that has none.
+        RULE_SET: Kind(
+            control=Control.UNSTOPPABLE,
+            root=True,
+            last=True,
+            links=_rule_set_template,
+            rewrite=_rule_set_renamed,
+            secret_fields=("spec.workflow.template.kvs",),
+        ),
+        JOB: _one_shot(_MADE_FOR, _JOB_MACHINE),
+        TASK: _one_shot(),
+        MACHINE: Kind(
+            links=_hardware_of,
+            scopes=lambda machine: [(HARDWARE, x.to.namespace) for x in _hardware_of(machine)],
+            check=_check_machine,
+            secret_fields=("spec.templateOverride",),
+        ),
+        GroupKind(INFRASTRUCTURE, "TinkerbellCluster"): Kind(
+            # With no namespace, it means that of each machine's Hardware.
+            refs=(Ref("spec.templateOverrideRef", TEMPLATE, optional=True),),
+            secret_fields=("spec.templateOverride",),
+        ),
+        GroupKind(INFRASTRUCTURE, "TinkerbellMachineTemplate"): Kind(
+            control=Control.INERT, secret_fields=("spec.template.spec.templateOverride",)
+        ),
+    },
+    checks=(
+        JOB_IN_FLIGHT,
+        HARDWARE_NOT_PROVISIONED,
+        HARDWARE_MISSING,
+        HARDWARE_UNPAUSED,
+        HARDWARE_ELSEWHERE,
+        HARDWARE_REFERENCE,
+        WORKFLOW_SCHEMA,
+    ),
+    inspect=_inspect,
+)
