@@ -123,9 +123,14 @@ def review_source(fates: Fates, mapping: KeyMapping, claim: Claim) -> Iterator[F
                 yield checks.NAMESPACE_LEFT_OVER.on(key, f"{path} still names {old}")
 
 
-def review_kinds(fates: Fates, target: Catalog) -> Iterator[Finding]:
+def review_kinds(
+    fates: Fates, target: Catalog, mapping: KeyMapping | None = None
+) -> Iterator[Finding]:
     objects = fates.graph.objects
-    counts = Counter((key.group_kind, objects[key]["apiVersion"]) for key in fates.carried)
+    mapping = mapping or KeyMapping()
+    counts = Counter(
+        (mapping.key(key).group_kind, mapping.api_version(objects[key])) for key in fates.carried
+    )
     for (kind, api_version), count in sorted(counts.items()):
         served, version = target.kinds.get(kind), api_version.rpartition("/")[2]
         if served is None:
