@@ -162,7 +162,7 @@ class Assessor:
         if self.claim.standby:
             found += standby.review(copies)
         if target:
-            found += review.review_kinds(fates, target.catalog)
+            found += review.review_kinds(fates, target.catalog, request.mapping)
             found += review.review_target(copies)
         needed = {key.namespace for key in copies.sources}
         namespaces = {name: obj for name, obj in self._namespaces.items() if obj and name in needed}
