@@ -160,7 +160,9 @@ async def _half(
             yield None
             return
         selection = selection_of(options.choice, source)
-        request = describe_request(selection, renames_of(options.choice, selection))
+        request = describe_request(
+            selection, renames_of(options.choice, selection), options.choice.translate
+        )
         for record in reversed(records):
             other = record.target if here is source else record.source
             if (
