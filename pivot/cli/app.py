@@ -8,7 +8,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from pivot import __version__
-from pivot.cli import arguments, completion, demo, moving
+from pivot.cli import arguments, completion, demo, inspecting, moving
 from pivot.cli.log_level import apply_log_level
 from pivot.errors import PivotError, UsageError
 
@@ -22,6 +22,8 @@ app = App(
 )
 for command in (moving.move, moving.plan, moving.status, moving.rollback, demo.demo):
     app.command(command)
+app.command(inspecting.graph)
+app.command(inspecting.explain)
 app.command(completion.completion)
 
 

@@ -1,5 +1,6 @@
 """The commands move, plan, status and rollback."""
 
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -13,6 +14,7 @@ from pivot.cli.flags import (
     PaceFlags,
     SelectionFlags,
 )
+from pivot.cli.plans import OutFile, PlanFile, following, plan_path
 from pivot.errors import RefusedError, UsageError
 
 
@@ -21,6 +23,7 @@ def move(
     flags: MoveFlags = MoveFlags(),
     to_directory: ToDirectory = "",
     from_directory: FromDirectory = "",
+    plan_file: PlanFile = None,
     dry_run: Annotated[bool, Parameter(group=BEHAVIOUR)] = False,
 ) -> int:
     """Hand a fleet to another cluster, or finish a move that was cut short.
@@ -30,10 +33,11 @@ def move(
     dry_run
         Show the plan, and write nothing.
     """
+    saved = plan_path("--plan", plan_file, to_directory or from_directory)
     if to_directory:
         return back_up(flags, to_directory, from_directory, dry_run=dry_run)
     if dry_run:
-        return plan(flags=flags, from_directory=from_directory)
+        return plan(flags=flags, from_directory=from_directory, plan_file=plan_file)
     if not (flags.clusters.to_kubeconfig or from_directory):
         raise UsageError(
             "No target is given.",
@@ -42,29 +46,46 @@ def move(
     from pivot.cli import render, running
     from pivot.operations import moving
 
-    report = running.run(sourced(moving.move, flags, from_directory), flags.shown)
+    report = running.run(sourced(following(moving.move, saved), flags, from_directory), flags.shown)
     running.show(report.to_json(), render.restore if from_directory else render.report, flags.shown)
     return 0
 
 
-def plan(*, flags: MoveFlags = MoveFlags(), from_directory: FromDirectory = "") -> int:
+def plan(
+    *,
+    flags: MoveFlags = MoveFlags(),
+    from_directory: FromDirectory = "",
+    out: OutFile = None,
+    plan_file: PlanFile = None,
+) -> int:
     """Show what a move would do, and write nothing. Exits 3 if the move would be refused."""
     from pivot.cli import render_plan, running
     from pivot.operations import planning
 
     if not from_directory:
         flags = flags.without_lone_context()
-    planned = running.run(sourced(planning.plan, flags, from_directory), flags.shown, quiet=True)
+    operation = following(
+        partial(planning.plan, out=plan_path("--out", out, from_directory)),
+        plan_path("--plan", plan_file, from_directory),
+    )
+    planned = running.run(sourced(operation, flags, from_directory), flags.shown, quiet=True)
     running.show(planned.document, render_plan.plan, flags.shown)
     return RefusedError.exit_code if planned.document["refused"] else 0
 
 
-def rollback(*, flags: MoveFlags = MoveFlags(), from_directory: FromDirectory = "") -> int:
+def rollback(
+    *,
+    flags: MoveFlags = MoveFlags(),
+    from_directory: FromDirectory = "",
+    plan_file: PlanFile = None,
+) -> int:
     """Undo a move that has not committed. Takes the flags of that move."""
     from pivot.cli import render, running
     from pivot.operations import rollback as undoing
 
-    report = running.run(sourced(undoing.rollback, flags, from_directory), flags.shown)
+    saved = plan_path("--plan", plan_file, from_directory)
+    operation = following(undoing.rollback, saved, undoing=True)
+    report = running.run(sourced(operation, flags, from_directory), flags.shown)
     running.show(report.to_json(), render.restore if from_directory else render.report, flags.shown)
     return 0
 

@@ -55,9 +55,12 @@ def plan(document: Obj, verbosity: int) -> Iterator[Line]:
     if errors:
         yield Styled(f"The move would be refused: {counted(errors, 'error')}. {summary}.", "red")
     else:
-        yield Styled(f"Ready: {summary}. Nothing was written.", "green")
+        untouched = "No cluster was changed" if "savedTo" in document else "Nothing was written"
+        yield Styled(f"Ready: {summary}. {untouched}.", "green")
     if saved := document.get("savedTo"):
         yield f"The plan is saved. Run it with `pivot move --plan {shlex.quote(saved)}`."
+    elif "savedTo" in document:
+        yield "The plan was not saved."
 
 
 def _moving(objects: list[Obj], verbosity: int) -> Iterator[Line]:

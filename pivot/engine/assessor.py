@@ -19,6 +19,7 @@ from pivot.plan.allowances import Allowances
 from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim, Copies, Lessons
 from pivot.plan.epochs import Epochs, review_epochs
+from pivot.plan.saved import Reviewed
 from pivot.providers.rules import Rules
 
 _KINDS_NAMED = 8
@@ -31,6 +32,7 @@ class Request:
     allowances: Allowances
     skip_unready: bool = False
     probe_health: bool = False
+    reviewed: Reviewed | None = None
     # Findings for which a cluster or spare is always left out, rather than refusing the run.
     skip: frozenset[Check] = frozenset()
 
@@ -75,6 +77,9 @@ class Assessor:
             await self._fetch_target(fates)
             assessment = await self.lookout.reviewed(self._judged(fates))
             if not self._skip_more(assessment):
+                if reviewed := self.request.reviewed:
+                    findings = [*assessment.findings, *reviewed.staleness(assessment)]
+                    assessment = replace(assessment, findings=findings)
                 self._latest = assessment
                 return assessment
             fates = await self._survey(quick=True)
@@ -112,12 +117,16 @@ class Assessor:
         await target.scan({_scope(target, key) for key in keys} - target.listed - target.forbidden)
         present = {key for key in keys if key in target.objects or not target.covers(key)}
         unseen = sorted({key.namespace for key in keys if key.namespace} - self._namespaces.keys())
+        olds = sorted({key.namespace for key in fates.carried}, reverse=True)
+        old_name = {self.request.mapping.namespace(old): old for old in olds}
         await tasks.both(
             lambda: target.fetch(present | self._claimed(target)),
-            lambda: tasks.each(lambda name: self._read_namespace(name, fates), unseen),
+            lambda: tasks.each(
+                lambda name: self._read_namespace(name, old_name.get(name, name)), unseen
+            ),
         )
 
-    async def _read_namespace(self, name: str, fates: Fates) -> None:
+    async def _read_namespace(self, name: str, old: str) -> None:
         """Notes the namespace to create, a terminating one, or None if the target's will do."""
         assert self._target is not None
         key = Key(*NAMESPACE, "", name)
@@ -128,8 +137,6 @@ class Assessor:
         elif key in self._target.unreadable:
             self._namespaces[name] = None
         else:
-            mapping = self.request.mapping
-            old = min(k.namespace for k in fates.carried if mapping.namespace(k.namespace) == name)
             self._namespaces[name] = _namespace_like(
                 await self._source.peek(key._replace(name=old)), name
             )
@@ -154,7 +161,7 @@ class Assessor:
                 checks.SKIPPED.on(key, str(why), remedy=None if why.check.transient else why.remedy)
                 for key, why in self._skipped.items()
             ),
-            *review.review_selection(fates, request.selection, request.mapping),
+            *review.review_selection(fates, request.selection, request.mapping, copies.target),
         ]
         found += review.review_source(fates, request.mapping, self.claim)
         found += self._unread(self._source, "source")

@@ -27,6 +27,7 @@ from pivot.operations.one_sided import is_outage, release_target, release_withou
 from pivot.operations.options import MoveOptions
 from pivot.operations.reports import Outcome, Report, UnfinishedError
 from pivot.operations.session import Session, Stored, open_session
+from pivot.plan import checks
 from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim, Standing
 from pivot.plan.steps import Phase
@@ -110,6 +111,8 @@ class _Mover:
             return await self._drive(
                 handover, await check(self._session, handover.assessor, history)
             )
+        if self._options.choice.patch_files:
+            self._listener(Notice("Its copies are final, so --patch changes nothing now."))
         await handover.journal.mirror()
         verified = await self._manifest(handover.journal)
         if record.state is State.COMMITTED:
@@ -216,6 +219,9 @@ class _Mover:
 
     def _is_finished(self, history: History, assessment: Assessment) -> bool:
         if history.latest is None or history.latest.state is not State.DONE:
+            return False
+        # With something set aside or out of sight, an empty selection proves nothing.
+        if any(each.check in (checks.SKIPPED, checks.CANNOT_READ) for each in assessment.findings):
             return False
         if self._session.source is None:
             copies = assessment.copies

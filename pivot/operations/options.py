@@ -3,9 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from pivot.errors import UsageError
 from pivot.kube.access import Access
+
+if TYPE_CHECKING:
+    from pivot.plan.saved import Reviewed
 
 STATE_NAMESPACE = "pivot-system"
 MOST_CONCURRENCY = 512
@@ -91,6 +95,8 @@ class MoveOptions:
     stage: bool = True
     detach_hosts: bool = False
     rollback: bool = True
+    # A saved plan, from which the fleet must not differ.
+    reviewed: "Reviewed | None" = None
 
 
 def check_namespace(name: str) -> None:

@@ -1,16 +1,18 @@
 """`plan`: what a move would do. It writes nothing."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
-from pivot.errors import RefusedError
+from pivot.errors import RefusedError, UsageError
 from pivot.objects.keys import Obj
 from pivot.operations.checking import check
 from pivot.operations.controls import Controls
-from pivot.operations.history import read_history
+from pivot.operations.history import History, read_history
 from pivot.operations.options import MoveOptions
 from pivot.operations.session import Session, Stored, open_session
 from pivot.plan import document
 from pivot.plan.assessment import Assessment
+from pivot.plan.copies import Claim
 
 # Stands in for the id that the run will get.
 _PLANNED_RUN = "planned"
@@ -22,7 +24,12 @@ class Planned:
     assessment: Assessment
 
 
-async def plan(options: MoveOptions, controls: Controls, stored: Stored | None = None) -> Planned:
+async def plan(
+    options: MoveOptions, controls: Controls, stored: Stored | None = None, out: Path | None = None
+) -> Planned:
+    """`out` is where to save it, unless the move would be refused."""
+    if out and options.clusters.target is None:
+        raise UsageError("--out needs a target to plan for.", "Give --to-kubeconfig.")
     with controls.stop.watching():
         async with open_session(options, controls, stored) as session:
             history = await read_history(session)
@@ -32,14 +39,30 @@ async def plan(options: MoveOptions, controls: Controls, stored: Stored | None =
                     f"Run {earlier.id} has committed this move, so there is no more to plan.",
                     "Run `pivot move` with the same flags to finish it.",
                 )
-            claim = history.claim(earlier.id if earlier else _PLANNED_RUN)
+            claim = claim_of(history)
             assessment = await check(session, session.assessor(claim, earlier), history)
             described = describe(session, assessment) | {"resumes": earlier.id if earlier else None}
+            if out and not assessment.blocking:
+                # pydantic takes a tenth of a second to import.
+                from pivot.operations.saved_plans import save
+
+                save(out, session, assessment)
+            if out:
+                described["savedTo"] = None if assessment.blocking else str(out)
             return Planned(described, assessment)
 
 
+def claim_of(history: History) -> Claim:
+    return history.claim(history.unfinished.id if history.unfinished else _PLANNED_RUN)
+
+
+def sides(session: Session) -> Obj:
+    target = session.target.identity.server if session.target else None
+    return {"source": session.source_identity.server, "target": target}
+
+
 def describe(session: Session, assessment: Assessment) -> Obj:
-    options, target = session.options, session.target
+    options = session.options
     described = document.describe(
         assessment,
         live_source=session.source is not None,
@@ -48,8 +71,7 @@ def describe(session: Session, assessment: Assessment) -> Obj:
     )
     return {
         "version": described["version"],
-        "source": session.source_identity.server,
-        "target": target.identity.server if target else None,
+        **sides(session),
         **session.describe_request(),
         **described,
     }

@@ -35,6 +35,7 @@ from pivot.plan import checks, standby
 from pivot.plan.allowances import Allowances, parse_allowances
 from pivot.plan.copies import Claim
 from pivot.plan.epochs import Epochs
+from pivot.plan.saved import PLAN_STALE, Reviewed
 from pivot.providers import load_rules
 from pivot.providers.rules import Rules
 
@@ -145,12 +146,15 @@ async def open_session(
         if target:
             for site in opened:
                 site.versions.update(shared_versions(inventory.catalog, target.catalog))
+        if options.reviewed:
+            _check_clusters(options.reviewed, identity, target.identity if target else None)
         selection = selection_of(options.choice, source.client if source else None)
         request = Request(
             selection=selection,
             mapping=KeyMapping(renames_of(options.choice, selection), edits),
             allowances=Allowances(allowed, inventory.catalog),
             skip_unready=options.choice.skip_unready,
+            reviewed=options.reviewed,
             probe_health=options.wait_healthy is not None,
         )
         yield Session(
@@ -190,6 +194,7 @@ def describe_request(selection: Selection, renames: Mapping[str, str]) -> Obj:
 def all_checks(rules: Rules) -> list[Check]:
     return [
         *checks.CHECKS,
+        PLAN_STALE,
         *standby.CHECKS,
         *(check for provider in rules.providers for check in provider.checks),
     ]
@@ -215,6 +220,21 @@ def renames_of(choice: Choice, selection: Selection) -> dict[str, str]:
             raise UsageError("--to-namespace does not say which namespace to rename.", "Add -n.")
         renames[selection.namespaces[0]] = choice.to_namespace
     return {old: new for old, new in renames.items() if old != new}
+
+
+def _check_clusters(reviewed: Reviewed, source: Identity, target: Identity | None) -> None:
+    if target is None:
+        raise UsageError("--plan needs the plan's target.", "Give --to-kubeconfig.")
+    for side, planned, actual in (
+        (SOURCE, Identity(*reviewed.source), source),
+        (TARGET, Identity(*reviewed.target), target),
+    ):
+        if not planned.same_as(actual):
+            raise UsageError(
+                f"The plan {reviewed.path} was made for another {side}: the cluster that was at "
+                f"{planned.server} is not the one now at {actual.server}.",
+                "Check the kubeconfigs and their contexts, or make a new plan.",
+            )
 
 
 def _checked(choice: Choice) -> tuple[Edit, ...]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pivot.graph.mapping import KeyMapping
 from pivot.objects import masking, paths
@@ -32,7 +33,7 @@ def leftover_namespaces(obj: Obj, mapping: KeyMapping, rules: Rules) -> Iterator
     edited = rules.lifted(obj)
     for edit in mapping.edits_for(edited):
         edited = edit.apply(edited)
-    renamed = KeyMapping(mapping.namespaces).apply(edited, rules)
+    renamed = replace(mapping, edits=()).apply(edited, rules)
     for at, value in paths.leaves({**edited, "metadata": _own_metadata(edited)}):
         if not isinstance(value, str):
             continue

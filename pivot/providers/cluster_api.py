@@ -151,6 +151,7 @@ def _kubeadm(spec: str, *refs: Ref, control: Control = Control.THROUGH_ANCHOR) -
     )
 
 
+_REMEDIATION = ("machineHealthCheck.remediationTemplate", "healthCheck.remediation.templateRef")
 _CLASS_TEMPLATES = tuple(
     Ref(f"spec.{part}.{field}", first=True)
     for part in (
@@ -166,7 +167,7 @@ _CLASS_TEMPLATES = tuple(
 ) + tuple(
     Ref(f"spec.{part}.{field}")
     for part in ("controlPlane", "workers.*[]")
-    for field in ("machineHealthCheck.remediationTemplate", "healthCheck.remediation.templateRef")
+    for field in _REMEDIATION
 )
 
 # Some providers wake only when a Cluster is unpaused, so their Paused=False would stay for ever.
@@ -192,6 +193,11 @@ PROVIDER = Provider(
             refs=(
                 holds("spec.infrastructureRef"),
                 holds("spec.controlPlaneRef"),
+                *(
+                    Ref(f"spec.topology.{part}.{field}")
+                    for part in ("controlPlane", "workers.machineDeployments[]")
+                    for field in _REMEDIATION
+                ),
                 Ref("spec.topology.classRef", CLUSTER_CLASS, first=True),
                 Ref(
                     "spec.topology.class",

@@ -251,6 +251,14 @@ PROVIDER = Provider(
         GroupKind(GROUP, "FirmwareSchema"): Kind(control=Control.INERT, gains_owners=True),
         GroupKind(GROUP, "HostFirmwareComponents"): Kind(),
         GroupKind(GROUP, "DataImage"): Kind(),
+        GroupKind(GROUP, "HostClaim"): Kind(
+            refs=(
+                _CONSUMER,
+                *_data_secrets("spec"),
+                mentions("status.bareMetalHost"),
+                mentions("status.hardwareData"),
+            )
+        ),
         GroupKind(GROUP, "HostNetworkAttachment"): Kind(control=Control.INERT),
         GroupKind(GROUP, "PreprovisioningImage"): Kind(
             control=Control.UNSTOPPABLE,

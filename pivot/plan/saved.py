@@ -1,0 +1,183 @@
+"""A plan that someone has reviewed, and how a later reading differs from it.
+
+An object is pinned by hashes of its public content, as edited and renamed. A hash of secret
+content could be guessed at, so the object's generation or resourceVersion stands in for that.
+"""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import orjson
+
+from pivot.graph.fates import Fate
+from pivot.objects import marks, masking, meta, paths
+from pivot.objects.findings import Check, Finding
+from pivot.objects.keys import Key, Obj
+from pivot.plan import content
+from pivot.plan.assessment import Assessment
+from pivot.plan.copies import Standing
+from pivot.providers.rules import Rules
+
+PLAN_STALE = Check(
+    "plan-stale", "Make a new plan with `pivot plan --out`, and review it.", overridable=False
+)
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_OUTCOMES = {
+    Fate.MOVE: "move",
+    Fate.COPY: "be copied and kept",
+    Fate.DROP: "be removed",
+    Fate.STAY: "stay",
+}
+
+
+class Pin(NamedTuple):
+    fate: Fate
+    uid: str
+    # Whether the target has an object of that name that is no copy.
+    on_target: bool
+    # A hash for each part that is not empty: "spec", "labels" and so on.
+    parts: Mapping[str, str]
+    # Empty for an object without secret content.
+    secret_version: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reviewed:
+    path: str
+    # Each cluster's UID and URL.
+    source: tuple[str, str]
+    target: tuple[str, str]
+    pins: Mapping[Key, Pin]
+    # The findings that were overridden: each check's id, and the object.
+    overridden: frozenset[tuple[str, Key | None]]
+    # Secret content that this process has seen at its pinned version. From then on the content
+    # itself can be compared, so a controller's write to the metadata does not stop a running move.
+    _seen: dict[Key, list[tuple[paths.FieldPath, Any]]] = field(default_factory=dict, repr=False)
+
+    def staleness(self, assessment: Assessment) -> Iterator[Finding]:
+        fates = assessment.fates
+        going = fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
+        for key in sorted({*going, *self.pins}):
+            if change := self._change(assessment, key):
+                yield PLAN_STALE.on(key, change)
+        for finding in assessment.findings:
+            if finding.allowed and (finding.check.id, finding.key) not in self.overridden:
+                message = f"the plan did not override {finding.check.id}: {finding.message}"
+                yield PLAN_STALE.on(finding.key, message)
+
+    def _change(self, assessment: Assessment, key: Key) -> str | None:
+        fates, was = assessment.fates, self.pins.get(key)
+        fate = fates.of.get(key)
+        if fate is None:
+            return "it is gone"
+        if was is None:
+            return f"it would {_OUTCOMES[fate]}, and is not in the plan"
+        if fate is not was.fate:
+            planned, now_due = _OUTCOMES[was.fate], _OUTCOMES[fate]
+            return f"it was to {planned}, and would now {now_due}: {fates.why(key)}"
+        now = pin(assessment, key)
+        if now.uid != was.uid:
+            return "it was deleted and created again"
+        if now.on_target != was.on_target:
+            return f"the target {'now' if now.on_target else 'no longer'} has one of that name"
+        names = sorted({*now.parts, *was.parts})
+        if changed := [name for name in names if now.parts.get(name) != was.parts.get(name)]:
+            edited = assessment.copies.mapping.edits
+            return f"its {' and '.join(changed)} changed{', or an edit did' if edited else ''}"
+        if not was.secret_version:
+            return None
+        secret = _secrets(_as_sent(assessment, key), fates.graph.rules)
+        if now.secret_version == was.secret_version:
+            self._seen[key] = secret
+        elif self._seen.get(key) != secret:
+            return "it has been written to, so its secret content may have changed"
+        return None
+
+
+def pin(assessment: Assessment, key: Key) -> Pin:
+    fates, copies = assessment.fates, assessment.copies
+    rules, original = fates.graph.rules, fates.graph.objects[key]
+    obj, rule = _as_sent(assessment, key), rules.kind(key)
+    # Masked values still show which fields there are.
+    public = masking.masked(_declared(obj, rules), rule.secret_fields)
+    metadata = public.pop("metadata")
+    parts = public | {
+        "labels": {k: v for k, v in metadata["labels"].items() if k not in rules.controller_labels},
+        "annotations": metadata["annotations"],
+        "finalizers": sorted(
+            name for name in meta.finalizers(obj) if not rules.is_controller_finalizer(name)
+        ),
+        "owners": [] if rule.gains_owners else sorted(map(list, fates.graph.owners(key))),
+        "edited status": _edited_status(obj, original, assessment, key),
+    }
+    return Pin(
+        fates.of[key],
+        meta.uid(original),
+        key in fates.carried and copies.standing(copies.mapping.key(key)) is Standing.FOREIGN,
+        {name: _hash(value) for name, value in parts.items() if value not in ({}, [])},
+        _secret_version(original, rules) if _secrets(obj, rules) else "",
+    )
+
+
+def edits_write_secrets(assessment: Assessment) -> bool:
+    graph, mapping = assessment.fates.graph, assessment.copies.mapping
+
+    def values(obj: Obj) -> list[tuple[paths.FieldPath, Any]]:
+        return list(masking.secrets(obj, graph.rules.of(obj).secret_fields))
+
+    for key in assessment.fates.carried:
+        obj = graph.objects[key]
+        for edit in mapping.edits_for(obj):
+            # An edit that writes the value that is already there could be changed later, too.
+            if values(edit.apply(obj)):
+                return True
+    return False
+
+
+def _as_sent(assessment: Assessment, key: Key) -> Obj:
+    graph = assessment.fates.graph
+    obj = graph.rules.lifted(graph.objects[key])
+    return (
+        assessment.copies.mapping.apply(obj, graph.rules)
+        if key in assessment.fates.carried
+        else obj
+    )
+
+
+def _declared(obj: Obj, rules: Rules) -> Obj:
+    declared = content.content(meta.without_annotations(obj, [_LAST_APPLIED]), rules)
+    declared.pop("status", None)
+    return declared
+
+
+def _edited_status(obj: Obj, original: Obj, assessment: Assessment, key: Key) -> Any:
+    """Status is free to change, but not what edits write into it."""
+    mapping, rules = assessment.copies.mapping, assessment.copies.rules
+    if key not in assessment.fates.carried or not mapping.edits_for(original):
+        return {}
+    plain = replace(mapping, edits=()).apply(original, rules)
+    written = paths.merge_patch(
+        {"status": plain.get("status") or {}}, {"status": obj.get("status") or {}}
+    )
+    return masking.masked(written, rules.kind(key).secret_fields)
+
+
+def _secrets(obj: Obj, rules: Rules) -> list[tuple[paths.FieldPath, Any]]:
+    return list(masking.secrets(_declared(obj, rules), rules.of(obj).secret_fields))
+
+
+def _secret_version(obj: Obj, rules: Rules) -> str:
+    generation = obj["metadata"].get("generation")
+    if generation is None:
+        return f"resourceVersion {meta.version(obj)}"
+    pause = rules.of(obj).pause
+    # pivot's own pause raises the generation where it is in the spec.
+    bumped = bool(pause and pause.path[0] != "metadata" and marks.pause_mark(obj))
+    return f"generation {generation - bumped}"
+
+
+def _hash(value: Any) -> str:
+    return hashlib.sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()[:24]
