@@ -24,6 +24,8 @@ class Check:
     overridable: bool = True
     # It lasts, but concerns one cluster or host alone.
     local: bool = False
+    # Seconds of pause after which a run says it again.
+    urgent_after: float = 0
 
     @property
     def unready(self) -> bool:

@@ -48,6 +48,11 @@ class Fleet(Protocol):
 
     def target_key(self, key: Key) -> Key: ...
 
+    def rule(self, key: Key) -> "Kind": ...
+
+    def left_behind(self) -> Iterable[Key]:
+        """What was found on the source and is not carried."""
+
 
 @dataclass(frozen=True, slots=True, order=True)
 class Controller:
@@ -99,6 +104,13 @@ class Kind:
     controllers: Callable[[Obj], Controllers] | None = None
     # Changes that a copy in another cluster needs, beyond the namespaces in `refs`.
     rewrite: Callable[[Obj, Rename], Obj] | None = None
+    # Acts on clusters even while they are paused, so one that the target already runs is paused
+    # while a cluster is copied.
+    onlooker: bool = False
+    # Keeps an onlooker from acting on its anchor, so it is deleted after that.
+    outlives_anchor: bool = False
+    # Whether this owner takes the object along. By default every owner does.
+    follows_owner: Callable[[Key], bool] | None = None
     # Listed in every namespace, since those elsewhere may need what is here.
     everywhere: bool = False
     refs: tuple[Ref, ...] = ()
@@ -128,6 +140,8 @@ class Kind:
     # For a cluster: the Secret, and the key in it, that holds its workload kubeconfig.
     kubeconfig_at: Callable[[Key], tuple[Key, str]] | None = None
     stored_versions: tuple[StoredVersion, ...] = ()
+    # Fields outside status that hold the UID of another object, and must hold its copy's.
+    uid_fields: tuple[str, ...] = ()
     secret_fields: tuple[str, ...] = ()
     # Fields that a controller writes even while the object is paused.
     controller_fields: tuple[str, ...] = ()
@@ -153,6 +167,8 @@ class Provider:
     # Checks that need the whole fleet at once, or objects that are no part of it.
     inspect: Callable[[Scene], Iterable[Finding]] | None = None
     translations: tuple[Translation, ...] = ()
+    # Checks of what stays on the source. They run at every reading.
+    review: Callable[[Fleet], Iterable[Finding]] | None = None
     # The rule for a kind that no table lists, if this provider has a contract that covers it.
     fallback: Callable[[GroupKind], Kind | None] | None = None
     # References that metadata alone gives, on objects of any kind.

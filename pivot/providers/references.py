@@ -30,6 +30,8 @@ class Link(NamedTuple):
     optional: bool = False
     # The other object must be complete on the target before this one is created.
     first: bool = False
+    # The other object may serve things that pivot cannot see, so it is kept on the source.
+    shared: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,7 @@ class Ref:
     first: bool = False
     # A sibling field that holds the namespace of a plain name.
     namespace_field: str = ""
+    shared: bool = False
 
     def links(self, obj: Obj) -> Iterator[Link]:
         home = obj["metadata"].get("namespace", "")
@@ -62,7 +65,9 @@ class Ref:
                 to = Key(
                     *kind, namespace if namespace and isinstance(namespace, str) else home, name
                 )
-                yield Link(to, self.relation, paths.show(at), self.optional, self.first)
+                yield Link(
+                    to, self.relation, paths.show(at), self.optional, self.first, self.shared
+                )
 
     def renamed(self, obj: Obj, rename: Callable[[str], str]) -> Obj:
         """The object with every namespace that this reference spells out renamed."""
