@@ -8,8 +8,9 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from pivot import __version__
-from pivot.cli import arguments, completion, demo, inspecting, moving
+from pivot.cli import arguments, completion, demo, inspecting, moving, snapshots
 from pivot.cli.log_level import apply_log_level
+from pivot.cli.snapshots_backup import refuse_private_keys
 from pivot.errors import PivotError, UsageError
 
 app = App(
@@ -24,6 +25,8 @@ for command in (moving.move, moving.plan, moving.status, moving.rollback, demo.d
     app.command(command)
 app.command(inspecting.graph)
 app.command(inspecting.explain)
+app.command(snapshots.snapshot)
+app.command(snapshots.snapshots)
 app.command(completion.completion)
 
 
@@ -32,6 +35,7 @@ def run(words: Sequence[str], implied: str = "") -> int:
     call = arguments.Call(())
     failure: PivotError
     try:
+        refuse_private_keys(words)
         call = arguments.parse(app, words, implied)
         apply_log_level(call)
         return int(app(call.words(), exit_on_error=False, print_error=False) or 0)

@@ -5,8 +5,15 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from pivot.cli.flags import ClusterFlags, OutputFlags, PaceFlags, SelectionFlags
-from pivot.durations import parse_duration
+from pivot.cli.flags import (
+    ClusterFlags,
+    File,
+    Name,
+    OutputFlags,
+    PaceFlags,
+    SelectionFlags,
+    duration,
+)
 from pivot.errors import RefusedError, UsageError
 from pivot.operations.options import STATE_NAMESPACE
 
@@ -18,7 +25,7 @@ snapshots = App(name="snapshots", help="List, show, verify, compare and prune st
 class StoreFlags:
     store: str
     """A directory, s3://BUCKET/PREFIX, or one archive."""
-    identity: Annotated[list[str], Parameter(alias="-i", allow_leading_hyphen=True)] = field(
+    identity: Annotated[list[str], Parameter(alias="-i", metavar="FILE")] = field(
         default_factory=list
     )
     """A file with an age or SSH private key; - is stdin. Repeatable."""
@@ -29,28 +36,28 @@ class StoreFlags:
 class RetentionFlags:
     keep: int | None = None
     """Remove all but this many of the fleet's snapshots."""
-    keep_for: str | None = None
+    keep_for: Annotated[str | None, Parameter(metavar="DURATION")] = None
     """Remove the fleet's snapshots that are older than this, such as 30d."""
 
     @property
     def limits(self) -> tuple[int | None, float | None]:
-        return self.keep, None if self.keep_for is None else parse_duration(self.keep_for)
+        return self.keep, None if self.keep_for is None else duration("--keep-for", self.keep_for)
 
 
 def snapshot(
     *,
     store: str,
-    recipient: Annotated[list[str] | None, Parameter(alias="-r")] = None,
+    recipient: Annotated[list[str] | None, Parameter(alias="-r", metavar="KEY")] = None,
     no_encryption: bool = False,
     fleet: str | None = None,
     retention: RetentionFlags = RetentionFlags(),
-    kubeconfig: str = "",
-    kubeconfig_context: str = "",
-    state_namespace: str = STATE_NAMESPACE,
+    kubeconfig: File = "",
+    kubeconfig_context: Name = "",
+    state_namespace: Name = STATE_NAMESPACE,
     namespace: Annotated[list[str] | None, Parameter(alias="-n")] = None,
     all_namespaces: Annotated[bool, Parameter(alias="-A")] = False,
     cluster: list[str] | None = None,
-    selector: Annotated[str, Parameter(alias="-l")] = "",
+    selector: Annotated[str | None, Parameter(alias="-l", metavar="LABELS")] = None,
     spares: bool = False,
     include: list[str] | None = None,
     exclude: list[str] | None = None,

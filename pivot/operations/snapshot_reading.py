@@ -1,6 +1,6 @@
 """Reads a fleet at one point in time, and decides what of it a snapshot holds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -11,7 +11,7 @@ from pivot.engine.assessor import Assessor, Request
 from pivot.engine.events import Listener, Notice
 from pivot.engine.sites import Site
 from pivot.graph.fates import Fate, Fates, decide
-from pivot.graph.model import owner_key
+from pivot.graph.model import ClusterGraph, owner_key
 from pivot.graph.selection import Selection
 from pivot.objects import managers, marks, meta
 from pivot.objects.findings import Finding
@@ -85,7 +85,7 @@ async def read_fleet(site: Site, rules: Rules, request: Request, listener: Liste
 
 
 def without_foreign(
-    reading: Reading, selection: Selection, epochs: Epochs, standby_runs: frozenset[str]
+    reading: Reading, selection: Selection, epochs: Epochs, standby: Set[Key]
 ) -> tuple[Reading, dict[Key, str]]:
     """Takes out the clusters and spares that another site manages, and says why.
 
@@ -95,8 +95,7 @@ def without_foreign(
     foreign = {
         key: reason
         for key in units(fates.graph, fates.anchors)
-        if key in fates.carried
-        and (reason := _why_foreign(key, fates.graph.objects[key], epochs, standby_runs))
+        if key in fates.carried and (reason := _why_foreign(fates.graph, key, epochs, standby))
     }
     if not foreign:
         return reading, {}
@@ -105,11 +104,12 @@ def without_foreign(
     return replace(reading, fates=rest), left_out
 
 
-def _why_foreign(key: Key, obj: Obj, epochs: Epochs, standby_runs: frozenset[str]) -> str | None:
+def _why_foreign(graph: ClusterGraph, key: Key, epochs: Epochs, standby: Set[Key]) -> str | None:
+    obj = graph.objects[key]
     if (epoch := epochs.get(key)) and epoch.is_of(obj):
         return None if epoch.here else f"it was handed over to another site (epoch {epoch.number})"
     mark = marks.copy_mark(obj)
-    if mark and (mark.run in standby_runs or mark.run == marks.held_by(obj)):
+    if (mark and mark.run == marks.held_by(obj)) or (key in standby and graph.rules.is_paused(obj)):
         return "it is a paused copy of what another site manages"
     return None
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -11,10 +11,11 @@ import trio
 from pivot import tasks
 from pivot.engine.epochs import read_epochs
 from pivot.engine.events import Notice
-from pivot.engine.failures import ChecksRefusedError
+from pivot.engine.failures import ChecksRefusedError, StoppedError
 from pivot.engine.self_hosting import self_hosted
 from pivot.engine.sites import Site
-from pivot.errors import PivotError, RefusedError
+from pivot.engine.standby import Standbys
+from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.kube import ForbiddenError
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
@@ -128,6 +129,27 @@ async def take(options: SnapshotOptions, controls: Controls) -> SnapshotReport:
     )
 
 
+async def back_up(move: MoveOptions, controls: Controls) -> str:
+    """The id of a snapshot of what the move is about to take. A failure refuses the move."""
+    assert move.backup is not None
+    options = SnapshotOptions(
+        **{field.name: getattr(move.backup, field.name) for field in fields(move.backup)},
+        clusters=move.clusters,
+        choice=move.choice,
+        pace=move.pace,
+        allow=move.allow,
+    )
+    try:
+        report = await take(options, controls)
+    except (UsageError, StoppedError, ChecksRefusedError):
+        raise
+    except PivotError as error:
+        cause = f"The backup failed, so nothing was moved. {error.cause}"
+        raise RefusedError(cause, error.remedy) from None
+    controls.listener(Notice(f"Took snapshot {report.entry.id} into {report.store}."))
+    return report.entry.id
+
+
 def _prune(shelf: Shelf, added: Entry, options: SnapshotOptions) -> list[Entry]:
     if options.retention is None:
         return []
@@ -146,10 +168,10 @@ async def _capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Fin
     reading = await read_fleet(site, session.rules, session.request, session.controls.listener)
     findings = [_reworded(each) for each in reading.findings if each.check in _REPORTED]
     # After the objects, so that a handover in between is noticed.
-    epochs, standby_runs = await _history(session, site, findings)
+    epochs, standby = await _history(session, site, findings)
     if any(finding.blocks for finding in findings):
         raise ChecksRefusedError("Refused. No snapshot was taken.", findings)
-    reading, left_out = without_foreign(reading, selection, epochs, standby_runs)
+    reading, left_out = without_foreign(reading, selection, epochs, standby)
     fates = reading.fates
     ours = [key for key in units(fates.graph, fates.anchors) if key in fates.carried]
     if left_out and not ours:
@@ -189,10 +211,12 @@ def _reworded(finding: Finding) -> Finding:
 
 async def _history(
     session: Session, site: Site, findings: list[Finding]
-) -> tuple[Epochs, frozenset[str]]:
-    """The epochs, and the runs whose copies here are a standby."""
+) -> tuple[Epochs, set[Key]]:
+    """The epochs, and the clusters and spares that the source holds as a standby."""
     try:
-        return await read_epochs(site), frozenset()
+        epochs, standbys = await tasks.both(
+            lambda: read_epochs(site), lambda: Standbys(site).all(vaults=False)
+        )
     except ForbiddenError:
         unread = checks.CANNOT_READ.on(
             None,
@@ -200,7 +224,8 @@ async def _history(
             remedy=f"Grant list on configmaps in the namespace {site.state_namespace}.",
         )
         findings += session.request.allowances.mark([unread])
-        return {}, frozenset()
+        return {}, set()
+    return epochs, {key for standby in standbys for key in standby.units}
 
 
 async def _surroundings(

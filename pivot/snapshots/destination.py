@@ -1,10 +1,15 @@
 """Where a new snapshot goes, and who can open it."""
 
+import re
 from dataclasses import dataclass, field
 
 from pivot.errors import UsageError
 from pivot.snapshots.names import check_fleet
 from pivot.snapshots.retention import Retention
+
+PRIVATE_KEY = re.compile(
+    r"AGE-SECRET-KEY-|AGE-PLUGIN-\w+-1|PRIVATE KEY-|PuTTY-User-Key", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -11,6 +11,7 @@ import pyrage
 from pivot.errors import RefusedError, UsageError
 from pivot.files.limits import MIB, printable
 from pivot.files.text import decode
+from pivot.snapshots.destination import PRIVATE_KEY
 from pivot.snapshots.failures import DamagedError
 
 MAX_KEY_FILE_BYTES = 1 * MIB
@@ -18,7 +19,6 @@ MAX_KEY_FILE_BYTES = 1 * MIB
 MAX_RECIPIENTS = 256
 AGE_MAGIC = b"age-encryption.org/"
 
-_PRIVATE = re.compile(r"AGE-SECRET-KEY-|AGE-PLUGIN-|PRIVATE KEY|PuTTY-User-Key", re.IGNORECASE)
 # Part of a key that lost its prefix on the way.
 _KEY_LIKE = re.compile(r"[A-Za-z0-9+=]{40}|\n")
 _PUBLIC = re.compile(r"age1[a-z0-9]+$|(ssh|ecdsa|sk)-\S+ ")
@@ -71,10 +71,10 @@ def decrypt(archive: bytes, identities: Sequence[Identity], subject: str) -> byt
 def _recipient_lines(text: str, place: str) -> Iterator[tuple[str, str]]:
     if not text:
         raise UsageError(f"{place} is empty.", _RECIPIENT_REMEDY)
-    if not _PRIVATE.search(text) and not any(_PUBLIC.match(line) for _, line in _lines(text)):
+    if not PRIVATE_KEY.search(text) and not any(_PUBLIC.match(line) for _, line in _lines(text)):
         path = text
         text, place = _read(path, place, _RECIPIENT_REMEDY), printable(path)
-    if _PRIVATE.search(text):
+    if PRIVATE_KEY.search(text):
         raise UsageError(
             f"{place} holds a private key.",
             "Give its public key: `age-keygen -y FILE` prints it, and SSH keeps it in FILE.pub.",
@@ -99,7 +99,7 @@ def _recipient(line: str, place: str) -> Recipient:
 
 def _identities(path: str, number: int) -> list[Identity]:
     remedy = "Give the path of a file from age-keygen, or of a private SSH key."
-    if _PRIVATE.search(path):
+    if PRIVATE_KEY.search(path):
         raise UsageError(f"Identity {number} is a key, where a file is expected.", remedy)
     text, name = _read(path, f"Identity {number}", remedy), printable(path)
     if text.lstrip().startswith((AGE_MAGIC.decode(), "-----BEGIN AGE ENCRYPTED")):
