@@ -30,6 +30,10 @@ class ClusterFlags:
     """The target's kubeconfig."""
     to_kubeconfig_context: Name = ""
     """The target's context. Default: the current one."""
+    tinkerbell_kubeconfig: File = ""
+    """The cluster that has the Tinkerbell Hardware, if it is a third one. A move only reads it."""
+    tinkerbell_kubeconfig_context: Name = ""
+    """That cluster's context. Default: the current one."""
     state_namespace: Name = STATE_NAMESPACE
     """Where the journal and the Leases are, in both clusters. Default: pivot-system."""
     config: File = ""
@@ -39,7 +43,13 @@ class ClusterFlags:
         if self.to_kubeconfig_context and not self.to_kubeconfig:
             raise UsageError("--to-kubeconfig-context needs a file.", "Give --to-kubeconfig too.")
         target = Access(self.to_kubeconfig, self.to_kubeconfig_context or None)
+        if self.tinkerbell_kubeconfig_context and not self.tinkerbell_kubeconfig:
+            raise UsageError(
+                "--tinkerbell-kubeconfig-context needs a file.", "Give --tinkerbell-kubeconfig too."
+            )
+        third = Access(self.tinkerbell_kubeconfig, self.tinkerbell_kubeconfig_context or None)
         return Clusters(
+            third={"tinkerbell": third} if self.tinkerbell_kubeconfig else {},
             source=Access(self.kubeconfig or None, self.kubeconfig_context or None),
             target=target if self.to_kubeconfig else None,
             state_namespace=self.state_namespace,
@@ -73,6 +83,8 @@ class SelectionFlags:
     """Rename a namespace: OLD=NEW. Repeatable."""
     patch: Annotated[list[str], Parameter(metavar="FILE")] = field(default_factory=list)
     """A file of edits to apply on the way. Repeatable."""
+    translate: Name = ""
+    """Move into another API group: openshift-machine-api. Both sides may be one cluster."""
 
     def options(self) -> Choice:
         renames: dict[str, str] = {}
@@ -103,6 +115,7 @@ class SelectionFlags:
             to_namespace=self.to_namespace,
             namespace_map=renames,
             patch_files=tuple(self.patch),
+            translate=self.translate,
         )
 
 
