@@ -8,7 +8,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from pivot import __version__
-from pivot.cli import arguments, completion, demo, inspecting, moving, snapshots
+from pivot.cli import arguments, completion, demo, hardware, inspecting, moving, snapshots
 from pivot.cli.log_level import apply_log_level
 from pivot.cli.snapshots_backup import refuse_private_keys
 from pivot.errors import PivotError, UsageError
@@ -27,6 +27,7 @@ app.command(inspecting.graph)
 app.command(inspecting.explain)
 app.command(snapshots.snapshot)
 app.command(snapshots.snapshots)
+app.command(hardware.copy_hardware)
 app.command(completion.completion)
 
 
