@@ -247,7 +247,12 @@ class _Decision:
             head not in self.staying
             and (edge.tie is Tie.USES or head not in self.theirs)
             and head not in self.immovable
+            and not self._is_spurned(edge)
         )
+
+    def _is_spurned(self, edge: Edge) -> bool:
+        follows = self.rules.kind(edge.head).follows_owner if edge.tie is Tie.OWNS else None
+        return follows is not None and not follows(edge.tail)
 
     def _open_to_staying(self, edge: Edge) -> bool:
         return edge.head not in self.going and (edge.tie is Tie.USES or edge.head not in self.ours)
@@ -265,6 +270,10 @@ class _Decision:
                 seeds[key] = "objects of its kind may serve others"
             elif not self.selection.covers(key.namespace) and key not in self.ours:
                 seeds[key] = "it is outside the selected namespaces"
+            elif (sharers := self.graph.sharers.get(key)) and (
+                key not in self.ours or any(each not in wanted for each in sharers)
+            ):
+                seeds[key] = "it may serve others, as credentials do"
             elif key not in reached:
                 seeds[key] = "it has a move label, but is no part of the selection"
         # What a kept object or a class that stays needs is kept too.
@@ -289,6 +298,10 @@ class _Decision:
             return "it is outside the selected namespaces"
         if self.rules.kind(key).root or self._root_label(key):
             return "no selected cluster needs it"
+        if self.rules.kind(key).follows_owner and all(
+            map(self._is_spurned, self.graph.edges_to(key))
+        ):
+            return "its user brought it, and --include does not name it"
         if key in self.ours:
             return "its cluster holds it only through objects that stay"
         return "nothing that moves owns it or refers to it"

@@ -89,6 +89,8 @@ class ClusterGraph:
         self.by_uid = {meta.uid(obj): key for key, obj in self.objects.items()}
         # References to objects that discovery has not seen.
         self.unresolved: dict[Key, list[Link]] = {}
+        # For each object that a reference calls shared, those that refer to it so.
+        self.sharers: dict[Key, list[Key]] = {}
         self._outgoing: dict[Key, list[Edge]] = {key: [] for key in self.objects}
         self._owners: dict[Key, list[Key]] = {}
         # In a fixed order, so that "why" gives one answer however the lists arrived.
@@ -150,6 +152,8 @@ class ClusterGraph:
                 continue
             other = link.to if link.to in self.objects else self.resolve(link.to)
             first = other if link.first else None
+            if link.shared:
+                self.sharers.setdefault(other, []).append(key)
             if other not in self.objects:
                 self.unresolved.setdefault(key, []).append(link._replace(to=other))
             elif link.relation is Relation.JOINS:
