@@ -17,7 +17,7 @@ from pivot.objects.selectors import parse_selector
 from pivot.plan import checks, content
 from pivot.plan.copies import Claim, Copies, Standing
 from pivot.plan.editing import leftover_namespaces
-from pivot.providers.model import Anchor, Control
+from pivot.providers.model import Anchor, Control, Kind
 from pivot.providers.references import Relation
 
 _MOST_DETAILS = 10
@@ -46,6 +46,12 @@ class FleetView:
 
     def target_key(self, key: Key) -> Key:
         return self._mapping.key(key)
+
+    def rule(self, key: Key) -> Kind:
+        return self._fates.graph.rules.kind(key)
+
+    def left_behind(self) -> list[Key]:
+        return self._fates.having(Fate.STAY)
 
 
 def review_selection(
@@ -105,6 +111,8 @@ def _arrived(target: Mapping[Key, Obj], mapping: KeyMapping) -> dict[Key, Obj]:
 
 def review_source(fates: Fates, mapping: KeyMapping, claim: Claim) -> Iterator[Finding]:
     graph, view = fates.graph, FleetView(fates, mapping)
+    for provider in graph.rules.providers:
+        yield from provider.review(view) if provider.review else ()
     for key in fates.having(Fate.MOVE, Fate.COPY, Fate.DROP):
         obj, rule = graph.objects[key], graph.rules.kind(key)
         if meta.terminating(obj):
