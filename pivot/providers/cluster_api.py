@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from pivot.objects import meta, paths
-from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import SECRET, GroupKind, Key, Obj, key_of
-from pivot.providers.model import Anchor, Control, Controller, Fleet, Kind, Provider
+from pivot.providers import cluster_api_readiness as readiness
+from pivot.providers.model import Anchor, Control, Controller, Kind, Provider
 from pivot.providers.pause import Pause
-from pivot.providers.references import Link, Ref, Relation, holds, joins, mentions
+from pivot.providers.references import Link, Ref, Relation, holds, joins
 
 CORE = "cluster.x-k8s.io"
 ADDONS = f"addons.{CORE}"
@@ -31,48 +31,12 @@ MOVE_LABEL = f"{CLUSTERCTL}/move"
 OWN_PAUSE = Pause.annotation(PAUSED)
 
 _SECRET_SUFFIXES = ("kubeconfig", "ca", "etcd", "sa", "proxy", "apiserver-etcd-client")
-# v1beta1 keeps the newer conditions apart.
-_CONDITIONS = ("status.v1beta2.conditions", "status.conditions")
-
-CLUSTER_NOT_PROVISIONED = Check(
-    "cluster-not-provisioned",
-    "Wait until it is provisioned (--wait), or leave it behind (--skip-unready).",
-    transient=True,
-)
-MACHINE_NOT_PROVISIONED = Check(
-    "machine-not-provisioned",
-    "Wait until it has a Node (--wait), or leave its cluster behind (--skip-unready).",
-    transient=True,
-)
-
-
-def _either(obj: Obj, v1beta2: str, v1beta1: str) -> bool:
-    return bool(paths.get(obj, v1beta2, paths.get(obj, v1beta1)))
-
-
-def _check_cluster(cluster: Obj, _: Fleet) -> Iterator[Finding]:
-    key = key_of(cluster)
-    initialization = "status.initialization"
-    if not _either(
-        cluster, f"{initialization}.infrastructureProvisioned", "status.infrastructureReady"
-    ):
-        yield CLUSTER_NOT_PROVISIONED.on(key, "its infrastructure is not provisioned")
-    elif not any(meta.is_true(cluster, "ControlPlaneInitialized", at) for at in _CONDITIONS) or (
-        paths.get(cluster, "spec.controlPlaneRef")
-        and not _either(
-            cluster, f"{initialization}.controlPlaneInitialized", "status.controlPlaneReady"
-        )
-    ):
-        yield CLUSTER_NOT_PROVISIONED.on(key, "its control plane is not initialized")
-
-
-def _check_machine(machine: Obj, _: Fleet) -> Iterator[Finding]:
-    if not paths.get(machine, "status.nodeRef.name"):
-        yield MACHINE_NOT_PROVISIONED.on(key_of(machine), "it has no Node yet")
 
 
 def _paused_condition(obj: Obj) -> Obj | None:
-    return next(filter(None, (meta.condition(obj, "Paused", at) for at in _CONDITIONS)), None)
+    return next(
+        filter(None, (meta.condition(obj, "Paused", at) for at in readiness.CONDITIONS)), None
+    )
 
 
 def _unacknowledged(obj: Obj) -> str | None:
@@ -172,16 +136,6 @@ _CLASS_TEMPLATES = tuple(
 
 # Some providers wake only when a Cluster is unpaused, so their Paused=False would stay for ever.
 # One that needs time to stop says so with block-move.
-_CONTRACT_OBJECT = Kind(refs=(Ref("spec.identityRef"),), reports_pause=False)
-_CONTRACT_TEMPLATE = Kind(control=Control.INERT, refs=(Ref("spec.template.spec.identityRef"),))
-
-
-def _contract(kind: GroupKind) -> Kind | None:
-    if not kind.group.endswith(CORE):
-        return None
-    return _CONTRACT_TEMPLATE if kind.kind.endswith("Template") else _CONTRACT_OBJECT
-
-
 PROVIDER = Provider(
     name="cluster-api",
     kinds={
@@ -207,7 +161,7 @@ PROVIDER = Provider(
                 ),
             ),
             links=_named_secrets,
-            check=_check_cluster,
+            check=readiness.check_cluster,
             controller=Controller(
                 "Cluster API", "controller-leader-election-capi", "capi-controller-manager"
             ),
@@ -223,7 +177,7 @@ PROVIDER = Provider(
         ),
         MACHINE: Kind(
             refs=_machine_refs("spec", Relation.HOLDS),
-            check=_check_machine,
+            check=readiness.check_machine,
             node_names="status.nodeRef.name",
         ),
         GroupKind(CORE, "MachineSet"): Kind(
@@ -234,6 +188,7 @@ PROVIDER = Provider(
         ),
         GroupKind(CORE, "MachinePool"): Kind(
             refs=_machine_refs("spec.template.spec", Relation.HOLDS),
+            check=readiness.check_pool,
             node_names="status.nodeRefs[].name",
         ),
         GroupKind(CORE, "MachineHealthCheck"): Kind(
@@ -261,32 +216,24 @@ PROVIDER = Provider(
         RESOURCE_SET: Kind(
             control=Control.OWN_PAUSE,
             pause=Pause.annotation(PAUSED, rank=2),
+            onlooker=True,
             root=True,
             refs=(Ref("spec.resources[]", SECRET),),
         ),
         # Its controller deletes a binding whose Cluster is missing.
         GroupKind(ADDONS, "ClusterResourceSetBinding"): Kind(
+            outlives_anchor=True,
             refs=(
                 joins("spec.clusterName", CLUSTER),
                 Ref("spec.bindings[].clusterResourceSetName", RESOURCE_SET, optional=True),
-            )
+            ),
         ),
-        GroupKind(IPAM, "IPAddressClaim"): Kind(
-            refs=(
-                joins("spec.clusterName", CLUSTER),
-                Ref("spec.poolRef"),
-                holds("status.addressRef", GroupKind(IPAM, "IPAddress")),
-            )
-        ),
-        GroupKind(IPAM, "IPAddress"): Kind(
-            refs=(Ref("spec.poolRef"), mentions("spec.claimRef")),
-        ),
+        GroupKind(CORE, "MachineDrainRule"): Kind(control=Control.INERT, root=True),
         INVENTORY: Kind(
             control=Control.INERT, everywhere=True, scopes=_provider_secrets, release=_release
         ),
     },
-    checks=(CLUSTER_NOT_PROVISIONED, MACHINE_NOT_PROVISIONED),
-    fallback=_contract,
+    checks=readiness.CHECKS,
     metadata_links=_cluster_label,
     root_labels=(MOVE_LABEL, f"{CLUSTERCTL}/move-hierarchy"),
     hold_annotations=(BLOCK_MOVE,),
@@ -294,5 +241,5 @@ PROVIDER = Provider(
     removal_annotations=(f"{CLUSTERCTL}/delete-for-move",),
     controller_finalizers=(f"*{CORE}", f"*{CORE}/*"),
     controller_labels=(CLUSTER_NAME,),
-    controller_conditions=tuple((at, "Paused") for at in _CONDITIONS),
+    controller_conditions=tuple((at, "Paused") for at in readiness.CONDITIONS),
 )

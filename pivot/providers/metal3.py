@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pivot.objects import meta, paths
 from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import SECRET, GroupKind, Key, Obj, key_of
-from pivot.providers.cluster_api import CLUSTER, INFRASTRUCTURE, OWN_PAUSE
+from pivot.providers.cluster_api import CLUSTER, CONTROL_PLANE, CORE, INFRASTRUCTURE, OWN_PAUSE
+from pivot.providers.cluster_api_contract import CLAIM_WITHOUT_ADDRESS
 from pivot.providers.model import Anchor, Control, Controller, Fleet, Kind, Provider, StoredVersion
 from pivot.providers.pause import Detach, Pause
 from pivot.providers.references import Link, Ref, Relation, holds, joins, mentions
@@ -41,6 +42,11 @@ _SAME_NAME_CHILDREN = (
     "DataImage",
     "HostUpdatePolicy",
 )
+_NODE_REUSE = f"{INFRASTRUCTURE}/node-reuse"
+_REUSERS = {
+    "md": GroupKind(CORE, "MachineDeployment"),
+    "cp": GroupKind(CONTROL_PLANE, "KubeadmControlPlane"),
+}
 _DATA_SECRETS = ("userData", "metaData", "networkData")
 # The operator records this when Ironic has accepted the host's credentials.
 _REGISTERED = "status.goodCredentials.credentialsVersion"
@@ -80,6 +86,10 @@ _CONSUMER = joins("spec.consumerRef", MACHINE)
 
 def _state(host: Obj) -> str:
     return str(paths.get(host, "status.provisioning.state", ""))
+
+
+def is_free(host: Obj) -> bool:
+    return _state(host) in _FREE_STATES
 
 
 def _check_host(host: Obj, fleet: Fleet) -> Iterator[Finding]:
@@ -144,10 +154,20 @@ def _check_machine(machine: Obj, fleet: Fleet) -> Iterator[Finding]:
         yield NAMESPACE_IN_PROVIDER_ID.on(key, f"its providerID {provider_id} holds the namespace")
 
 
-def _same_name_children(host: Obj) -> Iterator[Link]:
+def _host_links(host: Obj) -> Iterator[Link]:
     key = key_of(host)
     for kind in _SAME_NAME_CHILDREN:
         yield Link(key._replace(kind=kind), Relation.HOLDS, "its name", optional=True)
+    # Up to CAPM3 1.13, only this label says for whom a released host is reserved.
+    prefix, _, name = meta.labels(host).get(_NODE_REUSE, "").partition("-")
+    if prefix in _REUSERS and not paths.get(host, "spec.consumerRef"):
+        reuser = Key(*_REUSERS[prefix], key.namespace, name)
+        yield Link(reuser, Relation.JOINS, f"the label {_NODE_REUSE}", optional=True)
+
+
+def _check_claim(claim: Obj, _: Fleet) -> Iterator[Finding]:
+    if not paths.get(claim, "status.address.name"):
+        yield CLAIM_WITHOUT_ADDRESS.on(key_of(claim), "it has no address yet")
 
 
 def _claimed_by_machine(host: Obj) -> bool:
@@ -224,7 +244,7 @@ PROVIDER = Provider(
                 *_data_secrets("spec"),
                 *(mentions(f"{at}.credentials") for at in _CREDENTIALS),
             ),
-            links=_same_name_children,
+            links=_host_links,
             check=_check_host,
             clears_holds=_claimed_by_machine,
             unhealthy=_host_unhealthy,
@@ -241,37 +261,6 @@ PROVIDER = Provider(
                 for at in _CREDENTIALS
             ),
             secret_fields=("status.errorMessage",),
-        ),
-        GroupKind(GROUP, "HardwareData"): Kind(control=Control.INERT),
-        GroupKind(GROUP, "HostUpdatePolicy"): Kind(control=Control.INERT, gains_owners=True),
-        GroupKind(GROUP, "HostFirmwareSettings"): Kind(
-            refs=(Ref("status.schema", GroupKind(GROUP, "FirmwareSchema")),),
-            secret_fields=("spec.settings", "status.settings"),
-        ),
-        GroupKind(GROUP, "FirmwareSchema"): Kind(control=Control.INERT, gains_owners=True),
-        GroupKind(GROUP, "HostFirmwareComponents"): Kind(),
-        GroupKind(GROUP, "DataImage"): Kind(),
-        GroupKind(GROUP, "HostClaim"): Kind(
-            refs=(
-                _CONSUMER,
-                *_data_secrets("spec"),
-                mentions("status.bareMetalHost"),
-                mentions("status.hardwareData"),
-            )
-        ),
-        GroupKind(GROUP, "HostNetworkAttachment"): Kind(control=Control.INERT),
-        GroupKind(GROUP, "PreprovisioningImage"): Kind(
-            control=Control.UNSTOPPABLE,
-            refs=(Ref("spec.networkDataName", SECRET),),
-            stored_versions=(
-                StoredVersion("status.networkData.version", Ref("status.networkData", SECRET)),
-            ),
-            controller_fields=("status",),
-        ),
-        GroupKind(GROUP, "BMCEventSubscription"): Kind(
-            control=Control.UNSTOPPABLE,
-            refs=(joins("spec.hostName", HOST), Ref("spec.httpHeadersRef", SECRET)),
-            controller_fields=("status",),
         ),
         MACHINE: Kind(
             refs=(
@@ -333,10 +322,16 @@ PROVIDER = Provider(
             controller_fields=_HEARTBEAT,
         ),
         IP_CLAIM: Kind(
-            refs=(Ref("spec.pool", POOL), holds("status.address", GroupKind(IPAM, "IPAddress")))
+            check=_check_claim,
+            refs=(Ref("spec.pool", POOL), holds("status.address", GroupKind(IPAM, "IPAddress"))),
         ),
         GroupKind(IPAM, "IPAddress"): Kind(
-            refs=(Ref("spec.pool", POOL), joins("spec.claim", IP_CLAIM))
+            refs=(
+                Ref("spec.pool", POOL),
+                joins("spec.claim", IP_CLAIM),
+                # A pool takes all its addresses along, and each needs its claim.
+                Ref("spec.claim", IP_CLAIM, optional=True),
+            )
         ),
     },
     checks=(
