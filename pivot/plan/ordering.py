@@ -33,9 +33,14 @@ class Ordering:
     late_owners: dict[Key, set[Key]]
 
 
-def order(graph: ClusterGraph, keys: Set[Key], anchors: Mapping[Key, Set[Key]]) -> Ordering:
+def order(
+    graph: ClusterGraph, keys: Set[Key], anchors: Mapping[Key, Set[Key]], *, removing: bool = False
+) -> Ordering:
     after: dict[Key, dict[Key, Need]] = {key: {} for key in keys}
+    outliving = {key for key in keys if removing and graph.rules.kind(key).outlives_anchor}
     for earlier, later, need in _wishes(graph, keys, anchors):
+        if later in outliving and earlier in anchors.get(later, ()):
+            earlier, later, need = later, earlier, Need.GUARD
         needs = after[later]
         if earlier != later and need <= needs.get(earlier, need):
             needs[earlier] = need

@@ -18,7 +18,7 @@ def plan_removal(
 ) -> Dag:
     delete = {key: Step(phase, Action.DELETE, graph.name, key) for key in doomed}
     waits: dict[Key, set[Step]] = {key: set() for key in doomed}
-    ordering = order(graph, doomed, anchors)
+    ordering = order(graph, doomed, anchors, removing=True)
     for key, earlier in ordering.after.items():
         step = delete[key]
         for other in earlier:
