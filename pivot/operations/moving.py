@@ -14,6 +14,7 @@ from pivot.engine.journal import Journal, ManifestLostError
 from pivot.engine.locking import Lock
 from pivot.engine.manifest import Manifest
 from pivot.engine.records import Record, State
+from pivot.engine.reminders import reminding
 from pivot.engine.retirement import Retirement
 from pivot.engine.undo import roll_back
 from pivot.errors import PivotError, UsageError
@@ -157,7 +158,10 @@ class _Mover:
             self._listener(Checked(assessment.findings))
             if self._options.stage and handover.source and "paused" not in journal.record.times:
                 assessment = await handover.stage(assessment)
-            assessment = await handover.freeze(assessment, detach=self._options.detach_hosts)
+            async with reminding(
+                assessment.findings, lambda: journal.record.seconds_paused(), self._listener
+            ):
+                assessment = await handover.freeze(assessment, detach=self._options.detach_hosts)
             self._findings = list(dict.fromkeys([*self._findings, *assessment.findings]))
             with self._session.controls.stop.deferred():
                 verified = await handover.commit(assessment)
