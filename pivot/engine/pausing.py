@@ -58,7 +58,12 @@ async def unpause(
             raise HeldBackError(checks.COPY_LOST.on(key, f"its copy has lost its {needs}"))
         lifted = rules.lifted(obj)
         mark, own = marks.pause_mark(obj), rules.kind(key).pause
-        if own and mark and mark.was is not None and paths.get(obj, own.path) != mark.was:
+        if (
+            own
+            and mark
+            and mark.was is not None
+            and paths.get(obj, own.path) != paths.get(lifted, own.path)
+        ):
             # Writing a value makes pivot its manager. The mark stays until that is undone too.
             return paths.put(obj, own.path, paths.get(lifted, own.path))
         if not managers.entries(lifted):
