@@ -1,6 +1,7 @@
 """Makes the target match the source. Running it twice is safe, which is what gives resuming,
 staging and a standby."""
 
+from pivot.engine import onlookers
 from pivot.engine.assessor import Assessor
 from pivot.engine.copying import Copier, differs
 from pivot.engine.failures import FindingsError
@@ -34,6 +35,7 @@ async def converge(
         assessor.namespace_created(step.key.name)
 
     _raise_any(await walker.run(assessment.namespace_steps(), create_namespace))
+    await onlookers.hold_for_copying(target, assessment.copies, walker)
     copier = Copier(target, assessment.copies)
     for attempt in range(_MOST_ROUNDS):
         graph, prune = assessment.prune_steps()
@@ -45,6 +47,7 @@ async def converge(
             assessment.copies.lessons.immutable.clear()
         writes = assessment.write_steps(frozen=frozen)
         if not writes and not prune:
+            await onlookers.release(target, assessment.copies.rules, assessor.claim, walker)
             return attempt > 0
         _raise_any(failed + await walker.run(writes, copier.perform, persist=persist))
     raise FindingsError("The copies do not settle.", unsettled(assessment, frozen=frozen))

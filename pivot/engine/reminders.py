@@ -17,7 +17,7 @@ async def reminding(
     findings: Sequence[Finding], seconds_paused: Callable[[], float | None], listener: Listener
 ) -> AsyncIterator[None]:
     async def remind(after: float, concerned: list[Finding]) -> None:
-        while (seconds := seconds_paused() or 0.0) < after:
+        while (seconds := seconds_paused() or 0.0) < after:  # noqa: ASYNC110
             await trio.sleep(_POLL_SECONDS)
         first = concerned[0]
         more = f" (and {len(concerned) - 1} more)" if concerned[1:] else ""

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from pivot.discovery.survey import read_graph, scopes_in
-from pivot.engine import pausing, relinking
+from pivot.engine import onlookers, pausing, relinking
 from pivot.engine.events import PhaseStarted
 from pivot.engine.failures import FindingsError, HeldBackError
 from pivot.engine.journal import Journal
@@ -83,6 +83,7 @@ async def roll_back(
             graph = await read_graph(target.inventory, rules, TARGET, namespaces, claim.covers)
             ours = {key for key, obj in graph.objects.items() if claim.covers(obj)}
             if not ours:
+                await onlookers.release(target, rules, claim, walker)
                 return
             anchors = graph.anchors()
             remover = Remover(target, graph, anchors, claim.run)
