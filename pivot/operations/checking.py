@@ -13,6 +13,7 @@ from pivot.operations.history import History, read_history, rivals
 from pivot.operations.session import Session
 from pivot.plan import checks, pauses
 from pivot.plan.assessment import Assessment
+from pivot.plan.identifiers import review_identifiers
 from pivot.plan.steps import Phase
 
 _POLL_SECONDS = 2.0
@@ -43,6 +44,7 @@ def _findings(session: Session, assessment: Assessment, history: History) -> lis
     findings = list(rivals(session, history, namespaces_of(assessment)))
     if session.stored and session.stored.review:
         findings += session.stored.review(assessment.fates)
+    findings += review_identifiers(assessment.fates)
     if session.options.detach_hosts:
         fates = assessment.fates
         objects, detachable = fates.graph.objects, set(pauses.detachable(fates))

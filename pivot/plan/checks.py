@@ -74,6 +74,11 @@ PATTERN_UNUSED = Check("pattern-unused", "Check its spelling.")
 NAMESPACE_LEFT_OVER = Check(
     "namespace-left-over", "If the field should follow the rename, set it with --patch.", _WARNING
 )
+STALE_IDENTIFIERS = Check(
+    "stale-identifiers",
+    "Find out whether a controller compares them. If so, correct them after the move.",
+    _WARNING,
+)
 SKIPPED = Check("skipped", "Run the same command again when it is ready.", _WARNING)
 
 # These concern --to-directory and --from-directory.

@@ -11,6 +11,7 @@ from pivot.objects import managers, marks, meta, paths
 from pivot.objects.compare import Difference
 from pivot.objects.keys import Key, Obj
 from pivot.plan import content, exemptions
+from pivot.plan.identifiers import with_target_uids
 
 _CARRIED_METADATA = ("name", "namespace", "generateName", "labels", "annotations", "finalizers")
 
@@ -115,6 +116,9 @@ class Copies:
         original = self.original(key)
         obj = meta.without_annotations(self.rules.lifted(original), self.rules.local_annotations)
         obj = self.mapping.apply(obj, self.rules)
+        obj = with_target_uids(
+            obj, self.rules.of(original), self.fates.graph.by_uid, self.target_uid
+        )
         owners = {ref["uid"]: ref for ref in meta.owners(obj) if "uid" in ref}
         uids = {old: new for old in owners if (new := self.target_uid(old))}
         entries = [entry for entry in managers.entries(obj) if not managers.is_pivots(entry)]
