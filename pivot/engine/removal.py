@@ -11,9 +11,10 @@ from pivot.engine.sites import Site
 from pivot.graph.model import ClusterGraph
 from pivot.kube import ConflictError, DeniedError, ForbiddenError, KubeError
 from pivot.objects import meta, paths
+from pivot.objects.compare import Difference
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
-from pivot.plan import checks, removals
+from pivot.plan import checks, content, removals
 from pivot.plan.steps import Action, Step
 from pivot.providers.model import Control
 
@@ -74,6 +75,8 @@ class Remover:
             False,
             bool(self._rules.removal_annotations & {*meta.annotations(first)}),
         )
+        # What admission webhooks made of our own patch is nobody's change.
+        admitted: list[Difference] = []
 
         async def attempt(obj: Obj) -> None:
             nonlocal stripped, touched
@@ -84,7 +87,7 @@ class Remover:
                 raise ConflictError("paused again")
             await self._check_anchors(key, control)
             if self._guard:
-                await self._guard(key, obj)
+                await self._guard(key, content.reverted(obj, admitted))
             # A controller that puts its finalizer back would win every race, but it cannot add
             # one to a terminating object. That order is safe only where a pause holds.
             strip_last = (
@@ -97,6 +100,7 @@ class Remover:
                 obj = site.inventory.put(
                     await site.client.patch(resource, key.namespace, key.name, patch)
                 )
+                admitted.extend(content.changes(prepared, obj, self._rules))
                 stripped = True
             if not meta.terminating(obj) and await site.client.delete(
                 resource,

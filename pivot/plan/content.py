@@ -77,6 +77,18 @@ def foreign_differences(wanted: Obj, actual: Obj, rules: Rules) -> list[Differen
     ]
 
 
+def changes(before: Obj, after: Obj, rules: Rules) -> list[Difference]:
+    return list(differences(content(before, rules), content(after, rules)))
+
+
+def reverted(obj: Obj, made: list[Difference]) -> Obj:
+    """The object without those of the changes that it still has."""
+    for change in reversed(made):
+        if paths.get(obj, change.path) == change.actual:
+            obj = paths.put(obj, change.path, change.wanted)
+    return obj
+
+
 def secret_content(obj: Obj, rules: Rules) -> dict[paths.FieldPath, Any]:
     patterns = rules.of(obj).secret_fields
     if patterns:
