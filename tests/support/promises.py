@@ -5,7 +5,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tests.support.dumps import (
     NOT_COPIED,
@@ -43,6 +43,7 @@ _PAUSE_ECHOES = {
     "Metal3Cluster": ("Ready",),
     "Metal3Machine": ("Ready", "AssociateBareMetalHost", "AssociateBMH"),
 }
+_CAPM3_PAUSE = "metal3.io/capm3"
 _SECRET_PURPOSES = ("kubeconfig", "ca", "etcd", "proxy", "sa", "apiserver-etcd-client")
 
 
@@ -108,15 +109,18 @@ class Violation:
         return f"promise {self.promise}, {self.rule}: {where} {self.detail}".strip()
 
 
-def violations(events, *, source="source", target="target", pausing=PAUSING, shared=(), left=()):
+def violations(
+    events, *, source="source", target="target", pausing=PAUSING, shared=(), left=(), probed=False
+):
     """The first breach of each rule by each object.
 
     `shared` objects may be active on both sides, and `left` ones need not be copied before
-    their Cluster is unpaused. Each is given as (kind, name).
+    their Cluster is unpaused. Each is given as (kind, name). `probed` is for a move with
+    --wait-healthy, which leaves one field of each host for the target's operator to fill in.
     """
     replay = _Replay(source, target, pausing, set(shared), set(left))
     for event in events:
-        replay.step(event)
+        replay.step(_without_probe(event) if probed else event)
     return list(replay.found.values())
 
 
@@ -136,6 +140,7 @@ class _Replay:
         self.dependents = defaultdict(set)  # by (side, owner UID)
         self.originals = {}  # each source object's last state before it was marked for deletion
         self.user_paused = {}
+        self.taken_over = set()  # the copies that have been unpaused and not paused again for good
         self.copies = defaultdict(list)  # each copy's last paused state, and all later ones
         self.revision = 0
 
@@ -184,8 +189,9 @@ class _Replay:
         for each in affected:
             if _terminating(self.live[side][each]):
                 self._flag(2, "unpaused while terminating", side, each)
-        if side != self.target or key not in self.originals:
+        if side != self.target or key not in self.originals or key in self.taken_over:
             return
+        self.taken_over.add(key)
         original, copies = self.originals[key], self.live[side]
         if missing := _status_gaps(original, body):
             self._flag(2, "unpaused without its status", side, key, missing)
@@ -197,7 +203,7 @@ class _Replay:
                 continue
             its = self.pausing.get(each[:2])
             # One that was released earlier had its status checked then, and may have moved on.
-            released = isinstance(its, OwnPause) and self._active(side, each)
+            released = each in self.taken_over
             if each not in copies:
                 self._flag(2, "unpaused without what it needs", side, key, each)
             elif not released and _status_gaps(self.originals[each], copies[each]):
@@ -272,7 +278,13 @@ class _Replay:
         self.uids[side].add(body["metadata"]["uid"])
         rule = self.pausing.get(key[:2])
         if side == self.target:
-            if not any(self._active(side, k) for k in (key, *self._above(self.live[side], key))):
+            # CAPM3 pauses a released host for the moment until its Cluster is unpaused too.
+            passing = _annotations(body).get(HOST_PAUSE) == _CAPM3_PAUSE
+            paused = isinstance(rule, OwnPause) and rule.holds(body)
+            if previous is None or (paused and not passing):
+                self.taken_over.discard(key)
+            related = (key, *self._above(self.live[side], key))
+            if not any(k in self.taken_over or self._active(side, k) for k in related):
                 self.copies[key].clear()
             self.copies[key].append(body)
         elif key not in self.originals or not (
@@ -291,6 +303,7 @@ class _Replay:
             self._flag(3, "owner is not live", side, dependent, key)
         if side == self.target:
             self.copies.pop(key, None)
+            self.taken_over.discard(key)
             for user in self.live[side]:
                 rule = self.pausing.get(user[:2])
                 active = isinstance(rule, OwnPause) and self._active(side, user)
@@ -378,7 +391,7 @@ def _named_cluster(key, body):
 
 def _status(body):
     """Without what the real controllers were seen to write to paused objects."""
-    status = without_remapped(body)["status"]
+    status = _without_generations(without_remapped(body)["status"])
     if body["kind"] in _HEARTBEATS and "lastUpdated" in status:
         status["lastUpdated"] = "set"
     echoes = ("Paused", *_PAUSE_ECHOES.get(body["kind"], ()))
@@ -387,6 +400,23 @@ def _status(body):
             kept = {each["type"]: each for each in conditions if each["type"] not in echoes}
             parent |= {"conditions": kept} if kept else {}
     return status
+
+
+def _without_generations(value):
+    """A copy has no observedGeneration where its original's was behind."""
+    if isinstance(value, list):
+        return [_without_generations(item) for item in value]
+    if isinstance(value, dict):
+        return {k: _without_generations(v) for k, v in value.items() if k != "observedGeneration"}
+    return value
+
+
+def _without_probe(event):
+    status = event.object.get("status", {})
+    if "goodCredentials" not in status:
+        return event
+    good = {k: v for k, v in status["goodCredentials"].items() if k != "credentialsVersion"}
+    return replace(event, object=event.object | {"status": status | {"goodCredentials": good}})
 
 
 def _status_gaps(original, copy):
