@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import trio
 
 from pivot.discovery.inventory import Scope
+from pivot.discovery.survey import read_graph
 from pivot.engine import pausing
 from pivot.engine.events import PhaseStarted
 from pivot.engine.records import Record
@@ -17,6 +18,7 @@ from pivot.plan import checks
 from pivot.plan.allowances import Allowances
 from pivot.plan.copies import Claim
 from pivot.plan.steps import Phase
+from pivot.providers.model import Anchor
 from pivot.providers.rules import Rules
 
 
@@ -44,14 +46,32 @@ async def await_health(
         if key.group_kind in kinds and claim.covers(obj) and key not in excused
     ]
     await inventory.fetch(keys)
+    resting = await _kept_paused(target, rules, record, keys)
 
     def unhealthy() -> Iterator[Finding]:
         for key in keys:
             obj, rule = inventory.objects.get(key), rules.kind(key)
-            # No controller will look at what its user keeps paused.
-            if obj is None or rule.unhealthy is None or (rule.pause and rule.pause.is_set(obj)):
+            if key in resting:
                 continue
-            if reason := rule.unhealthy(obj):
+            if obj is None:
+                yield checks.TARGET_UNHEALTHY.on(key, "it has gone from the target")
+            elif rule.pause and rule.pause.is_set(obj):
+                yield checks.TARGET_UNHEALTHY.on(key, "it is still paused")
+            elif rule.unhealthy and (reason := rule.unhealthy(obj)):
                 yield checks.TARGET_UNHEALTHY.on(key, reason)
 
     return await pausing.wait_until_none(target, unhealthy, allowances, walker, deadline)
+
+
+async def _kept_paused(target: Site, rules: Rules, record: Record, keys: list[Key]) -> set[Key]:
+    """No controller will look at what its user keeps paused, or at a paused cluster's hosts.
+
+    Any other host that its cluster's controller has paused is about to be let go.
+    """
+    objects = target.inventory.objects
+    paused = {key for key in keys if key in objects and rules.is_paused(objects[key])}
+    clusters = {key for key in paused if rules.kind(key).anchor is Anchor.CLUSTER}
+    if not clusters:
+        return paused
+    graph = await read_graph(target.inventory, rules, TARGET, record.namespaces[TARGET])
+    return paused | {key for key, anchors in graph.anchors().items() if anchors & clusters}
