@@ -6,7 +6,7 @@ from pivot.objects import meta, paths
 from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import CONFIG_MAP, SECRET, GroupKind, Key, Obj, key_of
 from pivot.providers import tinkerbell
-from pivot.providers.cluster_api import MACHINE_NOT_PROVISIONED
+from pivot.providers.cluster_api_readiness import MACHINE_NOT_PROVISIONED
 from pivot.providers.controllers import Controllers
 from pivot.providers.machines import INSTANCE_BY_UID, OLD_GROUP, Dialect, provider_spec
 from pivot.providers.model import Fleet, Provider

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pivot.objects import meta, paths
 from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import SECRET, GroupKind, Key, Obj, key_of
-from pivot.providers.cluster_api import MACHINE_NOT_PROVISIONED
+from pivot.providers.cluster_api_readiness import MACHINE_NOT_PROVISIONED
 from pivot.providers.controllers import Controllers
 from pivot.providers.machines import (
     INSTANCE_MAY_BE_LOST,
