@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint faults
 
 demo: $(VENV)/installed
 	$(BIN)/pivot demo
 
 test: $(VENV)/installed
 	$(BIN)/pytest
+
+faults: $(VENV)/installed
+	PIVOT_FAULT_POINTS="$${PIVOT_FAULT_POINTS:-all}" $(BIN)/pytest tests/faults/test_sweep.py
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
