@@ -1,41 +1,105 @@
 """The discover and check phases: everything that can be known without a write."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import trio
 
+from pivot import preflight
 from pivot.engine.assessor import Assessor
 from pivot.engine.events import PhaseStarted, Waiting
+from pivot.engine.failures import ChecksRefusedError
 from pivot.engine.handover import namespaces_of
 from pivot.graph.fates import Fate
+from pivot.kube import ForbiddenError
 from pivot.objects.findings import Finding
-from pivot.operations.history import History, read_history, rivals
+from pivot.operations.history import MOVE, History, read_history, rivals
 from pivot.operations.session import Session
 from pivot.plan import checks, pauses
 from pivot.plan.assessment import Assessment
+from pivot.plan.copies import Claim
 from pivot.plan.identifiers import review_identifiers
 from pivot.plan.steps import Phase
+from pivot.preflight import Writes
 
 _POLL_SECONDS = 2.0
 
 
-async def check(session: Session, assessor: Assessor, history: History) -> Assessment:
-    """With `--wait`, tries again for as long as every blocking finding may pass by itself."""
+async def first_history(
+    session: Session, operation: str = MOVE, writes: Writes = Writes.MOVE
+) -> History:
+    """The first reading of the journals. A user who may not use them learns all that is missing."""
+    try:
+        history = await read_history(session, operation)
+    except ForbiddenError:
+        assessment = await session.assessor(Claim.of(operation)).assess()
+        _refuse(await preflight.review_permissions(_subject(session, assessment, writes)))
+        raise
+    if history.unfinished:
+        # Taking it up needs the Leases before anything is checked.
+        _refuse(await preflight.review_journals(session.sites))
+    return history
+
+
+async def check(
+    session: Session,
+    assessor: Assessor,
+    history: History,
+    *,
+    writes: Writes = Writes.MOVE,
+    is_finished: Callable[[Assessment], bool] = lambda _: False,
+) -> Assessment:
+    """With `--wait`, tries again for as long as every blocking finding may pass by itself.
+
+    `writes` are those that the operation makes. It makes none if `is_finished` says so.
+    """
     controls = session.controls
     deadline = trio.current_time() + session.options.wait
+
+    def can_wait(assessment: Assessment) -> bool:
+        blocking = assessment.blocking
+        in_time = trio.current_time() < deadline
+        return in_time and bool(blocking) and all(each.check.transient for each in blocking)
+
     controls.listener(PhaseStarted(Phase.DISCOVER))
     assessment = await assessor.assess()
     controls.listener(PhaseStarted(Phase.CHECK))
     while True:
         assessment = _with(session, assessment, _findings(session, assessment, history))
-        blocking, left = assessment.blocking, deadline - trio.current_time()
-        if not blocking or left <= 0 or not all(each.check.transient for each in blocking):
+        if session.is_one_cluster or is_finished(assessment):
             return assessment
+        if not can_wait(assessment):
+            subject = _subject(session, assessment, writes, dry_runs=not history.unfinished)
+            found = await preflight.inspect(subject)
+            assessment = replace(assessment, findings=session.request.allowances.mark(found))
+            if not can_wait(assessment):
+                return assessment
+        blocking = assessment.blocking
         more = f" (and {len(blocking) - 1} more)" if len(blocking) > 1 else ""
         controls.listener(Waiting(f"for {blocking[0]}{more}"))
-        await controls.stop.sleep(min(_POLL_SECONDS, left))
+        await controls.stop.sleep(max(0, min(_POLL_SECONDS, deadline - trio.current_time())))
         assessment = await assessor.assess()
         history = replace(history, records=(await read_history(session)).records)
+
+
+def _subject(
+    session: Session, assessment: Assessment, writes: Writes, *, dry_runs: bool = True
+) -> preflight.Subject:
+    return preflight.Subject(
+        assessment=assessment,
+        source=session.source,
+        target=session.target,
+        journals=session.sites,
+        selected=session.request.selection.namespaces or [""],
+        writes=writes,
+        detach_hosts=session.options.detach_hosts,
+        dry_runs=dry_runs,
+    )
+
+
+def _refuse(findings: list[Finding]) -> None:
+    if any(finding.blocks for finding in findings):
+        raise ChecksRefusedError("Refused. Nothing was changed.", findings)
 
 
 def _findings(session: Session, assessment: Assessment, history: History) -> list[Finding]:

@@ -3,9 +3,11 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import trio
 
+from pivot import preflight
 from pivot.engine.events import Checked, Notice, PhaseStarted
 from pivot.engine.failures import ChecksRefusedError, FindingsError, LeaseLostError, StoppedError
 from pivot.engine.handover import Handover, namespaces_of
@@ -21,7 +23,7 @@ from pivot.errors import PivotError, UsageError
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.findings import Finding
-from pivot.operations.checking import check
+from pivot.operations.checking import check, first_history
 from pivot.operations.controls import Controls
 from pivot.operations.history import MOVE, History, came_back, read_history
 from pivot.operations.one_sided import is_outage, release_target, release_without_source
@@ -73,7 +75,7 @@ class _Mover:
         self.journal: Journal | None = None
 
     async def run(self) -> Report:
-        history = await read_history(self._session)
+        history = await first_history(self._session)
         while True:
             if earlier := history.unfinished:
                 await self._lock.cover(earlier.namespaces)
@@ -89,7 +91,12 @@ class _Mover:
                 continue
 
             handover = self._handover(self._new_record(), history)
-            assessment = await check(self._session, handover.assessor, history)
+            assessment = await check(
+                self._session,
+                handover.assessor,
+                history,
+                is_finished=partial(self._is_finished, history),
+            )
             if history.latest and self._is_finished(history, assessment):
                 await self._session.journal(history.latest).tidy()
                 return await self._report(Outcome.ALREADY_MOVED, history.latest)
@@ -216,9 +223,13 @@ class _Mover:
             if unhealthy:
                 cause = f"The target's controllers have not taken over after {seconds:g} s."
                 raise UnfinishedError(FindingsError(cause, unhealthy), record)
+        renames = session.request.mapping.namespaces
+        steps = await preflight.next_steps(
+            session.source, self._target, Claim.of(record.id), renames
+        )
         requests = sum(site.client.requests for site in session.sites)
         return Report(
-            outcome, record, trio.current_time() - self._started, requests, self._findings
+            outcome, record, trio.current_time() - self._started, requests, self._findings, steps
         )
 
     def _is_finished(self, history: History, assessment: Assessment) -> bool:

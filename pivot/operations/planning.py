@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pivot.errors import RefusedError, UsageError
 from pivot.objects.keys import Obj
-from pivot.operations.checking import check
+from pivot.operations.checking import check, first_history
 from pivot.operations.controls import Controls
-from pivot.operations.history import History, read_history
+from pivot.operations.history import History
 from pivot.operations.options import MoveOptions
 from pivot.operations.session import Session, Stored, open_session
 from pivot.plan import document
@@ -32,7 +32,7 @@ async def plan(
         raise UsageError("--out needs a target to plan for.", "Give --to-kubeconfig.")
     with controls.stop.watching():
         async with open_session(options, controls, stored) as session:
-            history = await read_history(session)
+            history = await first_history(session)
             earlier = history.unfinished
             if earlier and earlier.state.handed_over:
                 raise RefusedError(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from pivot import tasks
+from pivot import preflight, tasks
 from pivot.discovery.inventory import Inventory
 from pivot.discovery.sources import StoredSource
 from pivot.discovery.survey import shared_versions
@@ -194,6 +194,7 @@ def describe_request(selection: Selection, renames: Mapping[str, str]) -> Obj:
 def all_checks(rules: Rules) -> list[Check]:
     return [
         *checks.CHECKS,
+        *preflight.CHECKS,
         PLAN_STALE,
         *standby.CHECKS,
         *(check for provider in rules.providers for check in provider.checks),

@@ -1,7 +1,6 @@
 """Whether Flux or Argo CD would undo a move: lift a pause, prune a copy, or recreate a host."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 
 from pivot.objects import meta
 from pivot.objects.findings import Check, Finding
@@ -136,29 +135,26 @@ class Appliers:
                 yield from self._resumers(parent, seen)
 
 
-class _Unseen(NamedTuple):
-    applier: str
-    reason: str
-
-
 def review_unseen(
     objects: Iterable[Obj], sides: Iterable[Appliers], *, expected: bool
 ) -> Iterator[Finding]:
     """Marks whose applier cannot be judged. `expected` says that a side should hold each."""
     sides = list(sides)
-    unseen: dict[_Unseen, list[Key]] = {}
+    unseen: dict[tuple[str, str], set[Key]] = {}
     for obj in objects:
         for tool in TOOLS:
-            marks = {mark for mark in tool.marks(obj) if mark.certain}
-            for mark in () if tool.is_exempt(obj) else marks:
+            marks = set(tool.marks(obj))
+            for mark in marks if marks and not tool.is_exempt(obj) else ():
                 name = "/".join(filter(None, (tool.kind.kind, mark.namespace, mark.name)))
                 if hiding := [side.side for side in sides if side.hides(tool, mark)]:
                     reason = f"which this user cannot list on the {' or the '.join(hiding)}"
-                elif expected and not any(side.named(tool, mark) for side in sides):
+                elif (
+                    expected and mark.certain and not any(side.named(tool, mark) for side in sides)
+                ):
                     reason = "which is in neither cluster, so it may work from a third"
                 else:
                     continue
-                unseen.setdefault(_Unseen(name, reason), []).append(key_of(obj))
+                unseen.setdefault((name, reason), set()).add(key_of(obj))
     for (applier, reason), keys in sorted(unseen.items()):
         yield GITOPS_UNSEEN.on(None, f"{_some(keys)}: tracked by {applier}, {reason}")
 
@@ -196,6 +192,6 @@ def next_steps(
     return steps
 
 
-def _some(keys: list[Key]) -> str:
+def _some(keys: Collection[Key]) -> str:
     more = f" and {len(keys) - _MOST_NAMED:,} more" if len(keys) > _MOST_NAMED else ""
     return ", ".join(map(str, sorted(keys)[:_MOST_NAMED])) + more

@@ -24,5 +24,9 @@ def test_promises_1_to_4_and_7_hold_for_a_fleet(planes, namespace, ownership, fl
     assert_arrived(before, dump(planes.target, namespace))
     assert_empty(dump(planes.source, namespace))
     assert report["counts"]["move"] == len(before)
-    assert report["findings"] == []
+    assert [(each["severity"], each["id"]) for each in report["findings"]] == [
+        ("warning", "no-controllers"),
+        ("warning", "hosts-still-known"),
+    ]
+    assert report["nextSteps"] == []
     assert 0 < report["freezeSeconds"] < report["seconds"]

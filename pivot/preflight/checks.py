@@ -1,0 +1,65 @@
+"""The checks of this package. docs/checks.md describes each."""
+
+from pivot.objects.findings import Check, Severity
+from pivot.providers import gitops
+
+_WARNING = Severity.WARNING
+
+PERMISSION_MISSING = Check(
+    "permission-missing", "Grant these, or use a context that has them.", overridable=False
+)
+FIELD_PRUNED = Check(
+    "field-pruned",
+    "Upgrade the provider on the target, or take the fields off the copies with --patch.",
+    overridable=False,
+)
+CREATE_DENIED = Check(
+    "create-denied", "Change the target's rule or feature gate, or edit the copies with --patch."
+)
+CREATE_MUTATED = Check(
+    "create-mutated",
+    "Exempt the copies from the mutating webhook, or give them its values with --patch.",
+    overridable=False,
+)
+PAUSE_DENIED = Check("pause-denied", "Correct the object, or the source's rule that rejects it.")
+DELETE_DENIED = Check(
+    "delete-denied",
+    "Lift the source's rule. If it lets the deletes of a move through, --allow this check.",
+)
+WEBHOOK_DOWN = Check(
+    "webhook-down",
+    "Check the webhook's pods and certificate, or wait for it (--wait).",
+    transient=True,
+)
+CREATE_UNCONFIRMED = Check(
+    "create-unconfirmed",
+    "If the real create fails too, the move stops before its commit.",
+    _WARNING,
+)
+DELETE_UNCONFIRMED = Check(
+    "delete-unconfirmed",
+    "If the real delete fails too, the object stays on the source, paused, and the move exits 1.",
+    _WARNING,
+)
+NOT_CHECKED = Check("not-checked", "Grant that, or check it by hand.", _WARNING)
+PROVIDER_OLDER = Check(
+    "provider-older", "Upgrade it on the target, unless the inventory is out of date.", _WARNING
+)
+NO_CONTROLLERS = Check(
+    "no-controllers",
+    "Check that they run there. --wait-healthy holds exit 0 back until they have taken over.",
+    _WARNING,
+)
+IMAGES_ON_SOURCE = Check(
+    "images-on-source",
+    "Keep that address serving. Never change a provisioned host's image URL: that wipes the host.",
+    _WARNING,
+)
+HOSTS_STILL_KNOWN = Check(
+    "hosts-still-known", "Stop it on the source before the move, or give --detach-hosts.", _WARNING
+)
+
+CHECKS = (
+    *(value for value in list(globals().values()) if isinstance(value, Check)),
+    *gitops.CHECKS,
+)
