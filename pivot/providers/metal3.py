@@ -344,7 +344,7 @@ PROVIDER = Provider(
     ),
     # Stale once the real status is restored, and the target's webhook decodes it strictly.
     local_annotations=(HOST_STATUS,),
-    image_ports=(6180, 6183),
+    image_ports=(6180,),
     controller_finalizers=(f"*{GROUP}", f"*{GROUP}/*"),
     controller_labels=("environment.metal3.io",),
 )
