@@ -41,6 +41,11 @@ class Identity:
     uid: str
     server: str
 
+    @property
+    def stored_as(self) -> str:
+        """Stored objects have a uid like `directory:HASH`. Empty for a cluster."""
+        return self.uid.rpartition(":")[0]
+
     def same_as(self, other: "Identity") -> bool:
         return self.uid == other.uid if self.uid and other.uid else self.server == other.server
 

@@ -103,6 +103,8 @@ def flags_of(record: Record) -> str:
     """The flags that select the record's run."""
     selection = record.request["selection"]
     words = [f"-n {name}" for name in selection["namespaces"]] or ["-A"]
+    if record.source.stored_as == "directory":
+        words.insert(0, f"--from-directory {shlex.quote(record.source.server)}")
     words += [f"--cluster {name}" for name in selection["clusters"]]
     words += [f"-l {shlex.quote(selection['selector'])}"] if selection["selector"] else []
     words += ["--spares"] if selection["spares"] else []

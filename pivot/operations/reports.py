@@ -72,6 +72,8 @@ def manager(record: Record) -> str:
     """Which side manages the fleet: "source", "target", or "neither" during the freeze."""
     if record.state in (State.RELEASED, State.DONE):
         return "target"
+    if record.source.stored_as:
+        return "neither"
     frozen = "paused" in record.times and "unpaused" not in record.times
     return "neither" if frozen or record.state is State.COMMITTED else "source"
 
@@ -80,6 +82,15 @@ def standing(record: Record) -> str:
     """Where things stand, and what to run."""
     frozen = manager(record) == "neither"
     again, undo = "Run the same command again", "`pivot rollback` with the same flags"
+    if record.source.stored_as:
+        return {
+            State.OPEN: f"The copies are paused. {again} to go on, or {undo} to remove them.",
+            State.ABORTED: f"Paused copies may be left. Run {undo} to remove them.",
+            State.COMMITTED: f"The fleet is restored, but may still be paused. {again} to finish.",
+            State.RELEASED: f"The target manages the fleet. {again} to finish.",
+            State.DONE: "The target has the fleet.",
+            State.ROLLED_BACK: f"The restore was rolled back. {again} to retry.",
+        }[record.state]
     match record.state:
         case State.OPEN:
             fleet = "is paused" if frozen else "still runs on the source"
