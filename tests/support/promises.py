@@ -44,6 +44,7 @@ _PAUSE_ECHOES = {
     "Metal3Machine": ("Ready", "AssociateBareMetalHost", "AssociateBMH"),
 }
 _CAPM3_PAUSE = "metal3.io/capm3"
+_DETACHED_BY_PIVOT = "pivot.internal/detach-v1"
 _SECRET_PURPOSES = ("kubeconfig", "ca", "etcd", "proxy", "sa", "apiserver-etcd-client")
 
 
@@ -203,7 +204,9 @@ class _Replay:
                 continue
             its = self.pausing.get(each[:2])
             # One that was released earlier had its status checked then, and may have moved on.
-            released = each in self.taken_over
+            released = isinstance(its, OwnPause) and (
+                each in self.taken_over or self._active(side, each)
+            )
             if each not in copies:
                 self._flag(2, "unpaused without what it needs", side, key, each)
             elif not released and _status_gaps(self.originals[each], copies[each]):
@@ -258,6 +261,8 @@ class _Replay:
     def _content(self, key, body):
         rule = self.pausing.get(key[:2])
         ignored = {RETIRING, *NOT_COPIED, getattr(rule, "annotation", None)}
+        if _DETACHED_BY_PIVOT in _annotations(body):
+            ignored.add("baremetalhost.metal3.io/detached")
         content = {field: value for field, value in body.items() if field != "metadata"}
         if isinstance(rule, OwnPause) and not rule.annotation:
             content["spec"] = body.get("spec", {}) | {"paused": None}
