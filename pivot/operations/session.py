@@ -14,6 +14,7 @@ from pivot.engine.assessor import Assessor, Request
 from pivot.engine.epochs import read_epochs
 from pivot.engine.journal import Book, Journal
 from pivot.engine.locking import Lock, locking
+from pivot.engine.lookout import Lookout
 from pivot.engine.records import Record
 from pivot.engine.sites import Identity, Site, open_client, open_site
 from pivot.engine.walker import Walker
@@ -31,6 +32,7 @@ from pivot.objects.resources import Catalog
 from pivot.objects.selectors import parse_selector
 from pivot.operations.controls import Controls
 from pivot.operations.options import Choice, MoveOptions, Pace
+from pivot.operations.translating import translated, translation_named
 from pivot.plan import checks, standby
 from pivot.plan.allowances import Allowances, parse_allowances
 from pivot.plan.copies import Claim
@@ -67,6 +69,8 @@ class Session:
     # The deciding one first.
     books: list[Book]
     stored: Stored | None = None
+    # Clusters that hold part of the fleet, and are only read.
+    third: Sequence[Site] = ()
 
     @property
     def sites(self) -> list[Site]:
@@ -78,17 +82,24 @@ class Session:
 
     @property
     def is_one_cluster(self) -> bool:
+        if self.request.mapping.in_place:
+            return False
         return self.target is not None and self.source_identity.same_as(self.target.identity)
 
     def describe_request(self) -> Obj:
-        return describe_request(self.request.selection, self.request.mapping.namespaces)
+        return describe_request(
+            self.request.selection, self.request.mapping.namespaces, self.options.choice.translate
+        )
 
     def assessor(self, claim: Claim, earlier: Record | None = None) -> Assessor:
         target = self.target.inventory if self.target and not self.is_one_cluster else None
         touched = earlier.namespaces.get(TARGET, []) if earlier else []
-        return Assessor(
+        assessor = Assessor(
             self.rules, self.request, claim, self.source_inventory, target, touched, self._epochs
         )
+        sites, request = filter(None, (self.source, self.target, *self.third)), self.request
+        assessor.lookout = Lookout(self.rules, sites, request.mapping, request.allowances)
+        return assessor
 
     async def _epochs(self) -> tuple[Epochs, Epochs]:
         async def read(site: Site | None, otherwise: Epochs) -> Epochs:
@@ -117,9 +128,11 @@ async def open_session(
     rules = load_rules()
     allowed = parse_allowances(options.allow, all_checks(rules))
     edits = _checked(options.choice)
+    translation = translation_named(options.choice.translate, rules)
     accesses = {
         SOURCE: None if stored else options.clusters.source,
         TARGET: options.clusters.target,
+        **options.clusters.third,
     }
     async with AsyncExitStack() as stack:
         clients = {
@@ -133,7 +146,8 @@ async def open_session(
             lambda client: open_site(client, options.clusters.state_namespace), clients.values()
         )
         sites = {site.name: site for site in opened}
-        source, target = sites.get(SOURCE), sites.get(TARGET)
+        source, target = sites.pop(SOURCE, None), sites.pop(TARGET, None)
+        opened = list(filter(None, (source, target)))
         if source:
             inventory, identity = source.inventory, source.identity
         else:
@@ -149,9 +163,13 @@ async def open_session(
         if options.reviewed:
             _check_clusters(options.reviewed, identity, target.identity if target else None)
         selection = selection_of(options.choice, source.client if source else None)
+        mapping = KeyMapping(renames_of(options.choice, selection), edits)
+        mapping = translated(mapping, translation, source, target)
+        if source and mapping.in_place:
+            target, opened = source.twin(TARGET), [source]
         request = Request(
             selection=selection,
-            mapping=KeyMapping(renames_of(options.choice, selection), edits),
+            mapping=mapping,
             allowances=Allowances(allowed, inventory.catalog),
             skip_unready=options.choice.skip_unready,
             reviewed=options.reviewed,
@@ -169,6 +187,7 @@ async def open_session(
             stored_epochs=stored.epochs if stored else {},
             target=target,
             books=[Book(site) for site in opened],
+            third=list(sites.values()),
         )
 
 
@@ -186,9 +205,10 @@ def connected(
     return open_client(name, access, settings, rules)
 
 
-def describe_request(selection: Selection, renames: Mapping[str, str]) -> Obj:
+def describe_request(selection: Selection, renames: Mapping[str, str], translate: str = "") -> Obj:
     """What makes two commands the same command."""
-    return {"selection": selection.to_json(), "namespaceMap": dict(sorted(renames.items()))}
+    request = {"selection": selection.to_json(), "namespaceMap": dict(sorted(renames.items()))}
+    return {**request, "translate": translate} if translate else request
 
 
 def all_checks(rules: Rules) -> list[Check]:
