@@ -62,6 +62,8 @@ def _wishes(
 ) -> Iterator[tuple[Key, Key, Need]]:
     control = {key: graph.rules.control(graph.objects[key]) for key in keys}
     unstoppable = {key for key, how in control.items() if how is Control.UNSTOPPABLE}
+    late = {key for key in unstoppable if graph.rules.kind(key).last}
+    yield from ((other, key, Need.COMPLETE) for key in late for other in keys if other not in late)
     for key, how in control.items():
         if how is Control.THROUGH_ANCHOR:
             for anchor in anchors.get(key, ()):
@@ -75,7 +77,7 @@ def _wishes(
             if first:
                 yield first, head if first == key else key, Need.COMPLETE
             # Its controller acts at once, so everything that it could look at must be there.
-            if unstoppable and (key in unstoppable) != (head in unstoppable):
+            if unstoppable and (key in unstoppable or head in unstoppable):
                 last, other = (key, head) if key in unstoppable else (head, key)
                 yield other, last, Need.COMPLETE
 
