@@ -1,0 +1,59 @@
+"""Three private planes for the systems whose controllers and Nodes have fixed, global names.
+
+They serve the real schemas of Tinkerbell, CAPT, Kubermatic and OpenShift. To keep them running
+over many runs, as for the pair: `python -m tests.support.three_planes DIR`, then set
+PIVOT_TEST_THREE_PLANES=DIR. `python -m tests.support.planes stop DIR` ends them.
+"""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from pivot.sandbox import crds
+from pivot.sandbox.plane import Plane, attach, start_planes
+from tests.support.planes import SHARED_CRDS
+
+_SETS = ("tinkerbell", "capt", "kubermatic", "openshift-machine-api")
+_OTHERS = {"Cluster", "Machine", "BareMetalHost", "HardwareData"}
+
+
+class Three(NamedTuple):
+    source: Plane
+    target: Plane
+    tinkerbell: Plane
+
+    @property
+    def pair(self):
+        return self.source, self.target
+
+
+def _start(directory=None):
+    others = crds.real(
+        SHARED_CRDS / name for name in ("cluster-api-1.13", "baremetal-operator-0.13")
+    )
+    return start_planes(
+        Three._fields,
+        shared_etcd=True,
+        crds=[
+            *crds.real(SHARED_CRDS / name for name in _SETS),
+            *(crd for crd in others if crd["spec"]["names"]["kind"] in _OTHERS),
+        ],
+        apiserver_flags=["--etcd-compaction-interval=0"],
+        directory=directory,
+    )
+
+
+@contextlib.contextmanager
+def three_planes():
+    if directory := os.environ.get("PIVOT_TEST_THREE_PLANES"):
+        yield Three(*attach(Path(directory)))
+    else:
+        with _start() as planes:
+            yield Three(*planes)
+
+
+if __name__ == "__main__":
+    with _start(Path(sys.argv[1])) as started:
+        print(f"export PIVOT_TEST_THREE_PLANES={started.detach()}")
