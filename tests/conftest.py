@@ -4,6 +4,7 @@ import secrets
 import pytest
 
 from tests.support.planes import SHARED_CRDS, session_pair
+from tests.support.three_planes import three_planes
 
 
 @pytest.fixture(scope="session")
@@ -26,3 +27,10 @@ def shared_crds():
     if not SHARED_CRDS.is_dir():
         pytest.skip(f"the providers' own CRDs are not at {SHARED_CRDS}")
     return SHARED_CRDS
+
+
+@pytest.fixture(scope="session")
+def three(shared_crds):
+    """`.source`, `.target` and `.tinkerbell`, for systems whose objects have global names."""
+    with three_planes() as planes:
+        yield planes
