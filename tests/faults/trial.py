@@ -229,6 +229,13 @@ class Trial:
         self.change(plane, name, {"metadata": {"finalizers": None}})
         plane.api.delete(*self.address(name))
 
+    def observe_cluster(self, plane):
+        """What the Cluster's controller does once it runs."""
+        cluster = plane.api.get(*self.address(CLUSTER))
+        for part in (cluster["status"], *cluster["status"]["conditions"]):
+            part["observedGeneration"] = cluster["metadata"]["generation"]
+        plane.api.put_status(cluster, fieldManager="manager")
+
     def record_page(self, plane):
         selector = "pivot.internal/journal=record"
         (page,) = plane.api.list("v1", "ConfigMap", self.state, labelSelector=selector)

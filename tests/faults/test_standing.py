@@ -1,0 +1,160 @@
+"""What pivot says and does about earlier runs, also when their journal is harmed."""
+
+import json
+
+import pytest
+
+from pivot.sandbox.api import address
+from tests.faults.trial import (
+    BYSTANDER,
+    CLUSTER,
+    COMMIT,
+    HOST,
+    MIRRORED,
+    PAUSED,
+    RETIRING,
+    STAGING,
+    VERIFIED,
+)
+from tests.support.commands import pivot
+from tests.support.dumps import assert_arrived
+
+
+def test_status_follows_a_move_from_either_side(trial):
+    def seen(*sides):
+        run = trial.status(*sides)
+        return run["phase"], run["manager"], run["paused"], run["authoritative"]
+
+    source, target = trial.planes
+    trial.stop_at(STAGING)
+    assert seen() == seen(source) == ("staging", "source", False, True)
+    assert seen(target) == ("staging", "source", False, False)
+    assert trial.status(target)["counts"]["onTarget"] == len(trial.names("target"))
+    assert trial.status()["pausedSeconds"] is None
+
+    trial.stop_at(PAUSED)
+    assert seen() == seen(source) == ("freeze", "neither", True, True)
+    assert 0 < trial.status()["pausedSeconds"] < trial.status(target)["pausedSeconds"]
+
+    trial.stop_at(COMMIT)
+    assert seen() == seen(source) == ("unpause", "neither", True, True)
+    assert seen(target) == ("freeze", "neither", True, False)
+    alone = pivot("status", "--kubeconfig", target.kubeconfig, "--state-namespace", trial.state)
+    assert "Only the source knows whether it has committed" in alone.expect(0).out
+
+    trial.stop_at(RETIRING)
+    assert seen() == seen(source) == seen(target) == ("retire", "target", False, True)
+    run = trial.status(source)
+    assert run["counts"]["move"] == 9
+    assert run["counts"]["leftOnSource"] == len(trial.names("source"))
+    assert "Run the same command again" in run["next"] and run["runningOn"] is None
+
+    trial.run("move").expect(0)
+    assert seen() == seen(source) == seen(target) == ("done", "target", False, True)
+    assert trial.status()["pausedSeconds"] == run["pausedSeconds"]
+    assert trial.status()["next"] is None
+
+
+def test_status_follows_a_rollback(trial):
+    trial.stop_at(PAUSED)
+    trial.stop_at({"phase": "aborted", "resource": "record"}, "rollback")
+    run = trial.status()
+    assert (run["phase"], run["manager"]) == ("rollback", "neither")
+    assert "pivot rollback" in run["next"]
+
+    trial.run("rollback").expect(0)
+    for side in trial.planes:
+        run = trial.status(side)
+        assert (run["phase"], run["manager"], run["paused"]) == ("rolled-back", "source", False)
+
+
+def test_promise_5_a_finished_move_says_so_and_the_fleet_can_move_back_and_forth(trial):
+    first = trial.run("move").expect(0).json
+    so_far = trial.events()
+
+    again = trial.run("move").expect(0).json
+    refusal = trial.run("rollback").expect(3).json
+
+    assert (again["outcome"], again["run"]) == ("already-moved", first["run"])
+    assert "swapped" in refusal["remedy"]
+    assert trial.events() == so_far
+
+    for origin, via in (("target", trial.planes[::-1]), ("source", trial.planes)):
+        trial.observe_cluster(via[0])
+        before = trial.objects(origin).without(BYSTANDER)
+        assert trial.run("move", via=via).expect(0).json["outcome"] == "moved"
+        assert_arrived(before, trial.objects(via[1].name).without(BYSTANDER))
+        assert not trial.names(origin)
+
+
+def test_promise_7_a_rollback_keeps_the_users_own_pauses(trial):
+    pause = {"metadata": {"annotations": {"baremetalhost.metal3.io/paused": "mine"}}}
+    trial.change(trial.source, HOST, pause, fieldManager="operator")
+    before = trial.objects("source")
+    trial.stop_at(VERIFIED)
+
+    trial.run("rollback").expect(0)
+
+    trial.assert_rolled_back(before)
+
+
+def test_rollback_with_other_flags_names_the_run_and_does_not_say_all_is_well(trial):
+    assert trial.run("rollback").expect(0).json["outcome"] == "nothing-to-roll-back"
+    trial.stop_at(PAUSED)
+
+    refusal = trial.run("rollback", "--cluster", CLUSTER[1]).expect(3).json
+
+    assert refusal["remedy"].endswith(f"its flags were: -n {trial.namespace}")
+
+
+def test_promise_5_a_mirror_that_missed_the_end_of_a_rollback_blocks_nothing(trial):
+    trial.stop_at(STAGING)
+    trial.stop_at({"phase": "rolled-back", "resource": "record"}, "rollback")
+    trial.stop_at(PAUSED)
+
+    trial.run("move").expect(0)
+
+    trial.assert_moved()
+
+
+@pytest.mark.parametrize("moment", [PAUSED, MIRRORED], ids=["open", "committed"])
+def test_promise_5_the_runbook_for_a_deleted_record(trial, moment):
+    trial.stop_at(moment)
+    trial.source.api.delete(*address(trial.record_page(trial.source)))
+
+    assert "The runbook" in trial.run("rollback").expect(3).json["remedy"]
+    assert ("unfinished-run", None) in trial.run("move").expect(3).findings()
+
+    twin = trial.record_page(trial.target)
+    metadata = {field: twin["metadata"][field] for field in ("name", "namespace", "labels")}
+    trial.source.api.create(twin | {"metadata": metadata})
+    trial.run("move").expect(0)
+    trial.assert_moved()
+
+
+def test_promise_6_a_record_from_an_old_backup_cannot_take_live_copies_back(trial):
+    trial.stop_at(PAUSED)
+    backup = trial.record_page(trial.source)
+    trial.stop_at({"phase": "released", "side": "target", "resource": "record"})
+    trial.source.api.patch(*address(backup), {"data": backup["data"]})
+    so_far = trial.events()
+
+    for command in ("rollback", "move"):
+        assert trial.run(command).expect(1).json["state"] == "released"
+
+    assert trial.events() == so_far
+
+
+def test_promise_4_the_runbook_for_a_lost_manifest(trial):
+    trial.stop_at(COMMIT)
+    (shard,) = json.loads(trial.record_page(trial.source)["data"]["record.json"])["manifest"]
+    trial.source.api.delete("v1", "ConfigMap", trial.state, shard)
+
+    result = trial.run("move").expect(1).json
+
+    assert "a part of it is missing" in result["error"] and "runbook" in result["remedy"]
+    assert not trial.is_paused(trial.target, CLUSTER) and trial.is_paused(trial.source, CLUSTER)
+    assert len(trial.objects("source")) == len(trial.before)
+    assert trial.status()["manager"] == "target"
+    assert trial.run("move").expect(1).json["error"] == result["error"]
+    trial.assert_promises()
