@@ -9,8 +9,10 @@ from cyclopts import App, CycloptsError, Parameter
 
 from pivot import __version__
 from pivot.cli import arguments, completion, demo, hardware, inspecting, moving, snapshots
+from pivot.cli.help import help_lines
 from pivot.cli.log_level import apply_log_level
 from pivot.cli.snapshots_backup import refuse_private_keys
+from pivot.cli.styled import write
 from pivot.errors import PivotError, UsageError
 
 app = App(
@@ -38,6 +40,9 @@ def run(words: Sequence[str], implied: str = "") -> int:
     try:
         refuse_private_keys(words)
         call = arguments.parse(app, words, implied)
+        if call.question == "--help" or not (call.command or call.question):
+            write(help_lines(app, call.command), sys.stdout)
+            return 0
         apply_log_level(call)
         return int(app(call.words(), exit_on_error=False, print_error=False) or 0)
     except CycloptsError as error:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from cyclopts import App
+from cyclopts import App, Argument
 
 from pivot.errors import UsageError
 
@@ -69,6 +69,9 @@ def parse(app: App, words: Sequence[str], implied: str = "") -> Call:
             raise _no_command(app, words[0])
         words, at = [implied, *words], 0
     command, found = _descend(app, words[at:])
+    if words[len(command) :] == ["--help"] and not at:
+        # Reading the grammar is a tenth of the time that help takes.
+        return _read(command, _EVERYWHERE, ["--help"])
     flags, takes_operands = _grammar(found)
     call = _read(command, flags, [*words[:at], *words[at + len(command) :]])
     if call.operands and not takes_operands and not call.question:
@@ -92,15 +95,20 @@ def asks_for_json(words: Sequence[str]) -> bool:
     return form == "json"
 
 
-def _commands(app: App) -> list[str]:
+def commands_of(app: App) -> list[str]:
     return [name for name in app if not name.startswith("-")]
+
+
+def spellings(argument: Argument) -> list[str]:
+    """Without the --no-x that cyclopts invents for each switch. The long name comes first."""
+    return [n for n in argument.names if n.startswith("-") and n not in argument.negatives]
 
 
 def _descend(app: App, words: Sequence[str]) -> tuple[tuple[str, ...], App]:
     """The command that the first words name, which may be one of a group."""
     command: tuple[str, ...] = ()
     for word in words:
-        if word not in _commands(app):
+        if word not in commands_of(app):
             break
         command, app = (*command, word), app[word]
     return command, app
@@ -108,7 +116,7 @@ def _descend(app: App, words: Sequence[str]) -> tuple[tuple[str, ...], App]:
 
 def _command_position(app: App, words: Sequence[str]) -> int | None:
     """Flags may come first, and the value of one may be spelt like a command."""
-    commands = _commands(app)
+    commands = commands_of(app)
     for at, word in enumerate(words):
         before = words[at - 1] if at else ""
         may_be_value = before.startswith("-") and "=" not in before
@@ -131,8 +139,7 @@ def _grammar(command: App) -> tuple[dict[str, _Flag], bool]:
         if argument.children:
             continue
         takes_operands |= argument.index is not None
-        names = [n for n in argument.names if n.startswith("-") and not n.startswith("--empty-")]
-        if names:
+        if names := spellings(argument):
             flag = _Flag(names[0], argument.is_flag(), repeats=argument.token_count()[1])
             flags |= dict.fromkeys(names, flag)
     return flags, takes_operands
@@ -199,7 +206,7 @@ def _unknown(spelling: str, command: tuple[str, ...], flags: Mapping[str, _Flag]
 
 
 def _no_command(app: App, first: str) -> UsageError:
-    commands = _commands(app)
+    commands = commands_of(app)
     near = get_close_matches(first, commands, n=1)
     return UsageError(
         "No command is given." if first.startswith("-") else f"There is no command {first!r}.",

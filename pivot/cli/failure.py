@@ -6,7 +6,7 @@ from contextlib import suppress
 import orjson
 
 from pivot.cli import render
-from pivot.cli.styled import write
+from pivot.cli.styled import fitted, write
 from pivot.cli.text import clean
 from pivot.engine.failures import FindingsError
 from pivot.errors import PivotError, RefusedError, UsageError
@@ -20,7 +20,7 @@ def show_failure(error: PivotError, *, verbosity: int, as_json: bool) -> None:
     findings = [finding.to_json() for finding in found]
     # The exit code must get through even if the terminal has gone.
     with suppress(OSError):
-        write(render.findings(findings, verbosity), sys.stderr)
+        write(fitted(render.findings(findings, verbosity), sys.stderr), sys.stderr)
         print(f"pivot: {clean(error.cause)}", file=sys.stderr)
         if error.remedy:
             print(clean(error.remedy), file=sys.stderr)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from pivot.cli import render
-from pivot.cli.styled import Line, Styled, formatted, is_terminal, write
+from pivot.cli.styled import Line, Styled, fitted, formatted, is_terminal, write
 from pivot.engine.events import (
     Checked,
     Event,
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 # Seconds between plain lines within one long phase.
 _HEARTBEAT = 10
 # A move carries finalizers and API versions as they are, so these warnings ask for nothing.
-_ROUTINE_WARNING = re.compile(r"prefer a domain-qualified finalizer name|is deprecated; use ")
+_ROUTINE_WARNING = re.compile(r"prefer a domain-qualified finalizer name|is deprecated.*; use ")
 
 
 @dataclass(slots=True)
@@ -139,7 +139,7 @@ class Progress:
             if self.live:
                 from rich.text import Text
 
-                for line in lines:
+                for line in fitted(lines, sys.stderr):
                     self.live.console.print(
                         Text.from_ansi(formatted(line, colour=True)), soft_wrap=True
                     )

@@ -1,7 +1,8 @@
 """Lines with a little colour. Text is only ever text here: nothing in it is read as markup."""
 
 import os
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TextIO
 
 from pivot.cli.text import one_line
@@ -32,6 +33,21 @@ def write(lines: Iterable[Line], stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
     stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
     stream.flush()
+
+
+def fitted(lines: Iterable[Line], stream: TextIO) -> Iterator[Line]:
+    """On a terminal, prose breaks between words and keeps its indent. Elsewhere it stays whole."""
+    width = os.get_terminal_size(stream.fileno()).columns if is_terminal(stream) else 0
+    for line in lines:
+        if isinstance(line, list) or not width:
+            yield line
+            continue
+        text = one_line(line if isinstance(line, str) else line.text)
+        indent = " " * (len(text) - len(text.lstrip()) + 2)
+        for piece in textwrap.wrap(
+            text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        ) or [""]:
+            yield piece if isinstance(line, str) else Styled(piece, line.style)
 
 
 def _part(part: str | Styled, colour: bool) -> str:

@@ -200,5 +200,5 @@ def _as_warning(finding: Finding) -> Finding:
     return replace(
         finding,
         check=replace(finding.check, severity=Severity.WARNING),
-        remedy="It is written as it is. A restore will stop at this finding.",
+        remedy="It is written as it is. A restore may stop at this finding.",
     )
