@@ -8,7 +8,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from pivot import __version__
-from pivot.cli import arguments, completion, demo, hardware, inspecting, moving, snapshots
+from pivot.cli import arguments, completion, demo, hardware, inspecting, moving, recovery, snapshots
 from pivot.cli.help import help_lines
 from pivot.cli.log_level import apply_log_level
 from pivot.cli.snapshots_backup import refuse_private_keys
@@ -30,6 +30,8 @@ app.command(inspecting.explain)
 app.command(snapshots.snapshot)
 app.command(snapshots.snapshots)
 app.command(hardware.copy_hardware)
+for recovery_command in recovery.COMMANDS:
+    app.command(recovery_command)
 app.command(completion.completion)
 
 

@@ -16,17 +16,15 @@ _OUTCOMES = {UsageError.exit_code: "wrong-usage", RefusedError.exit_code: "refus
 
 
 def show_failure(error: PivotError, *, verbosity: int, as_json: bool) -> None:
-    found = error.findings if isinstance(error, FindingsError) else []
-    findings = [finding.to_json() for finding in found]
     # The exit code must get through even if the terminal has gone.
     with suppress(OSError):
-        write(fitted(render.findings(findings, verbosity), sys.stderr), sys.stderr)
+        write(fitted(render.findings(_findings(error), verbosity), sys.stderr), sys.stderr)
         print(f"pivot: {clean(error.cause)}", file=sys.stderr)
         if error.remedy:
             print(clean(error.remedy), file=sys.stderr)
     if as_json:
         with suppress(OSError):
-            write_json(_document(error, findings))
+            write_json(describe_failure(error))
 
 
 def write_json(document: Obj) -> None:
@@ -34,7 +32,7 @@ def write_json(document: Obj) -> None:
     sys.stdout.flush()
 
 
-def _document(error: PivotError, findings: list[Obj]) -> Obj:
+def describe_failure(error: PivotError) -> Obj:
     from pivot.operations.reports import REPORT_VERSION, UnfinishedError
 
     record = error.record if isinstance(error, UnfinishedError) else None
@@ -46,5 +44,9 @@ def _document(error: PivotError, findings: list[Obj]) -> Obj:
         "remedy": clean(error.remedy),
         "run": record.id if record else None,
         "state": record.state.value if record else None,
-        "findings": findings,
+        "findings": _findings(error),
     }
+
+
+def _findings(error: PivotError) -> list[Obj]:
+    return [each.to_json() for each in error.findings] if isinstance(error, FindingsError) else []

@@ -104,7 +104,7 @@ def status(
     namespace
         Only the runs in this namespace.
     """
-    from pivot.cli import render, running
+    from pivot.cli import render, render_recovery, running
     from pivot.operations import status as reading
 
     given = clusters.options()
@@ -119,5 +119,7 @@ def status(
         shown,
         quiet=True,
     )
-    running.show(found, render.status, shown)
+    running.show(
+        found, lambda *given: (*render.status(*given), *render_recovery.standbys(*given)), shown
+    )
     return 0

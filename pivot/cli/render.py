@@ -73,7 +73,11 @@ def restore(document: Obj, verbosity: int) -> Iterator[Line]:
 
 
 def _next_steps(document: Obj) -> Iterator[Line]:
-    for number, step in enumerate(document["nextSteps"], 1):
+    yield from next_steps(document["nextSteps"])
+
+
+def next_steps(steps: Sequence[str]) -> Iterator[Line]:
+    for number, step in enumerate(steps, 1):
         if number == 1:
             yield Styled("Next, in this order:", "bold")
         yield f"  {number}. {step}"
@@ -82,7 +86,7 @@ def _next_steps(document: Obj) -> Iterator[Line]:
 def status(document: Obj, _: int) -> Iterator[Line]:
     for side in document["unreachable"]:
         yield Styled(f"The {side} does not answer.", "yellow")
-    if not document["runs"]:
+    if not document["runs"] and not document["standbys"]:
         yield "No run is on record here."
     for index, run in enumerate(document["runs"]):
         if index:

@@ -32,5 +32,9 @@ class StoppedError(PivotError):
     """The user or the system asked the run to stop."""
 
 
+class BusyError(RefusedError):
+    """Another run holds a Lease that this one needs."""
+
+
 class LeaseLostError(PivotError):
     """Another run has taken over. This one must write nothing more, not even a rollback."""

@@ -43,7 +43,8 @@ async def await_health(
     keys = [
         key
         for key, obj in inventory.objects.items()
-        if key.group_kind in kinds and claim.covers(obj) and key not in excused
+        # A standby's copies bear its marks, not the run's. Those still paused are passed over.
+        if key.group_kind in kinds and (record.standby or claim.covers(obj)) and key not in excused
     ]
     await inventory.fetch(keys)
     resting = await _kept_paused(target, rules, record, keys)

@@ -98,6 +98,10 @@ class Book:
                     self._remember(found)
         raise PivotError(f"The journal record {name} keeps changing.", "Find what writes to it.")
 
+    async def close(self, record: Record) -> None:
+        """End a run that a failover has overtaken, so that nothing resumes it or rolls it back."""
+        await self.save(record.id, lambda found: replace(found or record, state=State.DONE))
+
     async def save_shard(self, run: str, shard: bytes) -> str:
         # Named by content, so that a stalled process cannot overwrite what a commit refers to.
         name = f"pivot-run-{run}-{hashlib.sha256(shard).hexdigest()[:16]}"

@@ -9,8 +9,8 @@ import trio
 
 from pivot import tasks
 from pivot.engine.events import Listener, Waiting
-from pivot.engine.failures import LeaseLostError
-from pivot.errors import PivotError, RefusedError
+from pivot.engine.failures import BusyError, LeaseLostError
+from pivot.errors import PivotError
 from pivot.kube import AlreadyExistsError, Client, ConflictError, KubeError, NotFoundError
 from pivot.objects import meta, paths
 from pivot.objects.keys import Obj
@@ -180,9 +180,9 @@ class Leases:
                 await self._client.create(NAMESPACES, namespace)
             return await self._client.create(LEASES, lease)
 
-    def _busy(self, lease: Obj | None) -> RefusedError:
+    def _busy(self, lease: Obj | None) -> BusyError:
         holder = f" ({_holder(lease)})" if lease else ""
-        return RefusedError(
+        return BusyError(
             f"Another run{holder} is working on these objects on the {self._client.name}.",
             "Wait for it to end; `pivot status` shows how far it is.",
         )

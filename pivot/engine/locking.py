@@ -3,13 +3,14 @@
 import os
 import secrets
 import socket
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import trio
 
 from pivot import tasks
 from pivot.engine.events import Listener
+from pivot.engine.failures import BusyError
 from pivot.engine.leases import Leases
 from pivot.engine.sites import Site
 
@@ -22,8 +23,23 @@ class Lock:
         self._leases = leases
         self._listener = listener
 
-    async def cover(self, namespaces: Mapping[str, Iterable[str]]) -> None:
-        """Take the Leases of these namespaces, by the name of their site, unless held already."""
+    async def cover(
+        self, namespaces: Mapping[str, Collection[str]], *, patience: float = 0
+    ) -> None:
+        """Take the Leases of these namespaces, by the name of their site, unless held already.
+
+        Another run that holds one is waited for, for `patience` seconds.
+        """
+        deadline = trio.current_time() + patience
+        while True:
+            try:
+                return await self._cover(namespaces)
+            except BusyError:
+                if trio.current_time() >= deadline:
+                    raise
+            await trio.sleep(0.2)
+
+    async def _cover(self, namespaces: Mapping[str, Collection[str]]) -> None:
         sites = sorted(self._leases, key=lambda site: (site.identity.uid, site.identity.server))
         free = await tasks.each(
             lambda site: self._leases[site].await_free(

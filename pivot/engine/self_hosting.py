@@ -1,5 +1,7 @@
 """Finds the cluster whose machines the source itself runs on."""
 
+from collections.abc import Iterable
+
 from pivot.engine.sites import Site
 from pivot.graph.fates import Fates
 from pivot.graph.model import ClusterGraph
@@ -24,11 +26,15 @@ def node_names(graph: ClusterGraph, cluster: Key) -> dict[str, Key]:
 
 
 async def self_hosted(site: Site, fates: Fates, rules: Rules) -> list[Key]:
+    return await hosting(site, fates.graph, fates.carried)
+
+
+async def hosting(site: Site, graph: ClusterGraph, keys: Iterable[Key]) -> list[Key]:
     """A user who may not list Nodes gets every cluster: any of them could be the one."""
-    clusters = [key for key in sorted(fates.carried) if rules.kind(key).anchor is Anchor.CLUSTER]
+    clusters = [key for key in sorted(keys) if graph.rules.kind(key).anchor is Anchor.CLUSTER]
     try:
         nodes = await site.client.list(NODES, "", metadata_only=True)
     except ForbiddenError:
         return clusters
     names = {node["metadata"]["name"] for node in nodes.items}
-    return [key for key in clusters if names and not names.isdisjoint(node_names(fates.graph, key))]
+    return [key for key in clusters if names and not names.isdisjoint(node_names(graph, key))]

@@ -153,7 +153,7 @@ class Standbys:
                 stored = orjson.loads(gzip.decompress(packed))
             except (OSError, EOFError, zlib.error, ValueError):
                 raise RefusedError(
-                    f"The standby's Secrets {', '.join(names)} in {namespace} on the {self.site.name} cannot be read.",
+                    f"The standby's Secrets in {namespace} cannot be read: {', '.join(names)}.",
                     "Try again. If they were deleted, restore them.",
                 ) from None
             vault = Vault(

@@ -1,6 +1,6 @@
 """Stopping on request. A run is safe to kill anywhere, so a safe point is never far off."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 import trio
@@ -16,6 +16,7 @@ class Stop:
         self._requests = 0
         self._deferred = False
         self._scopes: list[trio.CancelScope] = []
+        self._idle: list[trio.CancelScope] = []
 
     def request(self) -> None:
         """The first request lets an unpause finish. A second does not."""
@@ -55,10 +56,23 @@ class Stop:
             self._arm()
 
     async def sleep(self, seconds: float) -> None:
+        with trio.move_on_after(seconds):
+            await self.until(trio.sleep_forever)
         self.check()
-        await trio.sleep(seconds)
+
+    async def until(self, wait: Callable[[], Awaitable[object]]) -> None:
+        """Idle waiting has nothing in flight, so a request ends it at once."""
+        self.check()
+        with trio.CancelScope() as scope:
+            self._idle.append(scope)
+            try:
+                await wait()
+            finally:
+                self._idle.remove(scope)
         self.check()
 
     def _arm(self) -> None:
+        for scope in self._idle if self.requested else ():
+            scope.cancel()
         for scope in self._scopes if self.requested else ():
             scope.deadline = min(scope.deadline, trio.current_time() + _GRACE)

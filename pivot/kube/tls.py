@@ -48,7 +48,7 @@ def _load_authority(context: ssl.SSLContext, bundle: bytes) -> None:
 
 def _load_client(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
     try:
-        with _nameless_file(certificate) as certificate_path, _nameless_file(key) as key_path:
+        with nameless_file(certificate) as certificate_path, nameless_file(key) as key_path:
             # Without a password, OpenSSL would prompt for one.
             context.load_cert_chain(certificate_path, key_path, password=b"")
     except OSError:
@@ -59,7 +59,7 @@ def _load_client(context: ssl.SSLContext, certificate: bytes, key: bytes) -> Non
 
 
 @contextmanager
-def _nameless_file(content: bytes) -> Iterator[str]:
+def nameless_file(content: bytes) -> Iterator[str]:
     """`ssl` reads keys only from paths. This one is in no directory, so it dies with us."""
     with (
         os.fdopen(os.memfd_create("pivot"), "w+b")

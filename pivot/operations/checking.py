@@ -19,21 +19,20 @@ from pivot.plan import checks, pauses
 from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim
 from pivot.plan.identifiers import review_identifiers
+from pivot.plan.standby import NO_STANDBY
 from pivot.plan.steps import Phase
 from pivot.preflight import Writes
 
 _POLL_SECONDS = 2.0
 
 
-async def first_history(
-    session: Session, operation: str = MOVE, writes: Writes = Writes.MOVE
-) -> History:
+async def first_history(session: Session, *operations: str) -> History:
     """The first reading of the journals. A user who may not use them learns all that is missing."""
     try:
-        history = await read_history(session, operation)
+        history = await read_history(session, *operations)
     except ForbiddenError:
-        assessment = await session.assessor(Claim.of(operation)).assess()
-        _refuse(await preflight.review_permissions(_subject(session, assessment, writes)))
+        assessment = await session.assessor(Claim.of(MOVE)).assess()
+        _refuse(await preflight.review_permissions(_subject(session, assessment)))
         raise
     if history.unfinished:
         # Taking it up needs the Leases before anything is checked.
@@ -46,12 +45,11 @@ async def check(
     assessor: Assessor,
     history: History,
     *,
-    writes: Writes = Writes.MOVE,
     is_finished: Callable[[Assessment], bool] = lambda _: False,
 ) -> Assessment:
     """With `--wait`, tries again for as long as every blocking finding may pass by itself.
 
-    `writes` are those that the operation makes. It makes none if `is_finished` says so.
+    If `is_finished` says so, no write will follow, and none is checked.
     """
     controls = session.controls
     deadline = trio.current_time() + session.options.wait
@@ -69,7 +67,7 @@ async def check(
         if session.is_one_cluster or is_finished(assessment):
             return assessment
         if not can_wait(assessment):
-            subject = _subject(session, assessment, writes, dry_runs=not history.unfinished)
+            subject = _subject(session, assessment, dry_runs=not history.unfinished)
             found = await preflight.inspect(subject)
             assessment = replace(assessment, findings=session.request.allowances.mark(found))
             if not can_wait(assessment):
@@ -83,7 +81,7 @@ async def check(
 
 
 def _subject(
-    session: Session, assessment: Assessment, writes: Writes, *, dry_runs: bool = True
+    session: Session, assessment: Assessment, *, dry_runs: bool = True
 ) -> preflight.Subject:
     return preflight.Subject(
         assessment=assessment,
@@ -91,7 +89,7 @@ def _subject(
         target=session.target,
         journals=session.sites,
         selected=session.request.selection.namespaces or [""],
-        writes=writes,
+        writes=Writes.FAILOVER if session.options.keep_source else Writes.MOVE,
         detach_hosts=session.options.detach_hosts,
         dry_runs=dry_runs,
     )
@@ -108,6 +106,8 @@ def _findings(session: Session, assessment: Assessment, history: History) -> lis
     findings = list(rivals(session, history, namespaces_of(assessment)))
     if session.stored and session.stored.review:
         findings += session.stored.review(assessment.fates)
+    if session.options.keep_source and not (history.standby or history.unfinished):
+        findings.append(NO_STANDBY.on(None, "the target holds no standby of this source"))
     findings += review_identifiers(assessment.fates)
     if session.options.detach_hosts:
         fates = assessment.fates

@@ -35,7 +35,14 @@ class History:
         return self.latest if self.latest and not self.latest.state.finished else None
 
 
-async def read_history(session: Session, operation: str = MOVE) -> History:
+def operation_of(session: Session) -> str:
+    return FAILOVER if session.options.keep_source else MOVE
+
+
+async def read_history(session: Session, *operations: str) -> History:
+    """Runs of these operations count as this command's. By default, the session's own."""
+    operations = operations or (operation_of(session),)
+
     async def read_standby() -> Standby | None:
         return (
             await Standbys(session.target).of(session.source_identity) if session.target else None
@@ -48,7 +55,8 @@ async def read_history(session: Session, operation: str = MOVE) -> History:
     mine = [
         record
         for record in (found[0] if found and target else [])
-        if (record.operation, record.request) == (operation, request)
+        if record.operation in operations
+        and record.request == request
         and record.source.same_as(session.source_identity)
         and target is not None
         and record.target.same_as(target.identity)

@@ -23,16 +23,19 @@ from pivot.errors import PivotError, UsageError
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.findings import Finding
+from pivot.objects.keys import Key
 from pivot.operations.checking import check, first_history
 from pivot.operations.controls import Controls
-from pivot.operations.history import MOVE, History, came_back, read_history
+from pivot.operations.history import History, came_back, operation_of, read_history
 from pivot.operations.one_sided import is_outage, release_target, release_without_source
 from pivot.operations.options import MoveOptions
 from pivot.operations.reports import Outcome, Report, UnfinishedError
 from pivot.operations.session import Session, Stored, open_session
+from pivot.operations.stepping_down import step_down
 from pivot.plan import checks
 from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim, Standing
+from pivot.plan.epochs import HANDED_OVER
 from pivot.plan.steps import Phase
 
 
@@ -102,7 +105,8 @@ class _Mover:
                 return await self._report(Outcome.ALREADY_MOVED, history.latest)
             if assessment.blocking:
                 raise ChecksRefusedError("Refused. Nothing was changed.", assessment.findings)
-            await self._lock.cover(namespaces_of(assessment))
+            # A sync that follows changes takes the standby's Lease for a moment at a time.
+            await self._lock.cover(namespaces_of(assessment), patience=30 if history.standby else 0)
             # Another run may have come and gone before the Leases were ours.
             seen, history = history, await read_history(self._session)
             same_claim = history.claim("") == seen.claim("")
@@ -200,7 +204,10 @@ class _Mover:
 
     async def _finish(self, handover: Handover, verified: Manifest) -> Report:
         session, journal = self._session, handover.journal
-        if retirement := self._retirement(handover, verified):
+        if self._options.keep_source:
+            verified = await step_down(session, journal.record, verified)
+        leaving = any(entry.fate in (Fate.MOVE, Fate.DROP) for entry in verified.values())
+        if leaving and (retirement := self._retirement(handover, verified)):
             self._listener(PhaseStarted(Phase.RETIRE))
             await handover.assessor.lookout.confirm_stopped(verified)
             if kept := await retirement.run(session.walker):
@@ -238,6 +245,9 @@ class _Mover:
         # With something set aside or out of sight, an empty selection proves nothing.
         if any(each.check in (checks.SKIPPED, checks.CANNOT_READ) for each in assessment.findings):
             return False
+        if self._options.keep_source:
+            handed = {each.key for each in assessment.findings if each.check is HANDED_OVER}
+            return all(Key(*row[0]) in handed for row in history.latest.transfers)
         if self._session.source is None:
             copies = assessment.copies
             return all(copies.standing(key) is not Standing.MISSING for key in copies.sources)
@@ -246,7 +256,7 @@ class _Mover:
     def _new_record(self) -> Record:
         record = Record(
             id=secrets.token_hex(5),
-            operation=MOVE,
+            operation=operation_of(self._session),
             source=self._session.source_identity,
             target=self._target.identity,
             request=self._session.describe_request(),

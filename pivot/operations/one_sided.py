@@ -22,7 +22,7 @@ from pivot.graph.model import SOURCE, TARGET
 from pivot.kube import ApiError, KubeError, UnreachableError
 from pivot.objects.keys import Obj, key_of
 from pivot.operations.controls import Controls
-from pivot.operations.history import MOVE, side_of
+from pivot.operations.history import FAILOVER, MOVE, side_of
 from pivot.operations.options import MoveOptions
 from pivot.operations.reports import UnfinishedError
 from pivot.operations.session import connected, describe_request, renames_of, selection_of
@@ -166,7 +166,8 @@ async def _half(
         for record in reversed(records):
             other = record.target if here is source else record.source
             if (
-                (record.operation, record.request, other.server) == (MOVE, request, there.server)
+                record.operation in (MOVE, FAILOVER)
+                and (record.request, other.server) == (request, there.server)
                 and side_of(record, book.site.identity) == here.name
                 and not record.state.finished
             ):

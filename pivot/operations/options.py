@@ -95,8 +95,31 @@ class MoveOptions:
     stage: bool = True
     detach_hosts: bool = False
     rollback: bool = True
+    # A planned failover: the source's objects stay, paused, as the new standby.
+    keep_source: bool = False
     # A saved plan, from which the fleet must not differ.
     reviewed: "Reviewed | None" = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TakeoverOptions:
+    source_is_down: bool = False
+    # Seconds. A cluster whose copy is older is held back.
+    max_age: float | None = None
+    # Free what a failover held back, or only what matches these patterns.
+    release: bool = False
+    only: tuple[str, ...] = ()
+    check_nodes: bool = False
+    dry_run: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class StoreOptions:
+    location: str
+    # Files of private keys.
+    identities: tuple[str, ...] = ()
+    # An id, or a fleet's name for its newest. Empty for the newest.
+    snapshot: str = ""
 
 
 def check_namespace(name: str) -> None:

@@ -10,7 +10,7 @@ from pivot.engine.undo import has_leftovers, roll_back
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.graph.model import SOURCE
 from pivot.operations.controls import Controls
-from pivot.operations.history import History, flags_of, read_history
+from pivot.operations.history import FAILOVER, MOVE, History, flags_of, read_history
 from pivot.operations.one_sided import abort_without_target, is_outage
 from pivot.operations.options import MoveOptions
 from pivot.operations.reports import Outcome, Report, UnfinishedError
@@ -31,10 +31,10 @@ async def rollback(
                 open_session(options, controls, stored) as session,
                 session.locking() as lock,
             ):
-                history = await read_history(session)
+                history = await read_history(session, MOVE, FAILOVER)
                 if record := await _undoable(session, history):
                     await lock.cover(record.namespaces)
-                    history = await read_history(session)
+                    history = await read_history(session, MOVE, FAILOVER)
                 outcome = Outcome.NOTHING_TO_ROLL_BACK
                 if record and (record := await _undoable(session, history)):
                     journal = session.journal(record)
@@ -60,12 +60,13 @@ async def rollback(
 async def _undoable(session: Session, history: History) -> Record | None:
     latest = history.latest
     if latest and latest.state.handed_over:
+        command = f"`pivot {latest.operation}`"
         finish = (
-            "" if latest.state.finished else "Run `pivot move` with the same flags to finish it. "
+            "" if latest.state.finished else f"Run {command} with the same flags to finish it. "
         )
         raise RefusedError(
             f"Run {latest.id} has committed: the fleet belongs to the target.",
-            f"{finish}To bring the fleet back, run `pivot move` with the two clusters swapped.",
+            f"{finish}To bring the fleet back, run {command} with the two clusters swapped.",
         )
     if history.unfinished is None:
         # "Nothing to undo" would be a dangerous answer to flags that are only slightly off.

@@ -21,6 +21,7 @@ from pivot.operations.one_sided import is_outage
 from pivot.operations.options import Pace
 from pivot.operations.reports import manager, standing
 from pivot.operations.session import connected
+from pivot.operations.standby_status import describe_site
 from pivot.plan.copies import Claim
 from pivot.providers import load_rules
 
@@ -45,11 +46,18 @@ async def status(
     """One cluster that answers is enough. With no `namespaces`, every run is shown."""
     rules = load_rules()
     silent: dict[str, KubeError] = {}
+    standbys: list[Obj] = []
+    epochs: list[Obj] = []
 
     async def read(client: Client) -> list[tuple[Book, Record]]:
         try:
             book = Book(await open_site(client, state_namespace))
-            return [(book, record) for record in await book.records()]
+            records, (held, known) = await tasks.both(
+                book.records, lambda: describe_site(book.site, namespaces)
+            )
+            standbys.extend(held)
+            epochs.extend(known)
+            return [(book, record) for record in records]
         except KubeError as error:
             if not is_outage(error):
                 raise
@@ -75,6 +83,8 @@ async def status(
     return {
         "version": STATUS_VERSION,
         "runs": sorted(described, key=lambda run: run["times"].get("started", ""), reverse=True),
+        "standbys": standbys,
+        "epochs": epochs,
         "unreachable": sorted(silent),
     }
 

@@ -8,6 +8,7 @@ from pivot.graph.fates import Fate, Fates, decide
 from pivot.graph.mapping import KeyMapping
 from pivot.graph.model import ClusterGraph, Tie
 from pivot.graph.selection import Selection
+from pivot.objects import meta
 from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import Key
 from pivot.plan.copies import Copies
@@ -29,6 +30,12 @@ STANDBY_UNPAUSED = Check(
 )
 STANDBY_IS_NEWER = Check(
     "standby-is-newer", "Fail over to the standby as it is, or go back in time with --allow."
+)
+STANDBY_INCOMPLETE = Check(
+    "standby-incomplete", "Restore a snapshot over it, or complete it by hand and --allow this."
+)
+STANDBY_DEFECTIVE = Check(
+    "standby-defective", "Restore a snapshot over it, or repair that object.", overridable=False
 )
 SOURCE_ANSWERS = Check(
     "source-answers", "Leave out --source-is-down, so that pivot pauses the source first."
@@ -129,14 +136,42 @@ def review(copies: Copies) -> Iterator[Finding]:
             )
 
 
-def objection(
-    unit: Unit, graph: ClusterGraph, key: Key, age: float | None, max_age: float | None
-) -> str | None:
-    """Why the unit must not be unpaused unless a person has looked at it."""
+def review_age(units: Mapping[Key, Unit], copies: Copies, read_at: str) -> Iterator[Finding]:
+    """Times are in ISO form and in UTC, so they compare as text."""
+    newest = max(
+        (unit.synced_at for key, unit in units.items() if key in copies.sources), default=""
+    )
+    if newest > read_at:
+        yield STANDBY_IS_NEWER.on(
+            None, f"the standby is of {newest[:19]}Z, the snapshot of {read_at[:19]}Z"
+        )
+
+
+def incompleteness(unit: Unit, graph: ClusterGraph, key: Key) -> str | None:
     if not unit.complete:
         return "its last sync did not finish"
     if fingerprint(graph, key) != unit.members:
         return "its copies have been added to or removed since the last sync"
+    return None
+
+
+def defect(graph: ClusterGraph, unit: Key) -> str | None:
+    """What nobody's word can make safe to unpause."""
+    for key in sorted(graph.parts([unit])):
+        obj = graph.objects[key]
+        if meta.terminating(obj):
+            return f"{key} is being deleted"
+        if graph.rules.kind(key).anchor and "status" not in obj and graph.rules.kind(key).pause:
+            return f"{key} has no status"
+    return None
+
+
+def objection(
+    unit: Unit, graph: ClusterGraph, key: Key, age: float | None, max_age: float | None
+) -> str | None:
+    """Why the unit must not be unpaused unless a person has looked at it."""
+    if broken := incompleteness(unit, graph, key) or defect(graph, key):
+        return broken
     if unit.unsettled:
         return f"it was in mid-change: {unit.unsettled}"
     if unit.self_hosted:

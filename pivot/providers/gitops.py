@@ -6,6 +6,7 @@ from pivot.objects import meta
 from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import GroupKind, Key, Obj, group_of, key_of
 from pivot.providers.appliers import APPLICATION_SET, TOOLS, Mark, Tool, set_resumes
+from pivot.providers.model import Provider
 
 GITOPS_ACTIVE = Check("gitops-active", "Suspend it.")
 GITOPS_RESUMES = Check(
@@ -195,3 +196,6 @@ def next_steps(
 def _some(keys: Collection[Key]) -> str:
     more = f" and {len(keys) - _MOST_NAMED:,} more" if len(keys) > _MOST_NAMED else ""
     return ", ".join(map(str, sorted(keys)[:_MOST_NAMED])) + more
+
+
+PROVIDER = Provider(name="gitops", exemptions=exemptions)

@@ -1,6 +1,6 @@
 """The CRDs that a sandbox serves: small ones of our own, or a provider's real files."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -132,6 +132,28 @@ def real(folders: Iterable[Path]) -> list[Object]:
             spec["versions"] = [version for version in spec["versions"] if version["storage"]]
             found.append(_labelled(crd))
     return found
+
+
+def standalone(crd: Object, in_use: Container[tuple[str, str]]) -> Object:
+    """Another cluster's CRD, cut down to the version that its objects are in."""
+    spec = {name: value for name, value in crd["spec"].items() if name != "conversion"}
+    kind = spec["names"]["kind"]
+    used = [
+        each for each in spec["versions"] if (f"{spec['group']}/{each['name']}", kind) in in_use
+    ]
+    version = (used or [each for each in spec["versions"] if each["storage"]])[0]
+    metadata = {
+        name: crd["metadata"][name]
+        for name in ("name", "labels", "annotations")
+        if name in crd["metadata"]
+    }
+    versions = [version | {"served": True, "storage": True}]
+    return {
+        "apiVersion": crd["apiVersion"],
+        "kind": crd["kind"],
+        "metadata": metadata,
+        "spec": spec | {"versions": versions},
+    }
 
 
 def install(plane: Plane, folders: Iterable[Path] | None = None) -> None:

@@ -1,0 +1,202 @@
+"""Syncs, failovers, restores and drills for people, rendered from their JSON."""
+
+import sys
+from collections.abc import Iterator
+from datetime import datetime
+
+import orjson
+
+from pivot.cli import render
+from pivot.cli.flags import OutputFlags
+from pivot.cli.styled import Line, Styled, write
+from pivot.cli.text import counted
+from pivot.durations import show_duration
+from pivot.objects.keys import Obj
+
+_NAMES_SHOWN = 8
+
+
+def sync(document: Obj, verbosity: int) -> Iterator[Line]:
+    yield from render.findings(document["findings"], verbosity)
+    written = ", ".join(f"{count:,} {what}" for what, count in document["written"].items() if count)
+    objects, took = counted(document["objects"], "object"), show_duration(document["seconds"])
+    if document.get("dryRun"):
+        yield f"Of {objects}, {written or 'none'} would be written. Nothing was."
+    elif document["outcome"] == "synced":
+        yield Styled(
+            f"The standby has {objects}, paused: {written or 'nothing to do'}, in {took}.", "green"
+        )
+    else:
+        yield Styled(f"The standby is not whole: {written or 'nothing written'}, in {took}.", "red")
+    yield from _doubts(document["units"], verbosity)
+
+
+def restore(document: Obj, verbosity: int) -> Iterator[Line]:
+    yield _snapshot(document["snapshot"])
+    if document["objects"]:
+        yield from sync(document, verbosity)
+    if document["failover"]:
+        yield from failover(document["failover"], verbosity)
+    elif not document.get("dryRun"):
+        yield "To make it the manager, run `pivot failover --source-is-down`."
+
+
+def failover(document: Obj, verbosity: int) -> Iterator[Line]:
+    yield from render.findings(document["findings"], verbosity)
+    outcome = document["outcome"]
+    if outcome == "already-failed-over":
+        yield f"The target has taken over already, in run {document['run']}."
+    elif document["planned"]:
+        yield from _planned(document)
+    else:
+        yield from _unplanned(document, verbosity)
+    yield from render.next_steps(document.get("nextSteps", []))
+
+
+def fence(document: Obj, verbosity: int) -> Iterator[Line]:
+    yield from render.findings(document["findings"], verbosity)
+    if not document["fenced"] and not document["paused"]:
+        yield "Nothing to fence: the target has taken nothing over from this source."
+        return
+    yield from _listed(
+        [f"{render.name(e['object'])} (epoch {e['epoch']})" for e in document["fenced"]], verbosity
+    )
+    verb = "would be paused" if document["outcome"] == "checked" else "paused"
+    yield Styled(
+        f"The target manages these. On the old source, {counted(document['paused'], 'object')} {verb}.",
+        "green",
+    )
+    yield "Everything else there carries on. Sync the other way before you fail back."
+
+
+def drill(document: Obj, verbosity: int) -> Iterator[Line]:
+    yield from render.findings(document["findings"], verbosity)
+    yield _snapshot(document["snapshot"])
+    if document["outcome"] == "passed":
+        objects, took = (
+            counted(document["objects"], "object"),
+            show_duration(document["recoverySeconds"]),
+        )
+        yield Styled(
+            f"The drill passed: {objects} restored and verified in {took}, then removed.", "green"
+        )
+    else:
+        yield Styled("The drill failed. Whatever it had restored is removed.", "red")
+    if names := [render.name(each) for each in document["notRestored"]]:
+        yield "Not restored, since nothing pauses them:"
+        yield from _listed(names, verbosity)
+
+
+def standbys(document: Obj, verbosity: int) -> Iterator[Line]:
+    """The part of `status` that concerns standbys."""
+    for standby in document["standbys"]:
+        units = standby["units"]
+        spares = sum(unit["spare"] for unit in units)
+        age = standby["ageSeconds"]
+        yield ""
+        yield Styled(f"Standby of {standby['source']} on {standby['cluster']}", "bold")
+        yield f"  {'holds':11} {counted(len(units) - spares, 'cluster')}, {counted(spares, 'spare host')}"
+        yield f"  {'age':11} {'never whole' if age is None else show_duration(age)}"
+        if standby["sourceDown"]:
+            yield f"  {'held back':11} since the failover at {standby['sourceDown']}; `pivot release` frees them"
+        yield from _doubts(units, verbosity)
+    if verbosity and document["epochs"]:
+        yield from ("", Styled("Epochs", "bold"))
+        for each in document["epochs"]:
+            where = "managed by" if each["here"] else "handed over by"
+            yield f"  {render.name(each['object'])}: {each['epoch']}, {where} {each['cluster']}"
+
+
+class Rounds:
+    """One line for each round that has something to tell, for commands that run until stopped."""
+
+    def __init__(self, shown: OutputFlags) -> None:
+        self._shown = shown
+        self._last: object = None
+
+    def show(self, document: Obj) -> None:
+        state = (document["findings"], document.get("snapshot", {}).get("id"))
+        if state == self._last and not any(document["written"].values()):
+            return
+        news, self._last = state != self._last, state
+        if self._shown.output == "json":
+            sys.stdout.buffer.write(orjson.dumps(document) + b"\n")
+            sys.stdout.flush()
+            return
+        told = document if news else document | {"findings": [], "units": []}
+        lines = [
+            *([_snapshot(told["snapshot"])] if "snapshot" in told else []),
+            *sync(told, self._shown.verbosity),
+        ]
+        stamp = Styled(f"{datetime.now().astimezone():%H:%M:%S} ", "dim")
+        write(
+            ([stamp, *(line if isinstance(line, list) else [line])] for line in lines), sys.stdout
+        )
+
+
+def _planned(document: Obj) -> Iterator[Line]:
+    if document["outcome"] == "checked":
+        behind = f"{counted(document['behind'], 'object')} would be synced first"
+        ready = document["ready"]
+        yield Styled(
+            f"{'Ready' if ready else 'Not ready'}: {behind}. Nothing was written.",
+            "green" if ready else "red",
+        )
+        return
+    objects, took = (
+        counted(document["counts"]["move"], "object"),
+        show_duration(document["seconds"]),
+    )
+    yield Styled(f"The target manages the fleet: {objects} handed over in {took}.", "green")
+    yield f"It was paused for {show_duration(document['freezeSeconds'])}. The old source is now the standby."
+
+
+def _unplanned(document: Obj, verbosity: int) -> Iterator[Line]:
+    dry, age = document["outcome"] == "checked", document["standbyAgeSeconds"]
+    if age is not None:
+        yield f"The standby is {show_duration(age)} old."
+    if names := [render.name(each) for each in document["released"]]:
+        took = show_duration(document["seconds"])
+        yield Styled(
+            "These would take over:" if dry else f"The target took these over in {took}:", "green"
+        )
+        yield from _listed(names, verbosity)
+    else:
+        yield Styled("Nothing would be unpaused." if dry else "Nothing was unpaused.", "yellow")
+    by_reason: dict[str, list[str]] = {}
+    for each in document["heldBack"]:
+        by_reason.setdefault(each["reason"], []).append(render.name(each["object"]))
+    for reason, held in by_reason.items():
+        yield Styled(f"{'Would stay' if dry else 'Still'} paused, since {reason}:", "yellow")
+        yield from _listed(held, verbosity)
+    if dry:
+        yield Styled(
+            f"{'Ready' if document['ready'] else 'Not ready'}. Nothing was written.",
+            "green" if document["ready"] else "red",
+        )
+    elif document["outcome"] == "failed-over":
+        if by_reason:
+            yield "Check those against the real machines, then run `pivot release`."
+        yield "Keep the old site isolated. When its API server is back, run `pivot fence`."
+
+
+def _doubts(units: list[Obj], verbosity: int) -> Iterator[Line]:
+    doubts = [
+        f"{render.name(unit['object'])}: {'in mid-change' if unit['complete'] else 'half synced'}"
+        for unit in units
+        if unit["unsettled"] or not unit["complete"]
+    ]
+    if doubts:
+        yield Styled("A failover without the source would hold these back:", "yellow")
+        yield from _listed(doubts, verbosity)
+
+
+def _snapshot(snapshot: Obj) -> Line:
+    return f"Snapshot {snapshot['id']} is {show_duration(snapshot['ageSeconds'])} old."
+
+
+def _listed(names: list[str], verbosity: int) -> Iterator[Line]:
+    shown = names if verbosity else names[:_NAMES_SHOWN]
+    yield from (f"  {name}" for name in shown)
+    if len(shown) < len(names):
+        yield f"  and {len(names) - len(shown):,} more (-v 1 lists them)"

@@ -1,0 +1,135 @@
+"""`restore`: a sync whose source is a snapshot."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from pivot.engine.failures import ChecksRefusedError, FindingsError
+from pivot.engine.sites import Identity
+from pivot.errors import PivotError, UsageError
+from pivot.objects import meta
+from pivot.objects.keys import Obj, key_of
+from pivot.operations import snapshots
+from pivot.operations.controls import Controls
+from pivot.operations.following import persistently
+from pivot.operations.options import MoveOptions, StoreOptions, TakeoverOptions
+from pivot.operations.session import Stored, open_session
+from pivot.operations.syncing import Origin, Syncer, SyncReport
+from pivot.operations.takeover import take_over
+from pivot.plan import checks
+from pivot.plan.epochs import Epoch
+from pivot.snapshots.model import Snapshot
+
+
+async def restore(
+    options: MoveOptions, store: StoreOptions, taking: TakeoverOptions, controls: Controls
+) -> Obj:
+    """Returns the report. Everything stays paused unless the source is vouched to be down."""
+    if options.clusters.target is None:
+        raise UsageError("No target is given.", "Give --to-kubeconfig.")
+    with controls.stop.watching():
+        snapshot = await snapshots.load(store.location, store.identities, store.snapshot or None)
+        options, stored = as_source(snapshot, options)
+        document: Obj = {"snapshot": describe(snapshot), "failover": None}
+        try:
+            report = await _sync(snapshot, options, stored, controls, dry_run=taking.dry_run)
+            document = report.to_json() | document
+        except ChecksRefusedError as error:
+            # The takeover finishes its own earlier attempt, and ends any other run.
+            if not taking.source_is_down or any(
+                f.check is not checks.UNFINISHED_RUN for f in error.findings
+            ):
+                raise
+            document |= {
+                "version": 1,
+                "outcome": "synced",
+                "objects": 0,
+                "written": {},
+                "units": [],
+                "findings": [],
+            }
+    if taking.source_is_down and not taking.dry_run:
+        document["failover"] = (
+            await take_over(options, taking, controls, stored.identity)
+        ).to_json()
+    return document
+
+
+async def follow(
+    options: MoveOptions,
+    store: StoreOptions,
+    seconds: float,
+    controls: Controls,
+    on_restore: Callable[[Obj], None],
+    on_error: Callable[[PivotError], None] | None = None,
+) -> None:
+    """Keeps a standby from the store alone: restores each new snapshot, until it is stopped."""
+    restored: str | None = None
+
+    async def poll() -> None:
+        nonlocal restored
+        newest = await snapshots.newest_id(store.location, store.snapshot)
+        if newest and newest != restored:
+            document = await restore(
+                options, replace(store, snapshot=newest), TakeoverOptions(), controls
+            )
+            on_restore(document)
+            if document["outcome"] != "synced":
+                raise FindingsError(f"{newest} could not be restored in full.", [])
+            restored = newest
+        await controls.stop.sleep(seconds)
+
+    await persistently(poll, controls, on_error)
+
+
+def as_source(snapshot: Snapshot, options: MoveOptions) -> tuple[MoveOptions, Stored]:
+    """The snapshot's own selection holds unless the user narrows it. What it never covered must
+    not look as if the source had lost it."""
+    choice, taken = options.choice, snapshot.selection
+    if not (choice.namespaces or choice.all_namespaces):
+        choice = replace(choice, namespaces=tuple(taken["namespaces"]))
+    elif taken["namespaces"]:
+        if missing := sorted(set(choice.namespaces) - set(taken["namespaces"])):
+            has = ", ".join(taken["namespaces"])
+            raise UsageError(
+                f"The snapshot does not cover {', '.join(missing)}.", f"It covers {has}."
+            )
+        choice = replace(
+            choice, namespaces=choice.namespaces or tuple(taken["namespaces"]), all_namespaces=False
+        )
+    if not (choice.clusters or choice.selector):
+        choice = replace(
+            choice,
+            clusters=tuple(taken["clusters"]),
+            selector=taken["selector"],
+            spares=taken["spares"],
+        )
+        choice = replace(choice, include=(*choice.include, *taken["include"]))
+    uids = {key_of(obj): meta.uid(obj) for obj in snapshot.objects}
+    stored = Stored(
+        Identity(snapshot.source_uid, snapshot.source_server),
+        [*snapshot.objects, *snapshot.namespaces],
+        epochs={
+            key: Epoch(number, True, (uids[key],))
+            for key, number in snapshot.epochs.items()
+            if key in uids
+        },
+    )
+    return replace(options, choice=choice), stored
+
+
+def describe(snapshot: Snapshot) -> Obj:
+    age = (datetime.now(UTC) - snapshot.taken_at).total_seconds()
+    return {
+        "id": snapshot.id,
+        "takenAt": snapshot.taken_at.isoformat(),
+        "ageSeconds": round(age, 1),
+    }
+
+
+async def _sync(
+    snapshot: Snapshot, options: MoveOptions, stored: Stored, controls: Controls, *, dry_run: bool
+) -> SyncReport:
+    async with open_session(options, controls, stored) as session:
+        origin = Origin(snapshot.taken_at.astimezone(UTC), snapshot.self_hosted)
+        return await Syncer(session, origin).round(dry_run=dry_run)

@@ -1,0 +1,56 @@
+"""The end of a planned failover: the old source stays, paused, as the new standby."""
+
+from pivot.discovery.survey import read_graph
+from pivot.engine import dormant
+from pivot.engine.demotion import demote
+from pivot.engine.epochs import Transfer
+from pivot.engine.manifest import Manifest
+from pivot.engine.records import Record
+from pivot.engine.self_hosting import hosting
+from pivot.engine.standby import Standbys
+from pivot.graph.fates import Fate
+from pivot.graph.model import SOURCE, FleetGraph
+from pivot.objects import meta
+from pivot.objects.keys import Key, Obj
+from pivot.operations.session import Session
+
+_OF_THIS_CLUSTER = ("uid", "resourceVersion", "creationTimestamp", "generation")
+
+
+async def step_down(session: Session, record: Record, verified: Manifest) -> Manifest:
+    """Returns the manifest of what must still be retired: what no pause stops, and finished jobs."""
+    source, target, rules = session.source, session.target, session.rules
+    assert source is not None and target is not None
+    moved = {key: entry for key, entry in verified.items() if entry.fate is Fate.MOVE}
+    graph = await read_graph(source.inventory, rules, SOURCE, record.namespaces[SOURCE], moved)
+    present = {key for key, entry in moved.items() if graph.by_uid.get(entry.uid) == key}
+    restless = dormant.unstoppable(graph, present)
+    remaining = {
+        key: entry._replace(fate=Fate.STAY) for key, entry in moved.items() if key not in restless
+    }
+
+    handed = [Transfer.from_json(row) for row in record.transfers]
+    known = await Standbys(source).of(target.identity)
+    if known and all((unit := known.units.get(t.source)) and unit.epoch >= t.epoch for t in handed):
+        return verified | remaining
+
+    def body(key: Key) -> Obj:
+        return meta.with_metadata(graph.objects[key], **dict.fromkeys(_OF_THIS_CLUSTER))
+
+    kept = {
+        key for key, entry in verified.items() if entry.fate is Fate.COPY and key in graph.objects
+    }
+    leaving = restless | {key for key, entry in verified.items() if entry.fate is Fate.DROP}
+    after = {key: obj for key, obj in graph.objects.items() if key not in leaving}
+    hosts = await hosting(target, graph, present)
+    await demote(
+        source,
+        FleetGraph(rules).add_cluster(SOURCE, after, graph.catalog),
+        target.identity,
+        {key: moved[key].copy_uid for key in present - restless},
+        handed,
+        synced_at=record.times["committed"],
+        self_hosted={each.target for each in handed if each.source in hosts},
+        dormant=dormant.describe(graph, present | kept, lambda key: key, body),
+    )
+    return verified | remaining

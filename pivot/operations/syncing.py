@@ -1,0 +1,281 @@
+"""`sync`: makes a standby match its source. It is copy and restore alone: the source is read."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import trio
+
+from pivot.engine import bookkeeping
+from pivot.engine.assessor import Assessor
+from pivot.engine.convergence import converge
+from pivot.engine.events import Event, PhaseStarted, StepEnded
+from pivot.engine.failures import ChecksRefusedError, FindingsError, StoppedError
+from pivot.engine.handover import namespaces_of
+from pivot.engine.self_hosting import self_hosted
+from pivot.engine.standby import Standby, Standbys
+from pivot.errors import PivotError, UsageError
+from pivot.graph.fates import Fate
+from pivot.objects.findings import Finding, Severity
+from pivot.objects.keys import Key, Obj
+from pivot.operations.controls import Controls
+from pivot.operations.history import History, read_history, rivals
+from pivot.operations.options import MoveOptions
+from pivot.operations.session import Session, open_session
+from pivot.operations.standby_status import describe_units
+from pivot.plan import checks, epochs, standby
+from pivot.plan.assessment import Assessment
+from pivot.plan.steps import Action, Phase, Step
+
+SYNC_VERSION = 1
+
+# The cluster or spare that has one of these is left as it is, and the others go on.
+_SKIPPED_FOR = frozenset(
+    {
+        epochs.HANDED_OVER,
+        standby.STANDBY_UNPAUSED,
+        checks.ALREADY_ON_TARGET,
+        checks.HELD_BY_ANOTHER_RUN,
+    }
+)
+# A paused copy runs nothing, so whatever else would stop a move only makes it unfit to take over.
+_REFUSED_FOR = _SKIPPED_FOR - {checks.HELD_BY_ANOTHER_RUN} | {
+    checks.CANNOT_READ,
+    checks.PATTERN_UNUSED,
+    checks.NAMESPACE_TERMINATING,
+    checks.UNFINISHED_RUN,
+    standby.SOURCE_SHRANK,
+    standby.STANDBY_IS_NEWER,
+}
+_WRITTEN = {Action.CREATE: "created", Action.DELETE: "pruned", Action.CREATE_NAMESPACE: ""}
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """What a stored source says of the moment at which it was read."""
+
+    read_at: datetime
+    self_hosted: Sequence[Key] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class SyncReport:
+    standby: Standby
+    # The clusters and spares of this selection, by their keys on the target.
+    units: Sequence[Key]
+    objects: int
+    # Copies by what was done to them: "created", "updated", "pruned".
+    written: dict[str, int]
+    findings: Sequence[Finding]
+    seconds: float
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.blocks]
+
+    def to_json(self) -> Obj:
+        return {
+            "version": SYNC_VERSION,
+            "outcome": "incomplete" if self.failures else "synced",
+            "source": self.standby.source.server,
+            "objects": self.objects,
+            "written": self.written,
+            "units": describe_units(self.standby, self.units),
+            "seconds": round(self.seconds, 3),
+            "findings": [finding.to_json() for finding in self.findings],
+        }
+
+
+async def sync(options: MoveOptions, controls: Controls, *, dry_run: bool = False) -> SyncReport:
+    """The report's `failures` say which clusters or spares could not be brought up to date."""
+    try:
+        with controls.stop.watching():
+            async with open_session(options, controls) as session:
+                return await Syncer(session).round(dry_run=dry_run)
+    except StoppedError as error:
+        raise StoppedError(error.cause, "The source is untouched. Sync again to go on.") from error
+
+
+def for_standby(session: Session) -> Session:
+    """The session with no journal and no Lease on the source."""
+    if session.target is None:
+        raise UsageError("No target is given.", "Give --to-kubeconfig.")
+    request = replace(session.request, skip=_SKIPPED_FOR, skip_unready=False, probe_health=False)
+    return replace(session, request=request, books=session.books[-1:])
+
+
+def triaged(session: Session, assessor: Assessor, assessment: Assessment) -> list[Finding]:
+    """The findings as they bear on paused copies. Raises if one of them rules those out."""
+    findings = list(assessment.findings)
+    if session.is_one_cluster:
+        findings.append(
+            checks.SAME_CLUSTER.on(None, "the source and the target are the same cluster")
+        )
+    refusals = [
+        each
+        for each in findings
+        if each.blocks
+        and (each.check in _REFUSED_FOR or not (each.check.overridable or each.check.transient))
+    ]
+    if assessor.skipped and not assessment.fates.having(Fate.MOVE):
+        refusals = list(assessor.skipped.values())
+    if refusals:
+        raise ChecksRefusedError("Refused. Nothing was changed.", refusals)
+    # Being left out is as it should be for what was handed over, and a failure for anything else.
+    failed = {
+        key: why for key, why in assessor.skipped.items() if why.check is not epochs.HANDED_OVER
+    }
+    return [
+        *failed.values(),
+        *(
+            replace(each, check=replace(each.check, severity=Severity.WARNING))
+            for each in findings
+            if not (each.check is checks.SKIPPED and each.key in failed)
+        ),
+    ]
+
+
+class Syncer:
+    """Keeps what it has read, so that each round after the first costs little."""
+
+    def __init__(self, session: Session, origin: Origin | None = None) -> None:
+        self.session = session = for_standby(session)
+        assert session.target is not None
+        self._target = session.target
+        self._origin = origin
+        self._standbys = Standbys(self._target)
+        self._fresh = Standby.new(session.source_identity)
+        self._assessor = session.assessor(self._fresh.claim())
+        self.latest: Assessment | None = None
+
+    async def round(self, *, dry_run: bool = False) -> SyncReport:
+        session, started = self.session, trio.current_time()
+        session.controls.listener(PhaseStarted(Phase.DISCOVER))
+        async with session.locking() as lock:
+            history = await read_history(session)
+            while True:
+                read_at = self._origin.read_at if self._origin else datetime.now(UTC)
+                assessment, findings = await self._assess(history, read_at)
+                if dry_run:
+                    return self._report(
+                        history.standby or self._fresh,
+                        assessment,
+                        _planned(assessment),
+                        findings,
+                        started,
+                    )
+                await lock.cover(namespaces_of(assessment))
+                # A failover may have come and gone before the Lease was ours.
+                seen, history = history, await read_history(session)
+                if (history.records, history.claim("")) == (seen.records, seen.claim("")):
+                    break
+            return await self._write(history.standby, assessment, findings, read_at, started)
+
+    async def _assess(
+        self, history: History, read_at: datetime
+    ) -> tuple[Assessment, list[Finding]]:
+        if history.standby is None and self.latest:
+            # The last standby was handed over whole, and its id must never mark a copy again.
+            self._fresh = Standby.new(self.session.source_identity)
+        self._assessor.claim = (history.standby or self._fresh).claim()
+        self._assessor.reconsider()
+        assessment = self.latest = await self._assessor.assess(quick=self.latest is not None)
+        more = list(rivals(self.session, history, namespaces_of(assessment)))
+        if self._origin and history.standby:
+            newer = standby.review_age(
+                history.standby.units, assessment.copies, read_at.isoformat()
+            )
+            more += self.session.request.allowances.mark(newer)
+        assessment = replace(assessment, findings=[*more, *assessment.findings])
+        return assessment, triaged(self.session, self._assessor, assessment)
+
+    async def _write(
+        self,
+        found: Standby | None,
+        assessment: Assessment,
+        findings: list[Finding],
+        read_at: datetime,
+        started: float,
+    ) -> SyncReport:
+        session, units = (
+            self.session,
+            bookkeeping.units_of(
+                assessment, self._assessor.epochs[0], await self._self_hosted(assessment)
+            ),
+        )
+        # Before the first copy: it says whose the copies are, and that they are not whole yet.
+        behind = bookkeeping.behind(assessment, units)
+        if behind or found is None:
+            await self._save(lambda now: bookkeeping.with_incomplete(now, units, behind))
+        done: list[Step] = []
+
+        def count(event: Event) -> None:
+            if isinstance(event, StepEnded) and not event.failed:
+                done.append(event.step)
+            session.controls.listener(event)
+
+        session.controls.listener(PhaseStarted(Phase.COPY))
+        walker = replace(session.walker, listener=count)
+        try:
+            await converge(
+                self._target, self._assessor, assessment, walker, frozen=False, persist=True
+            )
+            behind = set()
+        except FindingsError as error:
+            findings = [*findings, *error.findings]
+            behind = bookkeeping.behind(assessment, units)
+        saved = await self._save(
+            lambda now: bookkeeping.completed(
+                now,
+                assessment,
+                self._target.inventory,
+                session.request.selection,
+                {k: u for k, u in units.items() if k not in behind},
+                read_at,
+            )
+        )
+        return self._report(saved, assessment, _counted(done), findings, started)
+
+    async def _self_hosted(self, assessment: Assessment) -> Sequence[Key]:
+        if source := self.session.source:
+            return await self_hosted(source, assessment.fates, self.session.rules)
+        return self._origin.self_hosted if self._origin else ()
+
+    async def _save(self, change: Callable[[Standby], Standby]) -> Standby:
+        def checked(now: Standby | None) -> Standby:
+            standby_id = self._assessor.claim.run
+            if (now or self._fresh).id != standby_id:
+                raise PivotError("Another run has replaced the standby's record.", "Sync again.")
+            return change(now or self._fresh)
+
+        saved = await self._standbys.change(self._fresh, checked)
+        assert saved is not None
+        return saved
+
+    def _report(
+        self,
+        saved: Standby,
+        assessment: Assessment,
+        written: dict[str, int],
+        findings: list[Finding],
+        started: float,
+    ) -> SyncReport:
+        units = [key for key in saved.units if key in assessment.copies.sources]
+        objects = len(assessment.copies.sources)
+        return SyncReport(saved, units, objects, written, findings, trio.current_time() - started)
+
+
+def _planned(assessment: Assessment) -> dict[str, int]:
+    _, prune = assessment.prune_steps()
+    return _counted([*prune, *assessment.write_steps(frozen=False, after=prune)])
+
+
+def _counted(steps: Iterable[Step]) -> dict[str, int]:
+    """Each object counts once, for the first thing that is done to it."""
+    first: dict[Key, str] = {}
+    for step in steps:
+        if step.action is not Action.DISOWN:
+            first.setdefault(step.key, _WRITTEN.get(step.action, "updated"))
+    counts = Counter(first.values())
+    return {what: counts[what] for what in ("created", "updated", "pruned")}
