@@ -46,6 +46,7 @@ class Choice:
     to_namespace: str = ""
     namespace_map: Mapping[str, str] = field(default_factory=dict)
     patch_files: tuple[str, ...] = ()
+    provider_files: tuple[str, ...] = ()
     # The name of a translation into another API group.
     translate: str = ""
 

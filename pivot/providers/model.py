@@ -161,6 +161,8 @@ class Kind:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Provider:
     name: str
+    # For one that a user described: that description as JSON, however the file was laid out.
+    description: str = ""
     kinds: Mapping[GroupKind, Kind] = field(default_factory=dict)
     checks: tuple[Check, ...] = ()
     backups: Mapping[GroupKind, Backup] = field(default_factory=dict)

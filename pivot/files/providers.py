@@ -1,0 +1,127 @@
+"""Turns provider files into the tables that built-in providers have."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import orjson
+
+from pivot.files.documents import Document
+from pivot.files.models import read_settings, validate
+from pivot.files.provider_format import (
+    FORMAT_VERSION,
+    KindEntry,
+    PauseEntry,
+    ProviderFile,
+    ReferenceEntry,
+)
+from pivot.objects.findings import Finding
+from pivot.objects.keys import GroupKind, Obj
+from pivot.providers import described, load_rules
+from pivot.providers.model import Control, Fleet, Kind, Provider, StoredVersion
+from pivot.providers.pause import Pause
+from pivot.providers.references import Ref, Relation
+
+# Every run's journal record holds the descriptions.
+MAX_DESCRIPTION_BYTES = 64 * 1024
+
+_CONTROLS = {
+    None: Control.OWN_PAUSE,
+    "follows-cluster": Control.THROUGH_ANCHOR,
+    "none": Control.INERT,
+    "unstoppable": Control.UNSTOPPABLE,
+}
+
+
+def load_providers(files: Sequence[Path]) -> list[Provider]:
+    built_in = load_rules()
+    providers: dict[str, Provider] = {}
+    seen: dict[GroupKind, str] = {}
+    for document, file in (each for path in files for each in _read(path)):
+        fields = file.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        text = orjson.dumps(fields | {"version": FORMAT_VERSION}, option=orjson.OPT_SORT_KEYS)
+        if text.decode() in providers:
+            continue
+        if len(text) + sum(map(len, providers)) > MAX_DESCRIPTION_BYTES:
+            limit = f"{MAX_DESCRIPTION_BYTES // 1024} KiB"
+            raise document.error((), f"the descriptions pass {limit}.", "Describe fewer kinds.")
+        kinds = {}
+        for index, entry in enumerate(file.kinds):
+            kind, at = GroupKind(entry.group, entry.kind), ("kinds", index)
+            base = built_in.kind(kind)
+            if built_in.lists(kind) or base.follows_owner:
+                raise document.error(at, f"pivot knows {kind} already.", "Leave it out.")
+            if kind in seen:
+                raise document.error(at, f"{seen[kind]} describes {kind} too.", "Keep one of them.")
+            seen[kind], kinds[kind] = document.place(at), _kind(entry, base)
+        providers[text.decode()] = Provider(
+            name=file.name,
+            description=text.decode(),
+            kinds=kinds,
+            review=partial(described.unknown_kinds, places={kind: seen[kind] for kind in kinds}),
+            controller_finalizers=tuple(file.controller_finalizers),
+        )
+    return list(providers.values())
+
+
+def _read(path: Path) -> Iterator[tuple[Document, ProviderFile]]:
+    documents = read_settings(path)
+    for document in documents:
+        # Ahead of validation, whose complaints about a later format would mislead.
+        fields = document.value if isinstance(document.value, dict) else {}
+        if str(fields.get("version", FORMAT_VERSION)) != str(FORMAT_VERSION):
+            raise document.error(
+                ("version",),
+                f"this pivot reads only version {FORMAT_VERSION} of the provider format.",
+                f"Write `version: {FORMAT_VERSION}`, or upgrade pivot.",
+            )
+    return zip(documents, validate(documents, ProviderFile), strict=True)
+
+
+def _kind(entry: KindEntry, base: Kind) -> Kind:
+    """`base` is what a contract says of the kind, which the entry adds to."""
+    requirements = [
+        described.Requirement(each.condition, each.field, tuple(each.one_of))
+        for each in entry.ready
+    ]
+
+    def check(obj: Obj, fleet: Fleet) -> Iterator[Finding]:
+        yield from base.check(obj, fleet) if base.check else ()
+        yield from described.unready(obj, requirements)
+
+    return replace(
+        base,
+        control=_CONTROLS[entry.controller],
+        pause=_pause(entry.pause) if entry.pause else None,
+        root=entry.root,
+        allocator=entry.allocator or base.allocator,
+        shared=entry.shared or base.shared,
+        one_shot=entry.one_shot,
+        refs=(*base.refs, *map(_ref, entry.references)),
+        check=check,
+        secret_fields=(*base.secret_fields, *entry.secret_fields),
+        controller_fields=(*base.controller_fields, *entry.controller_fields),
+        uid_fields=tuple(entry.uid_fields),
+        stored_versions=tuple(
+            StoredVersion(each.field, _ref(each.of)) for each in entry.stored_versions
+        ),
+    )
+
+
+def _pause(entry: PauseEntry) -> Pause:
+    if entry.value is None:
+        return Pause.annotation(entry.annotation)
+    return Pause(entry.path, entry.value)
+
+
+def _ref(entry: ReferenceEntry) -> Ref:
+    return Ref(
+        entry.path,
+        GroupKind(entry.group, entry.kind) if entry.kind else None,
+        Relation(entry.relation),
+        optional=entry.optional,
+        first=entry.first,
+        namespace_field=entry.namespace_field,
+        shared=entry.shared,
+    )
