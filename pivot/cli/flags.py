@@ -83,6 +83,8 @@ class SelectionFlags:
     """Rename a namespace: OLD=NEW. Repeatable."""
     patch: Annotated[list[str], Parameter(metavar="FILE")] = field(default_factory=list)
     """A file of edits to apply on the way. Repeatable."""
+    provider_file: Annotated[list[str], Parameter(metavar="FILE")] = field(default_factory=list)
+    """A file that describes kinds of your own. Repeatable."""
     translate: Name = ""
     """Move into another API group: openshift-machine-api. Both sides may be one cluster."""
 
@@ -115,6 +117,7 @@ class SelectionFlags:
             to_namespace=self.to_namespace,
             namespace_map=renames,
             patch_files=tuple(self.patch),
+            provider_files=tuple(self.provider_file),
             translate=self.translate,
         )
 

@@ -123,4 +123,5 @@ def flags_of(record: Record) -> str:
     ]
     words += [f"--namespace-map {old}={new}" for old, new in record.request["namespaceMap"].items()]
     words += [f"--translate {name}"] if (name := record.request.get("translate")) else []
+    words += [f"--provider-file <{each['name']}>" for each in record.request.get("providers", ())]
     return " ".join(words)

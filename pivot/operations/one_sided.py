@@ -24,12 +24,12 @@ from pivot.objects.keys import Obj, key_of
 from pivot.operations.controls import Controls
 from pivot.operations.history import FAILOVER, MOVE, side_of
 from pivot.operations.options import MoveOptions
+from pivot.operations.provider_files import as_requested, rules_with
 from pivot.operations.reports import UnfinishedError
 from pivot.operations.session import connected, describe_request, renames_of, selection_of
 from pivot.plan import checks, pauses
 from pivot.plan.allowances import Allowances
 from pivot.plan.steps import Phase
-from pivot.providers import load_rules
 from pivot.providers.rules import Rules
 
 
@@ -142,7 +142,11 @@ async def _half(
     options: MoveOptions, controls: Controls, cause: PivotError
 ) -> AsyncIterator[_Half | None]:
     """The side that answers, with this command's unfinished run if it has one."""
-    rules, pace, clusters = load_rules(), options.pace, options.clusters
+    rules, pace, clusters = (
+        rules_with(options.choice.provider_files),
+        options.pace,
+        options.clusters,
+    )
     assert clusters.target is not None
     async with (
         connected(SOURCE, clusters.source, pace, controls, rules) as source,
@@ -162,7 +166,7 @@ async def _half(
         selection = selection_of(options.choice, source)
         request = describe_request(
             selection, renames_of(options.choice, selection), options.choice.translate
-        )
+        ) | as_requested(rules)
         for record in reversed(records):
             other = record.target if here is source else record.source
             if (

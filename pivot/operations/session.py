@@ -32,13 +32,13 @@ from pivot.objects.resources import Catalog
 from pivot.objects.selectors import parse_selector
 from pivot.operations.controls import Controls
 from pivot.operations.options import Choice, MoveOptions, Pace
+from pivot.operations.provider_files import as_requested, rules_with
 from pivot.operations.translating import translated, translation_named
 from pivot.plan import checks, standby
 from pivot.plan.allowances import Allowances, parse_allowances
 from pivot.plan.copies import Claim
 from pivot.plan.epochs import Epochs
 from pivot.plan.saved import PLAN_STALE, Reviewed
-from pivot.providers import load_rules
 from pivot.providers.rules import Rules
 
 
@@ -89,7 +89,7 @@ class Session:
     def describe_request(self) -> Obj:
         return describe_request(
             self.request.selection, self.request.mapping.namespaces, self.options.choice.translate
-        )
+        ) | as_requested(self.rules)
 
     def assessor(self, claim: Claim, earlier: Record | None = None) -> Assessor:
         target = self.target.inventory if self.target and not self.is_one_cluster else None
@@ -125,7 +125,7 @@ async def open_session(
     options: MoveOptions, controls: Controls, stored: Stored | None = None
 ) -> AsyncIterator[Session]:
     # Everything that the user typed is checked before any cluster is asked.
-    rules = load_rules()
+    rules = rules_with(options.choice.provider_files)
     allowed = parse_allowances(options.allow, all_checks(rules))
     edits = _checked(options.choice)
     translation = translation_named(options.choice.translate, rules)
