@@ -24,13 +24,14 @@ from pivot.objects.keys import NAMESPACE, Key, Obj, key_of
 from pivot.objects.resources import Catalog
 from pivot.operations.controls import Controls
 from pivot.operations.options import MoveOptions
+from pivot.operations.provider_files import rules_with
 from pivot.operations.reports import REPORT_VERSION
 from pivot.operations.session import Session, Stored, connected, open_session
 from pivot.plan import checks
 from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim
 from pivot.plan.steps import Phase
-from pivot.providers import clusterctl, load_rules
+from pivot.providers import clusterctl
 from pivot.snapshots.directory import check_writable, read_directory, write_directory
 from pivot.snapshots.directory_index import as_they_were, index_of
 
@@ -89,7 +90,7 @@ async def to_directory(
 
 async def from_directory(options: MoveOptions, controls: Controls, path: Path) -> Stored:
     """The directory's objects as their users left them, to be a move's source."""
-    rules, access = load_rules(), options.clusters.target
+    rules, access = rules_with(options.choice.provider_files), options.clusters.target
     assert access is not None
     objects, origin = as_they_were(
         read_directory(path, lambda skipped: controls.listener(Notice(f"Skipped {skipped}.")))
