@@ -80,6 +80,7 @@ class PlanFile(_Model):
     namespace_map: dict[str, str]
     translate: str
     patches: list[PatchFile]
+    providers: tuple[str, ...] = ()
     allow: list[str]
     overridden: list[Overridden]
     stage: bool

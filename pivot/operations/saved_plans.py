@@ -10,6 +10,7 @@ from pivot.files.plans import FILE_VERSION, KIND, PlanFile, read_plan, write_pla
 from pivot.graph.fates import Fate
 from pivot.objects.keys import Obj
 from pivot.operations.options import Choice, MoveOptions
+from pivot.operations.provider_files import descriptions, rules_with
 from pivot.operations.session import Session
 from pivot.plan import checks, saved
 from pivot.plan.assessment import Assessment
@@ -54,6 +55,7 @@ def save(path: Path, session: Session, assessment: Assessment) -> None:
             }
             for patch in patches
         ],
+        "providers": tuple(descriptions(session.rules)),
         "allow": list(options.allow),
         "overridden": [
             {"id": finding.check.id, "object": finding.key and finding.key.to_json()}
@@ -75,6 +77,11 @@ def following(path: Path, options: MoveOptions, *, undoing: bool = False) -> Mov
     plan = read_plan(path)
     choice = _choice(plan, options.choice)
     _check_agreement(path, plan, choice, options)
+    if descriptions(rules_with(choice.provider_files)) != list(plan.providers):
+        raise UsageError(
+            f"The plan {printable(path)} was made with other provider files.",
+            "Give the same --provider-file flags, or make a new plan.",
+        )
     reviewed = saved.Reviewed(
         printable(path),
         (plan.source.uid, plan.source.server),
