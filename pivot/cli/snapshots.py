@@ -61,6 +61,7 @@ def snapshot(
     spares: bool = False,
     include: list[str] | None = None,
     exclude: list[str] | None = None,
+    provider_file: list[str] | None = None,
     allow: list[str] | None = None,
     pace: Annotated[PaceFlags, Parameter(show=False)] = PaceFlags(),
     shown: OutputFlags = OutputFlags(),
@@ -97,6 +98,8 @@ def snapshot(
         Also take KIND or KIND/NAME. Repeatable; globs work.
     exclude
         Leave KIND or KIND/NAME out. Repeatable; globs work.
+    provider_file
+        A file that describes kinds of your own. Repeatable.
     allow
         Override a check: ID, or ID=KIND/NAME for one object. Repeatable.
     """
@@ -124,6 +127,7 @@ def snapshot(
             spares=spares,
             include=include or [],
             exclude=exclude or [],
+            provider_file=provider_file or [],
         ).options(),
         pace=pace.options(),
         allow=tuple(allow or ()),
