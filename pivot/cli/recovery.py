@@ -1,6 +1,6 @@
 """The commands sync, failover, release, fence, restore and drill."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -31,12 +31,12 @@ ReportFile = Annotated[File, Parameter(group=BEHAVIOUR)]
 class StandbyFlags:
     """A move's flags, less those that concern a pause of the source."""
 
-    clusters: ClusterFlags = ClusterFlags()
-    selection: SelectionFlags = SelectionFlags()
+    clusters: ClusterFlags = field(default_factory=ClusterFlags)
+    selection: SelectionFlags = field(default_factory=SelectionFlags)
     allow: Annotated[list[str] | None, Parameter(metavar="CHECK", group=BEHAVIOUR)] = None
     """Override a check: ID, or ID=KIND/NAME for one object. Repeatable."""
-    pace: PaceFlags = PaceFlags()
-    shown: OutputFlags = OutputFlags()
+    pace: PaceFlags = field(default_factory=PaceFlags)
+    shown: OutputFlags = field(default_factory=OutputFlags)
 
     def options(self, wait_healthy: str = "") -> MoveOptions:
         behaviour = BehaviourFlags(allow=self.allow or [], wait_healthy=wait_healthy)

@@ -61,9 +61,10 @@ def fence(document: Obj, verbosity: int) -> Iterator[Line]:
     yield from _listed(
         [f"{render.name(e['object'])} (epoch {e['epoch']})" for e in document["fenced"]], verbosity
     )
+    objects = counted(document["paused"], "object")
     verb = "would be paused" if document["outcome"] == "checked" else "paused"
     yield Styled(
-        f"The target manages these. On the old source, {counted(document['paused'], 'object')} {verb}.",
+        f"The target manages these. On the old source, {objects} {verb}.",
         "green",
     )
     yield "Everything else there carries on. Sync the other way before you fail back."
@@ -95,10 +96,11 @@ def standbys(document: Obj, verbosity: int) -> Iterator[Line]:
         age = standby["ageSeconds"]
         yield ""
         yield Styled(f"Standby of {standby['source']} on {standby['cluster']}", "bold")
-        yield f"  {'holds':11} {counted(len(units) - spares, 'cluster')}, {counted(spares, 'spare host')}"
+        clusters = counted(len(units) - spares, "cluster")
+        yield f"  {'holds':11} {clusters}, {counted(spares, 'spare host')}"
         yield f"  {'age':11} {'never whole' if age is None else show_duration(age)}"
         if standby["sourceDown"]:
-            yield f"  {'held back':11} since the failover at {standby['sourceDown']}; `pivot release` frees them"
+            yield f"  {'held back':11} since {standby['sourceDown']}; `pivot release` frees them"
         yield from _doubts(units, verbosity)
     if verbosity and document["epochs"]:
         yield from ("", Styled("Epochs", "bold"))
@@ -148,7 +150,8 @@ def _planned(document: Obj) -> Iterator[Line]:
         show_duration(document["seconds"]),
     )
     yield Styled(f"The target manages the fleet: {objects} handed over in {took}.", "green")
-    yield f"It was paused for {show_duration(document['freezeSeconds'])}. The old source is now the standby."
+    freeze = show_duration(document["freezeSeconds"])
+    yield f"It was paused for {freeze}. The old source is now the standby."
 
 
 def _unplanned(document: Obj, verbosity: int) -> Iterator[Line]:

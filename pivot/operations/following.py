@@ -108,7 +108,7 @@ async def _follow(syncer: Syncer, on_round: Callable[[SyncReport], None]) -> Non
     ends = trio.current_time() + _SESSION_SECONDS
     async with tasks.nursery() as nursery:
         for scope in inventory.listed:
-            # Whatever else comes with a new machine or cluster is found in the round that it starts.
+            # The rest of a new machine or cluster is found in the round that it starts.
             if (
                 scope.kind in kinds
                 or session.rules.kind(scope.kind).anchor

@@ -92,7 +92,8 @@ async def release_target(rules: Rules, site: Site, journal: Journal, walker: Wal
             allowances=Allowances((), site.catalog),
         )
         with walker.stop.deferred():
-            return await release.run(await journal.manifest())
+            await release.run(await journal.manifest())
+        return
     walker.listener(PhaseStarted(Phase.UNPAUSE))
     graph = await read_graph(site.inventory, rules, TARGET, record.namespaces[TARGET])
     runs = frozenset({record.id})

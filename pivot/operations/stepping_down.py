@@ -18,7 +18,7 @@ _OF_THIS_CLUSTER = ("uid", "resourceVersion", "creationTimestamp", "generation")
 
 
 async def step_down(session: Session, record: Record, verified: Manifest) -> Manifest:
-    """Returns the manifest of what must still be retired: what no pause stops, and finished jobs."""
+    """Returns a manifest of what must be retired: what no pause stops, and finished jobs."""
     source, target, rules = session.source, session.target, session.rules
     assert source is not None and target is not None
     moved = {key: entry for key, entry in verified.items() if entry.fate is Fate.MOVE}
