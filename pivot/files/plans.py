@@ -80,7 +80,7 @@ class PlanFile(_Model):
     namespace_map: dict[str, str]
     translate: str
     patches: list[PatchFile]
-    providers: tuple[str, ...] = ()
+    providers: list[str] = []
     allow: list[str]
     overridden: list[Overridden]
     stage: bool

@@ -55,7 +55,7 @@ def save(path: Path, session: Session, assessment: Assessment) -> None:
             }
             for patch in patches
         ],
-        "providers": tuple(descriptions(session.rules)),
+        "providers": descriptions(session.rules),
         "allow": list(options.allow),
         "overridden": [
             {"id": finding.check.id, "object": finding.key and finding.key.to_json()}
@@ -77,7 +77,7 @@ def following(path: Path, options: MoveOptions, *, undoing: bool = False) -> Mov
     plan = read_plan(path)
     choice = _choice(plan, options.choice)
     _check_agreement(path, plan, choice, options)
-    if descriptions(rules_with(choice.provider_files)) != list(plan.providers):
+    if descriptions(rules_with(choice.provider_files)) != plan.providers:
         raise UsageError(
             f"The plan {printable(path)} was made with other provider files.",
             "Give the same --provider-file flags, or make a new plan.",
