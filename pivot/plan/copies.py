@@ -12,6 +12,7 @@ from pivot.objects.compare import Difference
 from pivot.objects.keys import Key, Obj
 from pivot.plan import content, exemptions
 from pivot.plan.identifiers import with_target_uids
+from pivot.plan.versions import Substitutes, with_served_versions
 
 _CARRIED_METADATA = ("name", "namespace", "generateName", "labels", "annotations", "finalizers")
 
@@ -80,6 +81,7 @@ class Copies:
         lessons: Lessons,
         *,
         probe_health: bool = False,
+        versions: Substitutes | None = None,
     ) -> None:
         self.fates = fates
         self.rules = fates.graph.rules
@@ -88,6 +90,7 @@ class Copies:
         self.claim = claim
         self.lessons = lessons
         self._probe_health = probe_health
+        self._versions = versions or {}
         # Copies of the claim that lie outside the selection, and so are not stale.
         self.spared: set[Key] = set()
         self.sources = {mapping.key(key): key for key in sorted(fates.carried)}
@@ -116,6 +119,7 @@ class Copies:
         original = self.original(key)
         obj = meta.without_annotations(self.rules.lifted(original), self.rules.local_annotations)
         obj = self.mapping.apply(obj, self.rules)
+        obj = with_served_versions(obj, self.rules.of(original).refs, self._versions)
         obj = with_target_uids(
             obj, self.rules.of(original), self.fates.graph.by_uid, self.target_uid
         )
