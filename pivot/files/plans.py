@@ -80,7 +80,7 @@ class PlanFile(_Model):
     namespace_map: dict[str, str]
     translate: str
     patches: list[PatchFile]
-    providers: list[str] = []
+    providers: list[str] = Field(default_factory=list)
     allow: list[str]
     overridden: list[Overridden]
     stage: bool
