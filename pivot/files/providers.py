@@ -7,7 +7,7 @@ from pathlib import Path
 
 import orjson
 
-from pivot.files.documents import Document
+from pivot.files.documents import Document, parse_documents
 from pivot.files.models import read_settings, validate
 from pivot.files.provider_format import (
     FORMAT_VERSION,
@@ -34,11 +34,16 @@ _CONTROLS = {
 }
 
 
-def load_providers(files: Sequence[Path]) -> list[Provider]:
+def load_providers(files: Sequence[Path], stored: Sequence[str] = ()) -> list[Provider]:
+    """`stored` holds descriptions that were kept earlier, as in a snapshot."""
+    sources = [
+        *map(read_settings, files),
+        *(parse_documents(text.encode(), "the stored description") for text in stored),
+    ]
     built_in = load_rules()
     providers: dict[str, Provider] = {}
     seen: dict[GroupKind, str] = {}
-    for document, file in (each for path in files for each in _read(path)):
+    for document, file in (each for documents in sources for each in _validated(documents)):
         fields = file.model_dump(mode="json", by_alias=True, exclude_unset=True)
         text = orjson.dumps(fields | {"version": FORMAT_VERSION}, option=orjson.OPT_SORT_KEYS)
         if text.decode() in providers:
@@ -65,8 +70,7 @@ def load_providers(files: Sequence[Path]) -> list[Provider]:
     return list(providers.values())
 
 
-def _read(path: Path) -> Iterator[tuple[Document, ProviderFile]]:
-    documents = read_settings(path)
+def _validated(documents: Sequence[Document]) -> Iterator[tuple[Document, ProviderFile]]:
     for document in documents:
         # Ahead of validation, whose complaints about a later format would mislead.
         fields = document.value if isinstance(document.value, dict) else {}

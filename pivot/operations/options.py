@@ -47,6 +47,8 @@ class Choice:
     namespace_map: Mapping[str, str] = field(default_factory=dict)
     patch_files: tuple[str, ...] = ()
     provider_files: tuple[str, ...] = ()
+    # What a snapshot kept of the provider files with which it was taken.
+    stored_providers: tuple[str, ...] = ()
     # The name of a translation into another API group.
     translate: str = ""
 

@@ -10,13 +10,14 @@ from pivot.providers import load_rules
 from pivot.providers.rules import Rules
 
 
-def rules_with(files: Sequence[str]) -> Rules:
-    if not files:
+def rules_with(files: Sequence[str], stored: Sequence[str] = ()) -> Rules:
+    """Files replace the descriptions that a snapshot has `stored`."""
+    if not (files or stored):
         return load_rules()
     # pydantic takes a tenth of a second to import.
     from pivot.files.providers import load_providers
 
-    return load_rules(load_providers([Path(name) for name in files]))
+    return load_rules(load_providers([Path(name) for name in files], () if files else stored))
 
 
 def descriptions(rules: Rules) -> list[str]:

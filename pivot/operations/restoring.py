@@ -85,7 +85,8 @@ async def follow(
 def as_source(snapshot: Snapshot, options: MoveOptions) -> tuple[MoveOptions, Stored]:
     """The snapshot's own selection holds unless the user narrows it. What it never covered must
     not look as if the source had lost it."""
-    choice, taken = options.choice, snapshot.selection
+    taken = snapshot.selection
+    choice = replace(options.choice, stored_providers=tuple(taken.get("providers", ())))
     if not (choice.namespaces or choice.all_namespaces):
         choice = replace(choice, namespaces=tuple(taken["namespaces"]))
     elif taken["namespaces"]:

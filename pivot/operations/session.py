@@ -125,7 +125,7 @@ async def open_session(
     options: MoveOptions, controls: Controls, stored: Stored | None = None
 ) -> AsyncIterator[Session]:
     # Everything that the user typed is checked before any cluster is asked.
-    rules = rules_with(options.choice.provider_files)
+    rules = rules_with(options.choice.provider_files, options.choice.stored_providers)
     allowed = parse_allowances(options.allow, all_checks(rules))
     edits = _checked(options.choice)
     translation = translation_named(options.choice.translate, rules)

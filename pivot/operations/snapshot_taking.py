@@ -22,6 +22,7 @@ from pivot.objects.keys import Key, Obj
 from pivot.objects.resources import CRDS, NAMESPACES, Resource
 from pivot.operations.controls import Controls
 from pivot.operations.options import MoveOptions
+from pivot.operations.provider_files import descriptions
 from pivot.operations.session import Session, open_session
 from pivot.operations.snapshot_options import SnapshotOptions
 from pivot.operations.snapshot_reading import Reading, contents, read_fleet, without_foreign
@@ -109,7 +110,7 @@ async def take(options: SnapshotOptions, controls: Controls) -> SnapshotReport:
             snapshot, left_out, findings = await _capture(session)
             requests = sum(site.client.requests for site in session.sites)
         source = snapshot.source_uid or snapshot.source_server
-        fleet = options.fleet or names.default_fleet(source, snapshot.selection)
+        fleet = options.fleet or names.default_fleet(source, session.request.selection.to_json())
         time = await in_thread(lambda: shelf.next_time(fleet, snapshot.taken_at))
         if (time - snapshot.taken_at).total_seconds() > 60:
             controls.listener(Notice("The store has a snapshot from the future. Check the clocks."))
@@ -164,6 +165,7 @@ def _prune(shelf: Shelf, added: Entry, options: SnapshotOptions) -> list[Entry]:
 
 async def _capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Finding]]:
     site, selection = session.source, session.request.selection
+    described = descriptions(session.rules)
     assert site is not None
     reading = await read_fleet(site, session.rules, session.request, session.controls.listener)
     findings = [_reworded(each) for each in reading.findings if each.check in _REPORTED]
@@ -190,7 +192,7 @@ async def _capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Fin
         taken_at=reading.time.replace(microsecond=reading.time.microsecond // 1000 * 1000),
         source_uid=site.identity.uid,
         source_server=site.identity.server,
-        selection=selection.to_json(),
+        selection=selection.to_json() | ({"providers": described} if described else {}),
         objects=objects,
         namespaces=namespaces,
         crds=crds,

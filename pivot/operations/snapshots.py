@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from pivot.errors import RefusedError, UsageError
 from pivot.objects.keys import Obj, key_of
+from pivot.operations.provider_files import rules_with
 from pivot.operations.snapshot_options import SnapshotOptions
 from pivot.operations.snapshot_taking import (
     DOCUMENT_VERSION,
@@ -17,7 +18,6 @@ from pivot.operations.snapshot_taking import (
     summary,
     take,
 )
-from pivot.providers import load_rules
 from pivot.snapshots import names
 from pivot.snapshots.changes import changes
 from pivot.snapshots.keys import load_identities
@@ -112,7 +112,9 @@ async def diff(store: str, identities: Sequence[str], old: str = "", new: str = 
             if not earlier:
                 raise UsageError(f"{last.id} is its fleet's only snapshot.", "Take another first.")
             first = earlier[-1]
-        found = changes(shelf.load(first.id), shelf.load(last.id), load_rules())
+        before, after = shelf.load(first.id), shelf.load(last.id)
+        described = after.selection.get("providers") or before.selection.get("providers", ())
+        found = changes(before, after, rules_with((), described))
         return _document(shelf, old=first.id, new=last.id, changes=list(found))
 
     return await in_thread(work)
