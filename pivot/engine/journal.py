@@ -130,9 +130,6 @@ class Book:
 
     async def discard(self, run: str, *, record_too: bool) -> None:
         selector = f"{_RUN}={run}" + ("" if record_too else f",{_ROLE}=manifest")
-        listing = await self._client.list(
-            CONFIG_MAPS, self._namespace, metadata_only=True, label_selector=selector
-        )
 
         async def delete(page: Obj) -> None:
             name, uid = page["metadata"]["name"], meta.uid(page)
@@ -140,7 +137,14 @@ class Book:
                 lambda: self._client.delete(CONFIG_MAPS, self._namespace, name, uid=uid)
             )
 
-        await tasks.each(delete, listing.items)
+        for _ in range(MOST_CONFLICTS):
+            listing = await self._client.list(
+                CONFIG_MAPS, self._namespace, metadata_only=True, label_selector=selector
+            )
+            with suppress(ConflictError):
+                await tasks.each(delete, listing.items)
+                return
+        raise PivotError(f"The journal of run {run} keeps changing.", "Find what writes to it.")
 
     def _page(self, name: str, run: str, role: str, **content: Obj) -> Obj:
         metadata = {"name": name, "namespace": self._namespace, "labels": {_ROLE: role, _RUN: run}}

@@ -47,7 +47,8 @@ def first_writer(wanted: list[Obj], subresource: str = "") -> str:
 
 def same(wanted: list[Obj], actual: list[Obj]) -> bool:
     """Whether ownership is the same, leaving out what controllers do to paused objects."""
-    return _main_fields(wanted) == _main_fields(actual) and (
+    finalizers = {name for entry in wanted for name in _owned_finalizers(entry)}
+    return _main_fields(wanted, finalizers) == _main_fields(actual, finalizers) and (
         {identity(entry) for entry in wanted if entry.get("subresource")}
         <= {identity(entry) for entry in actual}
     )
@@ -117,7 +118,18 @@ def _fields(found: list[Obj]) -> dict[tuple[str, ...], Any]:
     return {identity(entry): entry.get("fieldsV1", {}) for entry in found}
 
 
-def _main_fields(found: list[Obj]) -> dict[tuple[str, ...], Any]:
-    main = _fields([entry for entry in found if not entry.get("subresource")])
-    cut = {name: _without(fields, _FINALIZER_FIELDS) for name, fields in main.items()}
-    return {name: fields for name, fields in cut.items() if fields}
+def _owned_finalizers(entry: Obj) -> set[str]:
+    return set(paths.get(entry, ("fieldsV1", *_FINALIZER_FIELDS), ())) - {"."}
+
+
+def _main_fields(found: list[Obj], finalizers: set[str]) -> dict[tuple[str, ...], Any]:
+    """Of the finalizers only those given count, since controllers add their own."""
+    owned = {
+        identity(entry): (
+            _without(entry.get("fieldsV1", {}), _FINALIZER_FIELDS),
+            _owned_finalizers(entry) & finalizers,
+        )
+        for entry in found
+        if not entry.get("subresource")
+    }
+    return {name: fields for name, fields in owned.items() if any(fields)}

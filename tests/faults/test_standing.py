@@ -87,6 +87,13 @@ def test_promise_5_a_finished_move_says_so_and_the_fleet_can_move_back_and_forth
         assert not trial.names(origin)
 
 
+def test_promise_7_field_managers_are_restored_after_a_stop_just_ahead_of_them(trial):
+    # The Cluster's managers then differ from its original's only in who owns its finalizer.
+    trial.stop_at({"side": "target", "resource": "clusters/status"})
+    trial.run("move").expect(0)
+    trial.assert_moved()
+
+
 def test_promise_7_a_rollback_keeps_the_users_own_pauses(trial):
     pause = {"metadata": {"annotations": {"baremetalhost.metal3.io/paused": "mine"}}}
     trial.change(trial.source, HOST, pause, fieldManager="operator")
