@@ -18,7 +18,7 @@ from pivot.snapshots.tarball import MAX_ARCHIVE_BYTES
 
 # No write takes this long, so whoever began such a draft was killed.
 _ABANDONED_SECONDS = 3600
-_DRAFT = re.compile(r"\..+\.tmp")
+_DRAFTS = ".pivot-*.tmp"
 
 
 class Store(Protocol):
@@ -105,10 +105,10 @@ class DirectoryStore:
             (self._path / name).unlink(missing_ok=True)
 
     def _sweep(self) -> None:
-        for path in self._path.glob(".*"):
+        for path in self._path.glob(_DRAFTS):
             with suppress(OSError):
                 age = time.time() - path.stat().st_mtime
-                if _DRAFT.fullmatch(path.name) and age > _ABANDONED_SECONDS:
+                if age > _ABANDONED_SECONDS:
                     path.unlink()
 
 
