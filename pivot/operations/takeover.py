@@ -40,6 +40,7 @@ from pivot.plan import epochs, standby
 from pivot.plan.allowances import Allowances, parse_allowances
 from pivot.plan.copies import Claim
 from pivot.plan.steps import Phase
+from pivot.providers.described import paused_by_other_rules
 
 TAKEOVER = "takeover"
 TAKEOVER_VERSION = 1
@@ -161,6 +162,9 @@ class _Taker:
             self._target.inventory, session.rules, TARGET, self._namespaces(found)
         )
         found = _with_runs(found, cut_short, graph)
+        copies = filter(found.claim().covers, graph.objects.values())
+        if unknown := list(paused_by_other_rules(copies, session.rules)):
+            raise ChecksRefusedError("Refused. Nothing was changed.", unknown)
         verdict = await verdicts.judge(session, found, graph, taking)
         result = Takeover(
             outcome="checked",

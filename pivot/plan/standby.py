@@ -13,6 +13,7 @@ from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import Key
 from pivot.plan.copies import Copies
 from pivot.plan.epochs import HANDED_OVER
+from pivot.providers.described import paused_by_other_rules
 
 NO_STANDBY = Check(
     "no-standby",
@@ -123,6 +124,7 @@ def spared(
 def review(copies: Copies) -> Iterator[Finding]:
     """What must hold before a run may write to a standby."""
     ours = {key for key, obj in copies.target.items() if copies.claim.covers(obj)} - copies.spared
+    yield from paused_by_other_rules((copies.target[key] for key in ours), copies.rules)
     lost = len(ours - copies.sources.keys())
     if 2 * lost > len(ours):
         yield SOURCE_SHRANK.on(

@@ -6,10 +6,11 @@ from typing import Any
 
 import orjson
 
-from pivot.objects import meta, paths
+from pivot.objects import marks, meta, paths
 from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import GroupKind, Obj, key_of
 from pivot.providers.model import Fleet, Provider
+from pivot.providers.rules import Rules
 
 NOT_READY = Check(
     "not-ready",
@@ -18,6 +19,12 @@ NOT_READY = Check(
 )
 DESCRIBED_KIND_UNKNOWN = Check(
     "described-kind-unknown", "Check its spelling in the provider file.", Severity.WARNING
+)
+
+PROVIDER_FILE_MISSING = Check(
+    "provider-file-missing",
+    "Give the --provider-file with which the standby was made.",
+    overridable=False,
 )
 
 
@@ -54,4 +61,19 @@ def unknown_kinds(fleet: Fleet, places: dict[GroupKind, str]) -> Iterator[Findin
             yield DESCRIBED_KIND_UNKNOWN.on(None, f"the source has no kind {kind} ({place})")
 
 
-PROVIDER = Provider(name="described", checks=(NOT_READY, DESCRIBED_KIND_UNKNOWN))
+def paused_by_other_rules(copies: Iterable[Obj], rules: Rules) -> Iterator[Finding]:
+    """Such copies would stay paused for good, or be deleted as if nothing ran them."""
+    kinds = {
+        key_of(obj).group_kind
+        for obj in copies
+        if marks.PAUSE in meta.annotations(obj) and not rules.of(obj).pause
+    }
+    for kind in sorted(kinds):
+        yield PROVIDER_FILE_MISSING.on(
+            None, f"the standby has paused {kind} objects, and no rule says how"
+        )
+
+
+PROVIDER = Provider(
+    name="described", checks=(NOT_READY, DESCRIBED_KIND_UNKNOWN, PROVIDER_FILE_MISSING)
+)
