@@ -75,6 +75,7 @@ def back_up(flags: MoveFlags, directory: str, from_directory: str, *, dry_run: b
         to_namespace=selection.to_namespace,
         namespace_map=selection.namespace_map,
         patch=selection.patch,
+        translate=selection.translate,
         wait_healthy=behaviour.wait_healthy,
     )
     options = flags.without_lone_context().options()

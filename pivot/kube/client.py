@@ -111,8 +111,8 @@ class Client:
         return _opened(sender)
 
     async def get(self, resource: Resource, namespace: str, name: str) -> Obj | None:
-        # A reference in somebody's spec may hold a name that no object can have.
-        if not _is_segment(name) or (namespace and not _is_segment(namespace)):
+        # A reference in somebody's spec may hold a name that no object can have, or no namespace.
+        if not _is_segment(name) or (resource.namespaced and not _is_segment(namespace)):
             return None
         try:
             return await self._sender.fetch(_on_object("GET", "read", resource, namespace, name))
