@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pivot import tasks
 from pivot.discovery.survey import read_graph
-from pivot.engine import pausing
+from pivot.engine import pausing, relinking
 from pivot.engine.epochs import Transfer, record_transfers
 from pivot.engine.events import PhaseStarted
 from pivot.engine.failures import FindingsError, HeldBackError
@@ -66,6 +66,7 @@ class Release:
             copies = (entry.copy for entry in verified.values() if entry.copy)
             await tasks.each(lambda key: self.target.edit(key, exemptions.unexempted), copies)
         await tasks.each(lambda site: record_transfers(site, site.name, handed), sites)
+        await relinking.settle(self.target, self.rules, record)
         await self.journal.update(state=State.RELEASED, times=times)
 
     def lost_copies(self, verified: Manifest) -> list[Finding]:
