@@ -80,8 +80,7 @@ class Subject:
         return {
             key: copies.standing(key)
             for key in copies.sources
-            if (kind := served.get(key.group_kind))
-            and kind.at(copies.original(key)["apiVersion"].rpartition("/")[2])
+            if (kind := served.get(key.group_kind)) and kind.at(self._version(key))
         }
 
     @cached_property
@@ -104,9 +103,12 @@ class Subject:
 
     def target_resource(self, key: Key) -> Resource:
         assert self.target is not None
-        version = self.assessment.copies.original(key)["apiVersion"].rpartition("/")[2]
         served = self.target.catalog.kinds[key.group_kind]
-        return served.at(version) or served.preferred
+        return served.at(self._version(key)) or served.preferred
+
+    def _version(self, key: Key) -> str:
+        copies = self.assessment.copies
+        return copies.mapping.api_version(copies.original(key)).rpartition("/")[2]
 
 
 async def listed(
