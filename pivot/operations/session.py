@@ -165,6 +165,8 @@ async def open_session(
         selection = selection_of(options.choice, source.client if source else None)
         mapping = KeyMapping(renames_of(options.choice, selection), edits)
         mapping = translated(mapping, translation, source, target)
+        if mapping.in_place and options.keep_source:
+            raise UsageError("Only a move can translate within one cluster.", "Use `pivot move`.")
         if source and mapping.in_place:
             target, opened = source.twin(TARGET), [source]
         request = Request(
