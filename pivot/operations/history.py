@@ -15,6 +15,8 @@ from pivot.plan import checks
 from pivot.plan.copies import Claim
 
 MOVE = "move"
+
+_RECORD_DELETED = "Its record on the source was deleted. The runbook says how to go on without it."
 FAILOVER = "failover"
 
 
@@ -83,10 +85,14 @@ def rivals(
             shared = set(record.namespaces.get(side, ())) & set(namespaces[site.name])
             if shared and not over and record.id not in seen:
                 seen.add(record.id)
+                orphaned = record.source.same_as(session.source_identity) and all(
+                    each.id != record.id for each in history.records.get(SOURCE, [record])
+                )
                 yield checks.UNFINISHED_RUN.on(
                     None,
                     f"run {record.id}, from {record.source.server} to {record.target.server}, "
                     f"is {record.state}; its flags were: {flags_of(record)}",
+                    remedy=_RECORD_DELETED if orphaned and record.operation == MOVE else None,
                 )
 
 

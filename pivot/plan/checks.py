@@ -111,7 +111,7 @@ COPY_DIFFERS = Check(
 )
 COPY_LOST = Check(
     "copy-lost",
-    "Put the copy back from the source's object. If it was deleted on purpose, --allow this check.",
+    "If the copy is needed, create it from the source's object. Then --allow this check.",
 )
 SOURCE_CHANGED = Check(
     "source-changed",

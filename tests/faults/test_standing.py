@@ -130,7 +130,7 @@ def test_promise_5_the_runbook_for_a_deleted_record(trial, moment):
     trial.source.api.delete(*address(trial.record_page(trial.source)))
 
     assert "The runbook" in trial.run("rollback").expect(3).json["remedy"]
-    assert ("unfinished-run", None) in trial.run("move").expect(3).findings()
+    assert "Its record on the source was deleted" in trial.run("move").expect(3).err
 
     twin = trial.record_page(trial.target)
     metadata = {field: twin["metadata"][field] for field in ("name", "namespace", "labels")}
