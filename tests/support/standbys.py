@@ -1,0 +1,81 @@
+"""Shorthand for tests of standbys."""
+
+from dataclasses import dataclass
+
+import pyrage
+
+from pivot.sandbox.api import address
+from tests.support.commands import between, pivot
+from tests.support.dumps import dump
+
+HOST_PAUSE = "baremetalhost.metal3.io/paused"
+
+
+@dataclass
+class Sites:
+    source: object
+    target: object
+    namespace: str
+
+    @property
+    def both(self):
+        return [*between(self.source, self.target), *self._here]
+
+    @property
+    def alone(self):
+        """The flags of a command that has the target only."""
+        return ["--to-kubeconfig", self.target.kubeconfig, *self._here]
+
+    @property
+    def swapped(self):
+        return Sites(self.target, self.source, self.namespace)
+
+    @property
+    def _here(self):
+        # One record serves a source's every namespace, so tests keep theirs apart.
+        return ["-n", self.namespace, "--state-namespace", f"{self.namespace}-state", "-o", "json"]
+
+    def sync(self, *flags, code=0):
+        return pivot("sync", *self.both, *flags).expect(code)
+
+    def lose_source(self, *flags, code=0):
+        return pivot("failover", "--source-is-down", *self.alone, *flags).expect(code)
+
+    def snapshot(self, folder):
+        """Takes one, and returns the flags that read it."""
+        key = folder / "key.txt"
+        if not key.exists():
+            key.write_text(f"{pyrage.x25519.Identity.generate()}\n")
+            (folder / "store").mkdir()
+        public = pyrage.x25519.Identity.from_str(key.read_text().strip()).to_public()
+        store = ["--store", folder / "store"]
+        source = ["--kubeconfig", self.source.kubeconfig, *self._here]
+        pivot("snapshot", *source, *store, "--recipient", public).expect(0)
+        return [*store, "--identity", key]
+
+    def on(self, plane):
+        return dump(plane, self.namespace)
+
+    def patch(self, plane, kind, name, patch, **options):
+        return plane.api.patch(*address(self.on(plane).one(kind, name)), patch, **options)
+
+    def running(self, plane):
+        """The names of the Clusters and hosts that are not paused."""
+        objects = self.on(plane).values()
+        return {
+            body["metadata"]["name"]
+            for body in objects
+            if (body["kind"] == "Cluster" and not body["spec"].get("paused"))
+            or (
+                body["kind"] == "BareMetalHost"
+                and HOST_PAUSE not in body["metadata"].get("annotations", {})
+            )
+        }
+
+
+def names(references):
+    return {each.get("object", each)["name"] for each in references}
+
+
+def writes(history, side):
+    return [event for event in history.events if event.side == side and event.type != "EXISTING"]
