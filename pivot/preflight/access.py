@@ -75,7 +75,7 @@ async def _is_allowed(client: Client, need: Need) -> bool:
 
 
 async def _review(client: Client, kind: str, spec: Obj) -> Obj:
-    # A review stores nothing. As a dry run, it is no write to a Lease's fence or an audit either.
+    # A review stores nothing. Sent as a dry run, it does not wait for a Lease either.
     reply = await client.request(
         "POST",
         f"/apis/{_API}/{kind.lower()}s",

@@ -41,7 +41,7 @@ async def next_steps(
         old, new = await tasks.each(lambda site: _read(site, copies), (source, target))
     except KubeError:
         # The move is over, and the order holds without the names.
-        old, new = source and gitops.Appliers(source.name, ()), gitops.Appliers(target.name, ())
+        old, new = (gitops.Appliers(site.name, ()) if site else None for site in (source, target))
     assert new is not None
     was = {after: before for before, after in renames.items()}
 
