@@ -15,6 +15,7 @@ from pivot.cli.flags import (
     SelectionFlags,
 )
 from pivot.cli.plans import OutFile, PlanFile, following, plan_path
+from pivot.cli.snapshots_backup import BackupFlags, backing_up
 from pivot.errors import RefusedError, UsageError
 
 
@@ -24,6 +25,7 @@ def move(
     to_directory: ToDirectory = "",
     from_directory: FromDirectory = "",
     plan_file: PlanFile = None,
+    backup: BackupFlags = BackupFlags(),
     dry_run: Annotated[bool, Parameter(group=BEHAVIOUR)] = False,
 ) -> int:
     """Hand a fleet to another cluster, or finish a move that was cut short.
@@ -34,6 +36,7 @@ def move(
         Show the plan, and write nothing.
     """
     saved = plan_path("--plan", plan_file, to_directory or from_directory)
+    destination = backup.destination(live_move=not (to_directory or from_directory))
     if to_directory:
         return back_up(flags, to_directory, from_directory, dry_run=dry_run)
     if dry_run:
@@ -46,7 +49,8 @@ def move(
     from pivot.cli import render, running
     from pivot.operations import moving
 
-    report = running.run(sourced(following(moving.move, saved), flags, from_directory), flags.shown)
+    operation = following(backing_up(moving.move, destination), saved)
+    report = running.run(sourced(operation, flags, from_directory), flags.shown)
     running.show(report.to_json(), render.restore if from_directory else render.report, flags.shown)
     return 0
 
@@ -75,6 +79,7 @@ def plan(
 
 def rollback(
     *,
+    backup: Annotated[BackupFlags, Parameter(show=False)] = BackupFlags(),
     flags: MoveFlags = MoveFlags(),
     from_directory: FromDirectory = "",
     plan_file: PlanFile = None,

@@ -1,8 +1,8 @@
 """The flags with which a move takes a snapshot first."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Annotated
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from cyclopts import Parameter
 
@@ -10,6 +10,12 @@ from pivot.cli.flags import BEHAVIOUR
 from pivot.errors import UsageError
 from pivot.snapshots.destination import PRIVATE_KEY, Destination
 
+if TYPE_CHECKING:
+    from pivot.operations.controls import Controls
+    from pivot.operations.options import MoveOptions
+    from pivot.operations.session import Stored
+
+T = TypeVar("T")
 Recipients = Annotated[list[str], Parameter(metavar="KEY")]
 
 
@@ -35,6 +41,13 @@ class BackupFlags:
         return Destination(
             store=self.backup_to, recipients=tuple(self.recipient), no_encryption=self.no_encryption
         )
+
+
+def backing_up(
+    operation: "Callable[[MoveOptions, Controls, Stored | None], Awaitable[T]]",
+    backup: Destination | None,
+) -> "Callable[[MoveOptions, Controls, Stored | None], Awaitable[T]]":
+    return lambda options, *rest: operation(replace(options, backup=backup), *rest)
 
 
 def refuse_private_keys(words: Sequence[str]) -> None:

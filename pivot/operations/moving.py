@@ -74,6 +74,7 @@ class _Mover:
         self._lock = lock
         self._started = started
         self._findings: Sequence[Finding] = ()
+        self._backup: str | None = None
         # Set from the moment that the clusters may differ from how they were found.
         self.journal: Journal | None = None
 
@@ -105,6 +106,10 @@ class _Mover:
                 return await self._report(Outcome.ALREADY_MOVED, history.latest)
             if assessment.blocking:
                 raise ChecksRefusedError("Refused. Nothing was changed.", assessment.findings)
+            if self._options.backup and not self._backup:
+                from pivot.operations.snapshot_taking import back_up
+
+                self._backup = await back_up(self._options, self._session.controls)
             # A sync that follows changes takes the standby's Lease for a moment at a time.
             await self._lock.cover(namespaces_of(assessment), patience=30 if history.standby else 0)
             # Another run may have come and gone before the Leases were ours.
@@ -236,7 +241,13 @@ class _Mover:
         )
         requests = sum(site.client.requests for site in session.sites)
         return Report(
-            outcome, record, trio.current_time() - self._started, requests, self._findings, steps
+            outcome,
+            record,
+            trio.current_time() - self._started,
+            requests,
+            self._findings,
+            steps,
+            backup=self._backup,
         )
 
     def _is_finished(self, history: History, assessment: Assessment) -> bool:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from pivot.errors import UsageError
 from pivot.kube.access import Access
+from pivot.snapshots.destination import Destination
 
 if TYPE_CHECKING:
     from pivot.plan.saved import Reviewed
@@ -98,6 +99,8 @@ class MoveOptions:
     stage: bool = True
     detach_hosts: bool = False
     rollback: bool = True
+    # A snapshot to take before the first write. A resumed run takes none.
+    backup: Destination | None = None
     # A planned failover: the source's objects stay, paused, as the new standby.
     keep_source: bool = False
     # A saved plan, from which the fleet must not differ.

@@ -30,6 +30,8 @@ class Report:
     findings: Sequence[Finding] = ()
     # What the user has yet to do, in order.
     next_steps: Sequence[str] = ()
+    # The id of the snapshot that this command took first.
+    backup: str | None = None
 
     def to_json(self) -> Obj:
         record = self.record
@@ -45,6 +47,7 @@ class Report:
             "seconds": round(self.seconds, 3),
             "freezeSeconds": None if freeze is None else round(freeze, 3),
             "requests": self.requests,
+            "backup": self.backup,
             "findings": [finding.to_json() for finding in self.findings],
             "nextSteps": list(self.next_steps),
         }
