@@ -105,7 +105,8 @@ def diff(document: Obj, _: int) -> Iterator[Line]:
 
 
 def pruned(document: Obj, _: int) -> Iterator[Line]:
-    yield from ([_SIGNS["removed"], f" {each}"] for each in document["removed"])
+    for each in document["removed"]:
+        yield [_SIGNS["removed"], f" {each}"]
     removed, kept = counted(len(document["removed"]), "snapshot"), len(document["kept"])
     if document["dryRun"]:
         yield f"Would remove {removed} and keep {kept:,}."

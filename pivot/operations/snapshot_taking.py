@@ -183,10 +183,11 @@ async def _capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Fin
             "Take the snapshot on the site that manages them.",
         )
     objects, unsettled = contents(reading)
-    (namespaces, crds), hosting = await tasks.both(
+    surroundings, hosting = await tasks.both(
         lambda: _surroundings(site, reading, findings),
         lambda: self_hosted(site, fates, session.rules),
     )
+    namespaces, crds = surroundings
     snapshot = Snapshot(
         id="",
         taken_at=reading.time.replace(microsecond=reading.time.microsecond // 1000 * 1000),

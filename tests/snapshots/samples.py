@@ -1,0 +1,50 @@
+"""Snapshots made without a cluster."""
+
+from datetime import UTC, datetime, timedelta
+
+import pyrage
+
+from pivot.objects.keys import key_of
+from pivot.sandbox.fleet import metal3_fleet
+from pivot.snapshots.model import Snapshot
+from pivot.snapshots.names import snapshot_id
+from pivot.snapshots.shelf import Shelf
+
+NOW = datetime.now(UTC).replace(microsecond=0)
+
+
+class Keypair:
+    def __init__(self, path):
+        self.identity = pyrage.x25519.Identity.generate()
+        self.public = str(self.identity.to_public())
+        self.file = path
+        path.write_text(f"# public key: {self.public}\n{self.identity}\n")
+
+
+def sample(fleet="prod", days_ago=0, **fields):
+    time = NOW - timedelta(days=days_ago)
+    objects = metal3_fleet("fleet", 1, 1, 0)
+    for obj in objects:
+        for reference in obj["metadata"].get("ownerReferences", ()):
+            reference["uid"] = f"{reference['kind']}-{reference['name']}"
+    cluster = key_of(objects[0])
+    defaults = {
+        "id": snapshot_id(fleet, time),
+        "taken_at": time,
+        "source_uid": "0c1d",
+        "source_server": "https://127.0.0.1:6443",
+        "selection": {"namespaces": ["fleet"]},
+        "objects": objects,
+        "namespaces": [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "fleet"}}],
+        "crds": [],
+        "providers": [{"name": "cluster-api", "namespace": "c", "type": "Core", "version": "v1"}],
+        "unsettled": {cluster: "it is scaling"},
+        "epochs": {cluster: 3},
+        "self_hosted": [cluster],
+    }
+    return Snapshot(**defaults | fields)
+
+
+def put(store, keypair, *arguments, **fields):
+    recipients = [keypair.identity.to_public()] if keypair else []
+    return Shelf(str(store)).add(sample(*arguments, **fields), recipients)
