@@ -9,6 +9,7 @@ def demo(
     clusters: int = 1,
     machines: int = 10,
     spares: int = 2,
+    disaster: bool = False,
     keep: bool = False,
     stop: Path | None = None,
 ) -> int:
@@ -25,6 +26,8 @@ def demo(
         Machines in each cluster. Default: 10.
     spares
         Spare hosts. Default: 2.
+    disaster
+        Instead of a move: take a snapshot, drill, sync a standby, kill the source, fail over.
     keep
         Leave the planes running, and print commands to try.
     stop
@@ -34,4 +37,4 @@ def demo(
 
     if stop:
         return stop_planes(stop)
-    return tour(provider, clusters, machines, spares, keep=keep)
+    return tour(provider, clusters, machines, spares, keep=keep, disaster=disaster)

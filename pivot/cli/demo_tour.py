@@ -6,65 +6,68 @@ import sys
 import time
 from pathlib import Path
 
-from pivot.cli.styled import Line, Styled, write
+from pivot.cli.demo_disaster import survive
+from pivot.cli.demo_steps import NAMESPACE, heading, run_command, say
+from pivot.cli.styled import Styled
 from pivot.errors import PivotError, UsageError
 from pivot.sandbox import plane, systems
 from pivot.sandbox.fleet import MAX_HOSTS
 from pivot.sandbox.seeding import seed
-from pivot.sandbox.verdict import judge, read
-
-NAMESPACE = "fleet"
+from pivot.sandbox.verdict import compare, judge, read
 
 
-def tour(provider: str, clusters: int, machines: int, spares: int, *, keep: bool) -> int:
+def tour(
+    provider: str, clusters: int, machines: int, spares: int, *, keep: bool, disaster: bool
+) -> int:
     system = systems.named(provider)
+    if disaster and provider != "metal3":
+        raise UsageError("--disaster shows the Metal3 fleet only.", "Leave out --provider.")
     if min(clusters, machines, spares) < 0 or clusters * max(machines, 1) + spares > MAX_HOSTS:
         raise UsageError(
             f"Cannot make {clusters} clusters of {machines} machines and {spares} spares.",
             f"Give counts of 0 or more that come to at most {MAX_HOSTS} machines.",
         )
     fleet = system.fleet(systems.Size(NAMESPACE, clusters, machines, spares))
-    _heading("Starting two control planes on loopback: etcd, an API server and a garbage collector")
+    heading("Starting two control planes on loopback: etcd, an API server and a garbage collector")
     started = time.monotonic()
     with plane.start_planes(["source", "target"], crds=system.crds()) as planes:
         source, target = planes
-        _say(f"source {source.url}", f"target {target.url}")
-        _heading(f"Seeding a fleet: {system.summary}")
+        say(f"source {source.url}", f"target {target.url}")
+        heading(f"Seeding a fleet: {system.summary}")
         seed(source, fleet)
         if system.prepare:
             system.prepare(source, target)
         before = read(source, fleet)
-        _say(f"{len(before):,} objects, for the namespace {NAMESPACE}")
+        say(f"{len(before):,} objects, for the namespace {NAMESPACE}")
 
         extra = _extra_flags(system, source.kubeconfig.parent)
         flags = (*_flags(source, target), *extra)
-        run_command("plan", *flags)
-        run_command("move", *flags)
+        if disaster:
+            survive(source, target)
+        else:
+            run_command("plan", *flags)
+            run_command("move", *flags)
 
-        _heading("Verifying, with a client that shares no code with the move")
-        rows = judge(system, before, source, target)
+        heading("Verifying, with a client that shares no code with the move")
+        rows = (
+            compare(before, {}, read(target, fleet))[:-1]
+            if disaster
+            else judge(system, before, source, target)
+        )
         for ok, text in rows:
-            _say([Styled("ok    ", "green") if ok else Styled("FAILED", "red"), f" {text}"])
+            say([Styled("ok    ", "green") if ok else Styled("FAILED", "red"), f" {text}"])
         if not all(ok for ok, _ in rows):
             raise PivotError("The demo's verification failed.", "Please report this as a bug.")
-        _say("", f"The demo took {time.monotonic() - started:.0f} s.")
+        say("", f"The demo took {time.monotonic() - started:.0f} s.")
         if keep:
-            _suggest(source, target, planes.detach(), system.resources, extra)
+            _suggest(source, target, planes.detach(), system.resources, extra, alive=not disaster)
     return 0
 
 
 def stop_planes(directory: Path) -> int:
     plane.stop(directory)
-    _say(f"Stopped the planes, and removed {directory}.")
+    say(f"Stopped the planes, and removed {directory}.")
     return 0
-
-
-def run_command(*arguments: str) -> None:
-    from pivot.cli.app import run
-
-    _heading(f"$ pivot {shlex.join(arguments)}")
-    if code := run(arguments):
-        raise PivotError(f"The demo ends here, since pivot {arguments[0]} exited with {code}.")
 
 
 def _flags(source: plane.Plane, target: plane.Plane) -> tuple[str, ...]:
@@ -79,26 +82,23 @@ def _extra_flags(system: systems.System, directory: Path) -> list[str]:
 
 
 def _suggest(
-    source: plane.Plane, target: plane.Plane, directory: Path, resources: str, extra: list[str]
+    source: plane.Plane,
+    target: plane.Plane,
+    directory: Path,
+    resources: str,
+    extra: list[str],
+    *,
+    alive: bool,
 ) -> None:
     # `make demo` runs pivot from a virtual environment that is not on PATH.
     pivot = "pivot" if shutil.which("pivot") else shlex.quote(sys.argv[0])
     back = f'--kubeconfig "$B" --to-kubeconfig "$A" {shlex.join(["-n", NAMESPACE, *extra])}'
-    _heading("The planes are still running, and the fleet is on B. Try:")
-    _say(
+    heading("The planes are still running, and the fleet is on B. Try:")
+    say(
         f"  A={shlex.quote(str(source.kubeconfig))}",
         f"  B={shlex.quote(str(target.kubeconfig))}",
         f'  kubectl --kubeconfig "$B" -n {NAMESPACE} get {resources}',
         f'  {pivot} status --kubeconfig "$B"',
-        f"  {pivot} plan {back}",
-        f"  {pivot} move {back}",
+        *(f"  {pivot} {command} {back}" for command in ("plan", "move") if alive),
         f"  {pivot} demo --stop {shlex.quote(str(directory))}",
     )
-
-
-def _heading(text: str) -> None:
-    _say("", Styled(text, "cyan"))
-
-
-def _say(*lines: Line) -> None:
-    write(lines, sys.stdout)
