@@ -92,7 +92,7 @@ def following(path: Path, options: MoveOptions, *, undoing: bool = False) -> Mov
             )
             for each in plan.objects
         },
-        frozenset((each.id, each.object and each.object.key) for each in plan.overridden),
+        frozenset((each.id, each.object.key if each.object else None) for each in plan.overridden),
     )
     patches = () if undoing else _patches(path, plan, options.choice.patch_files)
     return replace(
