@@ -1,10 +1,10 @@
 """Kubermatic's machine-controller on Tinkerbell. Each MachineDeployment names one server."""
 
 from pivot.sandbox.api import Object
+from pivot.sandbox.own_nodes import OLD_API, add_nodes, old_machine_crds, scale
 from pivot.sandbox.parts import SECRET_MARKER_BASE64, build, owner
 from pivot.sandbox.plane import Plane
 from pivot.sandbox.systems import Size, System, tinkerbell
-from pivot.sandbox.workloads import OLD_API, add_nodes, old_machine_crds, scale
 
 CONTROLLER = "kube-system/machine-controller"
 _FINALIZERS = ("machine-delete-finalizer", "machine-node-delete-finalizer")

@@ -6,10 +6,10 @@ import re
 from pivot.sandbox import crds, hosts
 from pivot.sandbox.api import Object, address
 from pivot.sandbox.definitions import definition
+from pivot.sandbox.own_nodes import OLD_API, add_nodes, old_machine_crds, scale
 from pivot.sandbox.parts import build, owner, secret
 from pivot.sandbox.plane import Plane
 from pivot.sandbox.systems import Size, System
-from pivot.sandbox.workloads import OLD_API, add_nodes, old_machine_crds, scale
 
 NEW_API = "machine.openshift.io/v1beta1"
 CONTROLLERS = "openshift-machine-api/machine-api-controllers"
