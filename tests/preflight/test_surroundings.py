@@ -7,7 +7,7 @@ import pytest
 
 from pivot.preflight.surroundings import version_order
 from pivot.sandbox.api import address
-from pivot.sandbox.fleet import SECRET_MARKER, metal3_fleet
+from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
 from tests.preflight.helpers import HOST, ids, only, planned
 
@@ -36,7 +36,7 @@ def test_versions_are_ordered_by_number():
 
 def test_warnings_are_few_and_do_not_refuse(planes, namespace, place):
     objects = metal3_fleet(namespace, machines=1, spares=0)
-    url = f"http://user:{SECRET_MARKER}@127.0.0.2:6180/node.qcow2"
+    url = "http://user:hunter2@127.0.0.2:6180/node.qcow2"
     for obj in objects:
         if obj["kind"] == "BareMetalHost":
             obj["spec"]["image"]["url"] = obj["status"]["provisioning"]["image"]["url"] = url
@@ -66,6 +66,7 @@ def test_warnings_are_few_and_do_not_refuse(planes, namespace, place):
     ]
     assert only(result, "no-controllers")["message"].endswith("Deployment for baremetal-operator")
     assert only(result, "images-on-source")["details"] == ["127.0.0.2:6180, in 1 of the objects"]
+    assert "hunter2" not in result.out
     assert "Ironic will still know 1 of" in only(result, "hosts-still-known")["message"]
 
 
