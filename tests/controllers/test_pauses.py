@@ -35,6 +35,7 @@ def condition(name, status):
 def test_promise_7_each_pause_field_arrives_as_its_user_left_it(planes, namespace):
     fleet = metal3_fleet(namespace, clusters=2, machines=1)
     one(fleet, "Cluster", "cluster-0")["spec"]["paused"] = True
+    one(fleet, "Cluster", "cluster-1")["spec"]["paused"] = False
     for name, value in {HOST: "metal3.io/capm3", "spare-0": "under repair"}.items():
         one(fleet, "BareMetalHost", name)["metadata"]["annotations"] = {HOST_PAUSE: value}
     seed(planes.source, fleet)
@@ -49,11 +50,11 @@ def test_promise_7_each_pause_field_arrives_as_its_user_left_it(planes, namespac
     assert_promises(history.events)
     after = dump(planes.target, namespace)
     assert_arrived(before, after)
-    assert [
+    assert {
         entry["manager"]
         for entry in after.one("Cluster", "cluster-1")["metadata"]["managedFields"]
         if "f:paused" in entry["fieldsV1"].get("f:spec", {})
-    ] == ["gitops"]
+    } == {"gitops", "kubectl"}
     # CAPM3 takes its own value off as it sees fit, so pivot's must stand in for it meanwhile.
     seen = [e for e in history.events if e.key[1::2] == ("BareMetalHost", HOST)]
     ends = [e for e in seen if e.type in ("ADDED", "DELETED")]
