@@ -99,6 +99,8 @@ def _stale(key: Key, fates: Fates, versions: Mapping[str, Key]) -> Iterator[str]
 def _searched(key: Key, fates: Fates) -> Obj:
     rules = fates.graph.rules
     obj = meta.without_annotations(rules.lifted(fates.graph.objects[key]), rules.local_annotations)
+    if rewrite := rules.kind(key).rewrite:
+        obj = rewrite(obj, lambda namespace: namespace)
     obj = {**obj, "metadata": {"labels": meta.labels(obj), "annotations": meta.annotations(obj)}}
     if key.group_kind == SECRET:
         obj["data"] = {name: _decoded(value) for name, value in (obj.get("data") or {}).items()}
