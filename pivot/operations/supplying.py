@@ -71,7 +71,7 @@ async def supply(options: MoveOptions, order: Order, controls: Controls) -> Obj:
 
 
 def _claim(session: Session) -> Claim:
-    """The same for every run from one cluster, so that a later run knows an earlier one's copies."""
+    """The same for every run from one cluster, so that each knows the earlier copies."""
     identity = session.source_identity
     digest = hashlib.sha256((identity.uid or identity.server).encode()).hexdigest()
     return Claim.of(f"supply-{digest[:10]}")

@@ -100,7 +100,7 @@ def _inspect(scene: Scene) -> Iterator[Finding]:
             elif hardware:
                 yield tinkerbell.HARDWARE_ELSEWHERE.on(
                     None,
-                    "Hardware moves, but the kubeconfig that its Machines use for it is not changed",
+                    "Hardware moves, but the kubeconfig in its Machines is not changed",
                 )
             elif not meta.owners(obj):
                 yield HARDWARE_NOT_CHECKED.on(
