@@ -1,0 +1,1 @@
+"""Benchmarks. They are programs, not tests: docs/performance.md says how to run them."""

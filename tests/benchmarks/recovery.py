@@ -1,0 +1,115 @@
+"""Times a snapshot, a sync, a watched change, and both kinds of failover."""
+
+import argparse
+import statistics
+import subprocess
+import time
+from collections import defaultdict
+
+import pyrage
+
+from pivot.sandbox.api import wait_for
+from pivot.sandbox.fleet import metal3_fleet
+from pivot.sandbox.plane import start_planes
+from pivot.sandbox.seeding import seed
+from tests.benchmarks.meters import Watches, measure, rest
+from tests.support.commands import PIVOT, between
+from tests.support.dumps import assert_arrived, dump
+from tests.support.planes import Pair, schemas
+
+NAMESPACE = "fleet"
+
+
+def watched_changes(planes, count):
+    """Seconds from each write on the source to its event on the target's watch."""
+    command = [*PIVOT, "sync", "--watch", *map(str, between(*planes, NAMESPACE))]
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE) as process,
+        Watches([planes.target], NAMESPACE) as watches,
+    ):
+        try:
+            process.stdout.readline()
+            for number in range(count):
+                time.sleep(3)
+                rest(planes)
+                started, labels = time.monotonic(), {"change": str(number)}
+                planes.source.api.patch(
+                    "metal3.io/v1alpha1",
+                    "BareMetalHost",
+                    NAMESPACE,
+                    "cluster-0-host-0",
+                    {"metadata": {"labels": labels}},
+                )
+
+                def arrivals(labels=labels):
+                    return [
+                        at
+                        for at, _, body in watches.events
+                        if labels.items() <= body["metadata"].get("labels", {}).items()
+                    ]
+
+                wait_for(arrivals, "the change to reach the standby")
+                yield arrivals()[0] - started
+        finally:
+            process.terminate()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--machines", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=3)
+    arguments = parser.parse_args()
+    seconds = defaultdict(list)
+
+    with start_planes(Pair._fields, crds=schemas()) as started:
+        planes, directory = Pair(*started), started.directory
+
+        def timed(name, *words):
+            seconds[name].append(measure(planes, [*PIVOT, *words])["total"])
+
+        seed(planes.source, metal3_fleet(NAMESPACE, 1, arguments.machines, 0))
+        (directory / "store").mkdir()
+        store = [
+            "--store",
+            directory / "store",
+            "--recipient",
+            pyrage.x25519.Identity.generate().to_public(),
+        ]
+        report = ["--report", directory / "report.json"]
+        timed("first sync", "sync", *between(*planes, NAMESPACE))
+        for _ in range(arguments.runs):
+            timed(
+                "snapshot",
+                "snapshot",
+                "--kubeconfig",
+                planes.source.kubeconfig,
+                "-n",
+                NAMESPACE,
+                *store,
+            )
+            timed("sync with nothing to do", "sync", *between(*planes, NAMESPACE))
+        seconds["watched change"] += watched_changes(planes, arguments.runs)
+
+        live, standby = planes
+        for _ in range(arguments.runs):
+            before = dump(live, NAMESPACE)
+            timed("planned failover", "failover", *between(live, standby, NAMESPACE), *report)
+            assert_arrived(before, dump(standby, NAMESPACE))
+            live, standby = standby, live
+            measure(planes, [*PIVOT, "sync", *between(live, standby, NAMESPACE)])
+        for _ in range(arguments.runs):
+            before = dump(live, NAMESPACE)
+            alone = ["--to-kubeconfig", standby.kubeconfig, "-n", NAMESPACE]
+            timed("failover with the source down", "failover", "--source-is-down", *alone, *report)
+            assert_arrived(before, dump(standby, NAMESPACE))
+            measure(planes, [*PIVOT, "fence", *between(live, standby, NAMESPACE)])
+            live, standby = standby, live
+            measure(planes, [*PIVOT, "sync", *between(live, standby, NAMESPACE)])
+
+    print("| | median s | slowest s |\n| --- | --- | --- |")
+    for name, found in seconds.items():
+        print(f"| {name} | {statistics.median(found):.1f} | {max(found):.1f} |")
+
+
+if __name__ == "__main__":
+    main()
