@@ -20,7 +20,7 @@ from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim, Copies, Lessons
 from pivot.plan.epochs import Epochs, review_epochs
 from pivot.plan.saved import Reviewed
-from pivot.plan.versions import substitutes
+from pivot.plan.versions import Versions
 from pivot.providers.rules import Rules
 
 _KINDS_NAMED = 8
@@ -194,9 +194,7 @@ class Assessor:
             self.claim,
             self._lessons,
             probe_health=self.request.probe_health,
-            versions=substitutes(self._source.catalog, self._target.catalog)
-            if self._target
-            else None,
+            versions=Versions(self._source.catalog, self._target.catalog) if self._target else None,
         )
         target = self._target
         if target and self.claim.standby and self._claimed(target) - copies.sources.keys():

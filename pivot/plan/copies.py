@@ -12,7 +12,7 @@ from pivot.objects.compare import Difference
 from pivot.objects.keys import Key, Obj
 from pivot.plan import content, exemptions
 from pivot.plan.identifiers import with_target_uids
-from pivot.plan.versions import Substitutes, with_served_versions
+from pivot.plan.versions import Versions
 
 _CARRIED_METADATA = ("name", "namespace", "generateName", "labels", "annotations", "finalizers")
 
@@ -81,7 +81,7 @@ class Copies:
         lessons: Lessons,
         *,
         probe_health: bool = False,
-        versions: Substitutes | None = None,
+        versions: Versions | None = None,
     ) -> None:
         self.fates = fates
         self.rules = fates.graph.rules
@@ -90,7 +90,7 @@ class Copies:
         self.claim = claim
         self.lessons = lessons
         self._probe_health = probe_health
-        self._versions = versions or {}
+        self._versions = versions
         # Copies of the claim that lie outside the selection, and so are not stale.
         self.spared: set[Key] = set()
         self.sources = {mapping.key(key): key for key in sorted(fates.carried)}
@@ -119,7 +119,8 @@ class Copies:
         original = self.original(key)
         obj = meta.without_annotations(self.rules.lifted(original), self.rules.local_annotations)
         obj = self.mapping.apply(obj, self.rules)
-        obj = with_served_versions(obj, self.rules.of(original).refs, self._versions)
+        if self._versions:
+            obj = self._versions.served(obj, self.rules.of(original).refs)
         obj = with_target_uids(
             obj, self.rules.of(original), self.fates.graph.by_uid, self.target_uid
         )
