@@ -166,7 +166,9 @@ class Assessor:
         ]
         found += review.review_source(fates, request.mapping, self.claim)
         found += self._unread(self._source, "source")
-        found += review_epochs(fates, request.mapping, *self.epochs)
+        if handed_over := list(review_epochs(fates, request.mapping, *self.epochs)):
+            # An old source is paused for that very reason, and no run is left to finish.
+            found = [*handed_over, *(f for f in found if f.check is not checks.HELD_BY_ANOTHER_RUN)]
         if self.claim.standby:
             found += standby.review(copies)
         if target:

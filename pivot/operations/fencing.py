@@ -15,6 +15,7 @@ from pivot.engine.records import State
 from pivot.engine.sites import Site
 from pivot.engine.standby import Standbys
 from pivot.errors import UsageError
+from pivot.graph import walks
 from pivot.graph.fates import Fate, decide
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph
 from pivot.graph.selection import Selection
@@ -118,11 +119,7 @@ async def _survey(session: Session, source: Site, target: Site) -> tuple[Cluster
     lost = graph.parts(each.source for each in transfers) & anchors
     fates = decide(graph, Selection(tuple(names), skipped=frozenset(anchors - lost)))
     # Classes and add-ons that no lost cluster leads to carry on.
-    reached = {
-        key
-        for key in fates.carried
-        if ((chain := fates.chain(key)) and chain[0].tail in lost) or key in lost
-    }
+    reached = walks.origins(graph, lost, lambda edge: edge.head in fates.carried)
     own = {key for key in reached if fates.of[key] is Fate.MOVE}
     news = [
         t
