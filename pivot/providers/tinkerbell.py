@@ -168,6 +168,10 @@ def remote_hardware(scene: Scene, user: Key, link: Link) -> tuple[Obj | None, li
         return None, []
     if key not in listed:
         return None, [HARDWARE_MISSING.on(user, f"the Tinkerbell cluster has no {key}")]
+    if key in scene.objects and meta.uid(scene.objects[key]) == meta.uid(listed[key]):
+        message = f"the Tinkerbell cluster is the source, and the move would take {key} out of it"
+        remedy = "To leave it there, add --exclude Hardware --allow reference-stays."
+        return None, [HARDWARE_MISSING.on(user, message, remedy=remedy)]
     scene.reaches.add(Reach(user, TINKERBELL, key, link.via))
     bmc = {each.to for each in _BMC_REF.links(listed[key])}
     its = {k: v for k, v in jobs.items() if any(to.to in bmc for to in _JOB_MACHINE.links(v))}
