@@ -1,6 +1,5 @@
 """The phases of a handover, from the first copy to the last unpause."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import trio
@@ -17,7 +16,6 @@ from pivot.engine.manifest import Manifest
 from pivot.engine.release import Release
 from pivot.engine.sites import Site
 from pivot.engine.walker import Walker
-from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.findings import Finding
 from pivot.plan import checks, pauses
@@ -87,7 +85,7 @@ class Handover:
         excused = {to_target(f.key) for f in assessment.findings if f.allowed and f.key}
         await self.journal.commit(
             verified,
-            counts=_counts(assessment),
+            counts=assessment.fates.counts(),
             excused=sorted(map(list, excused)),
             transfers=[each.to_json() for each in transfers(assessment, *self.assessor.epochs)],
         )
@@ -134,7 +132,7 @@ class Handover:
         )
         await self.journal.update(
             namespaces=namespaces,
-            counts=_counts(assessment),
+            counts=assessment.fates.counts(),
             standby=record.standby or self.assessor.claim.standby,
             unstoppable=record.unstoppable or unstoppable,
             times=record.stamped("paused") if frozen and self.source else record.times,
@@ -180,8 +178,3 @@ def namespaces_of(assessment: Assessment) -> dict[str, list[str]]:
         SOURCE: sorted(assessment.source_namespaces),
         TARGET: sorted(assessment.target_namespaces),
     }
-
-
-def _counts(assessment: Assessment) -> dict[str, int]:
-    counts = Counter(assessment.fates.of.values())
-    return {fate.value: counts[fate] for fate in Fate}

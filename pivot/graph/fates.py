@@ -1,5 +1,6 @@
 """Decides, for every object found on the source, whether it moves, is copied or stays."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -37,9 +38,18 @@ class Fates:
     reached_by: dict[Key, Edge]
     # What the clusters and hosts that stay still refer to.
     still_needed: frozenset[Key]
+    # Objects outside the selected namespaces that have nothing to do with what goes.
+    bystanders: frozenset[Key] = frozenset()
 
     def having(self, *fates: Fate) -> list[Key]:
         return [key for key in self._sorted if self.of[key] in fates]
+
+    def reported(self) -> list[Key]:
+        return [key for key in self._sorted if key not in self.bystanders]
+
+    def counts(self) -> dict[str, int]:
+        counts = Counter(fate for key, fate in self.of.items() if key not in self.bystanders)
+        return {fate.value: counts[fate] for fate in Fate}
 
     @cached_property
     def _sorted(self) -> list[Key]:
@@ -129,7 +139,17 @@ class _Decision:
                 fates[key] = Fate.STAY
                 self.reasons[key] = self._why_it_stays(key)
         reached_by = {key: edge for key, edge in wanted.items() if edge}
-        return Fates(self.graph, fates, self.reasons, reached_by, frozenset(needed))
+        outside = {
+            key for key in fates.keys() - wanted.keys() if not self.selection.covers(key.namespace)
+        }
+        if outside:
+            outside -= {edge.head for key in wanted for edge in self.graph.edges_from(key)}
+        bystanders = frozenset(
+            key
+            for key in outside
+            if not any(edge.head in wanted for edge in self.graph.edges_from(key))
+        )
+        return Fates(self.graph, fates, self.reasons, reached_by, frozenset(needed), bystanders)
 
     def _matching(self, patterns: Iterable[str]) -> set[Key]:
         matchers = [Pattern.parse(text).bind(self.graph.catalog) for text in patterns]

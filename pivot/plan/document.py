@@ -1,6 +1,5 @@
 """The plan as a versioned JSON value. What people read is rendered from it."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from pivot.graph.fates import Fate
@@ -27,12 +26,11 @@ def describe(assessment: Assessment, *, live_source: bool, stage: bool, detach: 
     steps: list[Obj] = []
     for name, dag in stages:
         steps += _numbered(dag, name, len(steps) + 1, names)
-    counts = Counter(fates.of.values())
     return {
         "version": PLAN_VERSION,
         "refused": bool(assessment.blocking),
-        "counts": {fate.value: counts[fate] for fate in Fate},
-        "objects": [_object(assessment, key, names) for key in fates.having(*Fate)],
+        "counts": fates.counts(),
+        "objects": [_object(assessment, key, names) for key in fates.reported()],
         "elsewhere": third_clusters.describe(fates.graph.fleet),
         "steps": steps,
         "findings": [finding.to_json() for finding in assessment.findings],
