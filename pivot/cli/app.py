@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from pivot import __version__
 from pivot.cli import arguments, completion, demo, hardware, inspecting, moving, recovery, snapshots
+from pivot.cli.exporting import exported
 from pivot.cli.help import help_lines
 from pivot.cli.log_level import apply_log_level
 from pivot.cli.snapshots_backup import refuse_private_keys
@@ -46,7 +47,8 @@ def run(words: Sequence[str], implied: str = "") -> int:
             write(help_lines(app, call.command), sys.stdout)
             return 0
         apply_log_level(call)
-        return int(app(call.words(), exit_on_error=False, print_error=False) or 0)
+        with exported(call):
+            return int(app(call.words(), exit_on_error=False, print_error=False) or 0)
     except CycloptsError as error:
         failure = UsageError(str(error), "Add --help to see the flags.")
     except PivotError as error:

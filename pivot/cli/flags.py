@@ -177,6 +177,12 @@ class OutputFlags:
         "default"
     )
     """The API servers' warnings to hide. By default, those on finalizer names and deprecations."""
+    metrics_listen: Annotated[str, Parameter(metavar="ADDRESS")] = ""
+    """Serve Prometheus metrics while the command runs: HOST:PORT, or a port on loopback."""
+    metrics_file: File = ""
+    """Write Prometheus metrics here when the command ends, even if it fails."""
+    metrics_name: Name = ""
+    """The metrics' job_name label. Default: the command."""
 
 
 @Parameter(name="*")

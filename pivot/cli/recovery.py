@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from pivot.cli.exporting import round_failed
 from pivot.cli.flags import (
     BEHAVIOUR,
     BehaviourFlags,
@@ -67,7 +68,7 @@ def sync(
         rounds = render_recovery.Rounds(shown)
         running.run(
             lambda controls: following.watch(
-                options, controls, lambda report: rounds.show(report.to_json())
+                options, controls, lambda report: rounds.show(report.to_json()), round_failed
             ),
             shown,
             quiet=True,
@@ -213,7 +214,9 @@ def restore(
     if follow:
         rounds, seconds = render_recovery.Rounds(shown), max(duration("--interval", interval), 0.1)
         running.run(
-            lambda controls: restoring.follow(options, where, seconds, controls, rounds.show),
+            lambda controls: restoring.follow(
+                options, where, seconds, controls, rounds.show, round_failed
+            ),
             shown,
             quiet=True,
         )

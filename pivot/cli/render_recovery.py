@@ -6,7 +6,7 @@ from datetime import datetime
 
 import orjson
 
-from pivot.cli import render
+from pivot.cli import exporting, render
 from pivot.cli.flags import OutputFlags
 from pivot.cli.styled import Line, Styled, write
 from pivot.cli.text import counted
@@ -117,6 +117,7 @@ class Rounds:
         self._last: object = None
 
     def show(self, document: Obj) -> None:
+        exporting.finished(document)
         state = (document["findings"], document.get("snapshot", {}).get("id"))
         if state == self._last and not any(document["written"].values()):
             return

@@ -8,6 +8,7 @@ from typing import TypeVar
 import trio
 
 from pivot import tasks
+from pivot.cli import exporting
 from pivot.cli.failure import write_json
 from pivot.cli.flags import OutputFlags
 from pivot.cli.progress import Progress, progress_display
@@ -39,7 +40,7 @@ def run(
 
             async with tasks.nursery() as nursery:
                 nursery.start_soon(relay)
-                result = await operation(controls)
+                result = await operation(exporting.watched(controls))
                 nursery.cancel_scope.cancel()
         return result
 
@@ -48,6 +49,7 @@ def run(
 
 
 def show(document: Obj, as_text: Callable[[Obj, int], Iterable[Line]], shown: OutputFlags) -> None:
+    exporting.finished(document)
     if shown.output == "json":
         write_json(document)
     else:

@@ -1,0 +1,91 @@
+"""--metrics-listen and --metrics-file, around whichever command runs."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pivot.cli.arguments import Call
+from pivot.cli.styled import write
+from pivot.errors import PivotError
+from pivot.objects.keys import Obj
+
+if TYPE_CHECKING:
+    from pivot.engine.events import Event
+    from pivot.kube import RequestRecord
+    from pivot.operations.controls import Controls
+
+_current: ContextVar["_Export | None"] = ContextVar("export", default=None)
+
+
+@contextmanager
+def exported(call: Call) -> Iterator[None]:
+    if call.question or not (call.value("--metrics-listen") or call.value("--metrics-file")):
+        yield
+        return
+    with ExitStack() as stack:
+        stack.callback(_current.reset, _current.set(_Export(call, stack)))
+        yield
+
+
+def watched(controls: "Controls") -> "Controls":
+    """The controls, with the metrics listening too."""
+    if (export := _current.get()) is None:
+        return controls
+
+    def listener(event: "Event") -> None:
+        export.run.listener(event)
+        controls.listener(event)
+
+    def on_request(side: str, request: "RequestRecord") -> None:
+        export.run.on_request(side, request)
+        if controls.on_request:
+            controls.on_request(side, request)
+
+    return replace(controls, listener=listener, on_request=on_request)
+
+
+def finished(document: Obj) -> None:
+    """The command's result, or that of one round."""
+    if export := _current.get():
+        if "standbys" in document:
+            export.metrics.status_seen(export.job, document)
+        elif export.action == "snapshots list":
+            export.metrics.snapshots_listed(export.job, document)
+        export.run.finished(document, dry_run=export.dry_run)
+        export.save()
+
+
+def round_failed(error: PivotError) -> None:
+    if export := _current.get():
+        export.run.failed(error)
+        export.save()
+
+
+class _Export:
+    def __init__(self, call: Call, stack: ExitStack) -> None:
+        from pivot.telemetry.export import MetricsFile, serving
+        from pivot.telemetry.metrics import Metrics
+
+        self.action = " ".join(call.command)
+        # An argument that is not UTF-8 must still make a label.
+        self.job = call.value("--metrics-name").encode(errors="replace").decode() or self.action
+        self.dry_run = call.value("--dry-run") == "true"
+        self.metrics = Metrics()
+        path, address = call.value("--metrics-file"), call.value("--metrics-listen")
+        self._file = MetricsFile(self.metrics, Path(path), self.job) if path else None
+        if address:
+            stack.enter_context(serving(self.metrics, address))
+        stack.callback(self.save)
+        self.run = stack.enter_context(self.metrics.run(self.job, self.action))
+
+    def save(self) -> None:
+        try:
+            if self._file:
+                self._file.write()
+        except OSError as error:
+            # The exit code is the operation's.
+            write([f"The metrics could not be written: {error.strerror}."], sys.stderr)
