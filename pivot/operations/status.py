@@ -21,6 +21,7 @@ from pivot.operations.one_sided import is_outage
 from pivot.operations.options import Pace
 from pivot.operations.reports import manager, standing
 from pivot.operations.session import connected
+from pivot.operations.sides import Side, contested, read_side
 from pivot.operations.standby_status import describe_site
 from pivot.plan.copies import Claim
 from pivot.providers import load_rules
@@ -48,6 +49,7 @@ async def status(
     silent: dict[str, KubeError] = {}
     standbys: list[Obj] = []
     epochs: list[Obj] = []
+    sides: list[Side] = []
 
     async def read(client: Client) -> list[tuple[Book, Record]]:
         try:
@@ -55,6 +57,8 @@ async def status(
             records, (held, known) = await tasks.both(
                 book.records, lambda: describe_site(book.site, namespaces)
             )
+            epoch = max((each["epoch"] for each in known), default=0)
+            sides.append(await read_side(book.site, rules, namespaces, epoch))
             standbys.extend(held)
             epochs.extend(known)
             return [(book, record) for record in records]
@@ -85,6 +89,8 @@ async def status(
         "runs": sorted(described, key=lambda run: run["times"].get("started", ""), reverse=True),
         "standbys": standbys,
         "epochs": epochs,
+        "sides": [side.to_json() for side in sorted(sides, key=lambda side: side.site.name)],
+        "contested": [key.to_json() for key in contested(sides)],
         "unreachable": sorted(silent),
     }
 

@@ -69,7 +69,8 @@ class Readings:
         for side in document.get("sides", []):
             name = names.get(side["name"], side["name"])
             families.reachable.labels(job, name).set(1)
-            families.active.labels(job, name).set(side["active"])
+            if side["active"] is not None:
+                families.active.labels(job, name).set(side["active"])
             families.epoch.labels(job, name).set(side["epoch"])
         families.contested.labels(job).set(len(document.get("contested", [])))
         if document["standbys"]:
