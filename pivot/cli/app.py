@@ -47,8 +47,9 @@ def run(words: Sequence[str], implied: str = "") -> int:
             write(help_lines(app, call.command), sys.stdout)
             return 0
         apply_log_level(call)
-        with exported(call):
-            return int(app(call.words(), exit_on_error=False, print_error=False) or 0)
+        return exported(
+            call, lambda: int(app(call.words(), exit_on_error=False, print_error=False) or 0)
+        )
     except CycloptsError as error:
         failure = UsageError(str(error), "Add --help to see the flags.")
     except PivotError as error:

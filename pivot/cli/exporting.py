@@ -1,8 +1,8 @@
 """--metrics-listen and --metrics-file, around whichever command runs."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pivot.cli.arguments import Call
 from pivot.cli.styled import write
-from pivot.errors import PivotError
+from pivot.errors import PivotError, RefusedError
 from pivot.objects.keys import Obj
 
 if TYPE_CHECKING:
@@ -21,14 +21,20 @@ if TYPE_CHECKING:
 _current: ContextVar["_Export | None"] = ContextVar("export", default=None)
 
 
-@contextmanager
-def exported(call: Call) -> Iterator[None]:
+def exported(call: Call, command: Callable[[], int]) -> int:
+    """Runs the command, and returns its exit code."""
     if call.question or not (call.value("--metrics-listen") or call.value("--metrics-file")):
-        yield
-        return
+        return command()
     with ExitStack() as stack:
-        stack.callback(_current.reset, _current.set(_Export(call, stack)))
-        yield
+        export = _Export(call, stack)
+        stack.callback(_current.reset, _current.set(export))
+        if export.action == "failover" and export.dry_run:
+            # It stands if the dry run is refused, and so gives no report.
+            export.metrics.failover_checked(export.job, None)
+        code = command()
+        if export.document is not None:
+            export.finish(export.document, code)
+        return code
 
 
 def watched(controls: "Controls") -> "Controls":
@@ -48,14 +54,14 @@ def watched(controls: "Controls") -> "Controls":
     return replace(controls, listener=listener, on_request=on_request)
 
 
-def finished(document: Obj) -> None:
-    """The command's result, or that of one round."""
+def result(document: Obj) -> None:
     if export := _current.get():
-        if "standbys" in document:
-            export.metrics.status_seen(export.job, document)
-        elif export.action == "snapshots list":
-            export.metrics.snapshots_listed(export.job, document)
-        export.run.finished(document, dry_run=export.dry_run)
+        export.document = document
+
+
+def round_finished(document: Obj) -> None:
+    if export := _current.get():
+        export.finish(document, 0)
         export.save()
 
 
@@ -74,6 +80,7 @@ class _Export:
         # An argument that is not UTF-8 must still make a label.
         self.job = call.value("--metrics-name").encode(errors="replace").decode() or self.action
         self.dry_run = call.value("--dry-run") == "true"
+        self.document: Obj | None = None
         self.metrics = Metrics()
         path, address = call.value("--metrics-file"), call.value("--metrics-listen")
         self._file = MetricsFile(self.metrics, Path(path), self.job) if path else None
@@ -81,6 +88,14 @@ class _Export:
             stack.enter_context(serving(self.metrics, address))
         stack.callback(self.save)
         self.run = stack.enter_context(self.metrics.run(self.job, self.action))
+
+    def finish(self, document: Obj, code: int) -> None:
+        if self.action == "status":
+            self.metrics.status_seen(self.job, document)
+        elif self.action == "snapshots list":
+            self.metrics.snapshots_listed(self.job, document)
+        result = {0: None, RefusedError.exit_code: "refused"}.get(code, "failed")
+        self.run.finished(document, dry_run=self.dry_run, result=result)
 
     def save(self) -> None:
         try:

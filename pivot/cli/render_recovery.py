@@ -117,7 +117,7 @@ class Rounds:
         self._last: object = None
 
     def show(self, document: Obj) -> None:
-        exporting.finished(document)
+        exporting.round_finished(document)
         state = (document["findings"], document.get("snapshot", {}).get("id"))
         if state == self._last and not any(document["written"].values()):
             return

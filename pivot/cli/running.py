@@ -49,7 +49,7 @@ def run(
 
 
 def show(document: Obj, as_text: Callable[[Obj, int], Iterable[Line]], shown: OutputFlags) -> None:
-    exporting.finished(document)
+    exporting.result(document)
     if shown.output == "json":
         write_json(document)
     else:

@@ -53,14 +53,17 @@ class Run:
         families.retries.labels(job, side).inc(request.attempt > 1)
         families.request_seconds.labels(job, side).observe(request.seconds)
 
-    def finished(self, document: Obj, *, dry_run: bool = False) -> None:
-        """`document` is the operation's JSON report. A dry run is no success of the job."""
+    def finished(self, document: Obj, *, dry_run: bool = False, result: str | None = None) -> None:
+        """`document` is the operation's JSON report. A dry run is no success of the job.
+
+        `result` is for a caller that knows better than the report's outcome.
+        """
         outcome = document.get("outcome")
         self._readings.report(self._job, document, self._clock())
         if dry_run or outcome == "checked":
             self._end(None)
         else:
-            self._end("failed" if outcome in ("failed", "incomplete") else "succeeded")
+            self._end(result or ("failed" if outcome in ("failed", "incomplete") else "succeeded"))
         if (seconds := document.get("freezeSeconds")) is not None:
             self._families.freeze_seconds.labels(self._job).set_function(lambda: seconds)
         if "freezeSeconds" in document:
