@@ -73,6 +73,10 @@ class Book:
         found = [self._remember(each) for each in listing.items]
         return sorted(found, key=lambda record: (record.times.get("started", ""), record.id))
 
+    def stored(self, run: str) -> Obj | None:
+        """The ConfigMap of a run's record, as last read or written."""
+        return self._stored.get(run)
+
     def seen(self) -> list[Record]:
         """The records as last read or written."""
         return [self._remember(page) for page in list(self._stored.values())]

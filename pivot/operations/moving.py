@@ -24,6 +24,7 @@ from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key
+from pivot.operations.announcing import announce_start, announcing
 from pivot.operations.checking import check, first_history
 from pivot.operations.controls import Controls
 from pivot.operations.history import History, came_back, operation_of, read_history
@@ -51,7 +52,8 @@ async def move(options: MoveOptions, controls: Controls, stored: Stored | None =
                 session.locking() as lock,
             ):
                 mover = _Mover(session, lock, started)
-                return await mover.run()
+                async with announcing(session, mover.record):
+                    return await mover.run()
     except UnfinishedError:
         raise
     except PivotError as error:
@@ -77,6 +79,9 @@ class _Mover:
         self._backup: str | None = None
         # Set from the moment that the clusters may differ from how they were found.
         self.journal: Journal | None = None
+
+    def record(self) -> Record | None:
+        return self.journal.record if self.journal else None
 
     async def run(self) -> Report:
         history = await first_history(self._session)
@@ -168,6 +173,7 @@ class _Mover:
         journal = self.journal = handover.journal
         try:
             await journal.begin()
+            await announce_start(self._session, journal.record)
             if assessment.blocking:
                 raise FindingsError("The fleet no longer passes the checks.", assessment.blocking)
             self._findings = assessment.findings

@@ -9,6 +9,7 @@ from pivot.engine.records import Record, State
 from pivot.engine.undo import has_leftovers, roll_back
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.graph.model import SOURCE
+from pivot.operations.announcing import announce_end
 from pivot.operations.controls import Controls
 from pivot.operations.history import FAILOVER, MOVE, History, flags_of, read_history
 from pivot.operations.one_sided import abort_without_target, is_outage
@@ -44,6 +45,7 @@ async def rollback(
                     if left:
                         raise FindingsError("Some objects stay paused on the source.", left)
                     outcome = Outcome.ROLLED_BACK
+                    await announce_end(session, journal.record)
                 elif history.latest:
                     await session.journal(history.latest).tidy()
                 requests = sum(site.client.requests for site in session.sites)

@@ -29,6 +29,7 @@ from pivot.objects import meta, paths
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.operations import verdicts
+from pivot.operations.announcing import announcing
 from pivot.operations.controls import Controls
 from pivot.operations.history import side_of
 from pivot.operations.one_sided import release_target
@@ -281,16 +282,17 @@ class _Taker:
             walker=session.walker,
             allowances=session.request.allowances,
         )
-        with session.controls.stop.deferred():
-            session.controls.listener(PhaseStarted(Phase.COMMIT))
-            # With no source to agree with, the record's first write is the commit.
-            journal.record = replace(record, manifest=await journal.save_manifest(verified))
-            try:
-                await journal.begin()
-                await release.run(verified, {TARGET: graph})
-                await journal.finish(State.DONE)
-            except PivotError as error:
-                raise UnfinishedError(error, journal.record) from error
+        async with announcing(session, lambda: journal.record):
+            with session.controls.stop.deferred():
+                session.controls.listener(PhaseStarted(Phase.COMMIT))
+                # With no source to agree with, the record's first write is the commit.
+                journal.record = replace(record, manifest=await journal.save_manifest(verified))
+                try:
+                    await journal.begin()
+                    await release.run(verified, {TARGET: graph})
+                    await journal.finish(State.DONE)
+                except PivotError as error:
+                    raise UnfinishedError(error, journal.record) from error
         await self._await_health(journal.record)
         return record.id
 

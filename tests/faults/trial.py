@@ -172,7 +172,9 @@ class Tap:
 
 
 def _changes_something(request):
-    return request.is_write and not request.path.startswith("/apis/authorization.k8s.io/")
+    """Reviews store nothing, and a run goes on whatever becomes of its Events."""
+    review = request.path.startswith("/apis/authorization.k8s.io/")
+    return request.is_write and not review and not request.path.endswith("/events")
 
 
 class Trial:
