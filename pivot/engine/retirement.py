@@ -102,7 +102,7 @@ class Retirement:
     async def _look_for_copies(self, present: set[Key]) -> None:
         """A copy may have been deleted since it was verified, which makes its original the last."""
         inventory = self._target.inventory
-        copies = {key: copy for key in present if (copy := self._doomed[key].copy)}
+        copies = {key: place for key in present if (place := self._doomed[key].copy)}
         await inventory.scan({Scope(copy.group_kind, copy.namespace) for copy in copies.values()})
         await inventory.refresh(copy for copy in copies.values() if not inventory.covers(copy))
         for key, at in copies.items():
