@@ -12,6 +12,8 @@ class Access:
 
     kubeconfig: str | None = None
     context: str | None = None
+    # The pod's service account, even where a kubeconfig could be found.
+    in_cluster: bool = False
 
 
 @dataclass(frozen=True, slots=True)

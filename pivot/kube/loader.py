@@ -29,7 +29,11 @@ SERVICE_ACCOUNT = Path(incluster_config.SERVICE_TOKEN_FILENAME).parent
 
 
 def load_profile(access: Access) -> Profile:
-    context = find_context(access)
+    if access.in_cluster and not os.environ.get(incluster_config.SERVICE_HOST_ENV_NAME):
+        raise UsageError(
+            "A cluster is `in_cluster`, but this is no pod.", "Give it a `kubeconfig`."
+        )
+    context = None if access.in_cluster else find_context(access)
     return _from_pod() if context is None else _from_context(context)
 
 
