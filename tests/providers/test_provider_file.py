@@ -112,6 +112,9 @@ def test_described_kinds_are_checked_paused_and_carried(pair, namespace):
     after = dump(pair.target, namespace)
     version = after.one("Secret", "cluster-0-tls")["metadata"]["resourceVersion"]
     before.one("LoadBalancer", "cluster-0")["status"]["certificateVersion"] = version
+    # Unpausing changed the spec, which the target's controller has yet to observe.
+    copy = after.one("LoadBalancer", "cluster-0")
+    copy["metadata"]["generation"] -= 1
     assert_arrived(before, after)
     assert [key.kind for key in dump(pair.source, namespace)] == ["SiteProfile"]
 
