@@ -55,7 +55,10 @@ def _place(argument: Argument, usage: list[str], sections: dict[str, list[Row]])
         label = argument.parameter.metavar or argument.name.lstrip("-").upper()
         usage.append(label if argument.required else f"[{label}]")
     else:
-        groups = [getattr(group, "name", group) for group in argument.parameter.group or ()]
+        given = argument.parameter.group
+        groups = [
+            getattr(group, "name", group) for group in (given if isinstance(given, tuple) else ())
+        ]
         title = next((str(name) for name in groups if name != "Parameters"), "Flags")
         label = f"{', '.join(sorted(spellings(argument), key=len))} {_value_name(argument)}".strip()
         text += " Required." if argument.required else ""

@@ -53,11 +53,11 @@ async def unpause(
                 )
             )
         guard(obj)
-        needs = pause.needs if (pause := rules.kind(key).pause) else ""
+        mark, own = marks.pause_mark(obj), rules.kind(key).pause
+        needs = own.needs if own else ""
         if needs and site.name == TARGET and not paths.get(obj, needs):
             raise HeldBackError(checks.COPY_LOST.on(key, f"its copy has lost its {needs}"))
         lifted = rules.lifted(obj)
-        mark, own = marks.pause_mark(obj), rules.kind(key).pause
         if (
             own
             and mark

@@ -54,9 +54,10 @@ async def status(
     async def read(client: Client) -> list[tuple[Book, Record]]:
         try:
             book = Book(await open_site(client, state_namespace))
-            records, (held, known) = await tasks.both(
+            records, described = await tasks.both(
                 book.records, lambda: describe_site(book.site, namespaces)
             )
+            held, known = described
             epoch = max((each["epoch"] for each in known), default=0)
             sides.append(await read_side(book.site, rules, namespaces, epoch))
             standbys.extend(held)

@@ -1,7 +1,7 @@
 """What a standby holds, which of it a run may prune, and which of it is fit to take over."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 
 from pivot.graph.fates import Fate, Fates, decide
@@ -96,7 +96,7 @@ def fingerprint(graph: ClusterGraph, unit: Key) -> str:
     return hashlib.sha256(names.encode()).hexdigest()[:16]
 
 
-def on_target(selection: Selection, mapping: KeyMapping, skipped: Set[Key]) -> Selection:
+def on_target(selection: Selection, mapping: KeyMapping, skipped: Iterable[Key] = ()) -> Selection:
     namespaces = tuple(map(mapping.namespace, selection.namespaces))
     return replace(selection, namespaces=namespaces, skipped=frozenset(skipped))
 

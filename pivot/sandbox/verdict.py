@@ -7,7 +7,7 @@ from pivot.sandbox.api import Object, address
 from pivot.sandbox.plane import Plane
 from pivot.sandbox.systems import System
 
-Fleet = dict[tuple[str, ...], Object]
+Fleet = dict[tuple[str, str, str, str], Object]
 
 # Each names a generation or a resourceVersion of its own cluster, so a move must change it.
 _REMAPPED = ("observedGeneration", "credentialsVersion")

@@ -39,7 +39,10 @@ def test_control_characters_and_markup_stay_text(terminal):
     ours, theirs = pty.openpty() if terminal else os.pipe()
     command, environment = [sys.executable, "-c", HOSTILE], os.environ | {"TERM": "xterm"}
     seen = b""
-    with subprocess.Popen(command, stderr=theirs, env=environment), os.fdopen(ours, "rb", 0) as stream:
+    with (
+        subprocess.Popen(command, stderr=theirs, env=environment),
+        os.fdopen(ours, "rb", 0) as stream,
+    ):
         os.close(theirs)
         try:
             while chunk := stream.read(4096):
