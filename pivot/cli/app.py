@@ -8,7 +8,17 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from pivot import __version__
-from pivot.cli import arguments, completion, demo, hardware, inspecting, moving, recovery, snapshots
+from pivot.cli import (
+    arguments,
+    completion,
+    daemon,
+    demo,
+    hardware,
+    inspecting,
+    moving,
+    recovery,
+    snapshots,
+)
 from pivot.cli.exporting import exported
 from pivot.cli.help import help_lines
 from pivot.cli.log_level import apply_log_level
@@ -33,6 +43,8 @@ app.command(snapshots.snapshots)
 app.command(hardware.copy_hardware)
 for recovery_command in recovery.COMMANDS:
     app.command(recovery_command)
+for daemon_command in daemon.COMMANDS:
+    app.command(daemon_command)
 app.command(completion.completion)
 
 

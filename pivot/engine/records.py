@@ -61,6 +61,13 @@ class Record:
     def time(self, name: str) -> datetime | None:
         return datetime.fromisoformat(self.times[name]) if name in self.times else None
 
+    def began_since(self, time: datetime) -> bool:
+        started = self.time("started")
+        # A record keeps milliseconds only.
+        return bool(
+            started and started >= time.replace(microsecond=time.microsecond // 1000 * 1000)
+        )
+
     def stamped(self, name: str) -> dict[str, str]:
         """`times`, with this one set unless it is already."""
         return {name: datetime.now(UTC).isoformat(timespec="milliseconds"), **self.times}

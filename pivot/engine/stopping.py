@@ -23,6 +23,11 @@ class Stop:
         self._requests += 1
         self._arm()
 
+    def request_once(self) -> None:
+        """For callers with several reasons to stop, none of which may cut an unpause short."""
+        if not self._requests:
+            self.request()
+
     @property
     def requested(self) -> bool:
         return self._requests > self._deferred

@@ -19,7 +19,7 @@ from pivot.engine.records import Record, State
 from pivot.engine.reminders import reminding
 from pivot.engine.retirement import Retirement
 from pivot.engine.undo import roll_back
-from pivot.errors import PivotError, UsageError
+from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.findings import Finding
@@ -38,6 +38,12 @@ from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim, Standing
 from pivot.plan.epochs import HANDED_OVER
 from pivot.plan.steps import Phase
+
+
+class NothingToResumeError(RefusedError):
+    def __init__(self, latest: Record | None) -> None:
+        super().__init__("No run of this command is unfinished.")
+        self.latest = latest
 
 
 async def move(options: MoveOptions, controls: Controls, stored: Stored | None = None) -> Report:
@@ -99,6 +105,11 @@ class _Mover:
                 self.journal, history = None, await read_history(self._session)
                 continue
 
+            if since := self._options.resume_since:
+                last = history.latest
+                if not (last and last.state is State.DONE and last.began_since(since)):
+                    raise NothingToResumeError(last)
+                return await self._report(Outcome.ALREADY_MOVED, last)
             handover = self._handover(self._new_record(), history)
             assessment = await check(
                 self._session,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from pivot.errors import UsageError
@@ -105,6 +106,8 @@ class MoveOptions:
     keep_source: bool = False
     # A saved plan, from which the fleet must not differ.
     reviewed: "Reviewed | None" = None
+    # Begin no run: finish one that was cut short, or report one that began since this time.
+    resume_since: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,0 +1,1 @@
+"""Runs operations on schedules: configuration, Leases, state in the clusters, and HTTP."""

@@ -1,0 +1,224 @@
+"""Sees one run through: its attempts, their timeouts, and the waits between them."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+import orjson
+import trio
+
+from pivot import tasks
+from pivot.daemon import actions
+from pivot.daemon.complaints import error_text
+from pivot.daemon.home import Ledger
+from pivot.daemon.jobs import Job
+from pivot.daemon.monitor import Monitor
+from pivot.daemon.observing import observing
+from pivot.daemon.state import Run
+from pivot.daemon.term import Term
+from pivot.daemon.threads import apart
+from pivot.durations import show_duration
+from pivot.engine.failures import BusyError, StoppedError
+from pivot.engine.records import State
+from pivot.engine.stopping import Stop
+from pivot.errors import PivotError, UsageError
+from pivot.files import write_private
+from pivot.kube import KubeError
+from pivot.objects.keys import Obj
+from pivot.operations.controls import Controls
+from pivot.operations.moving import NothingToResumeError
+from pivot.operations.reports import UnfinishedError, manager
+from pivot.telemetry import logs
+from pivot.telemetry.metrics import Metrics
+
+Operation = Callable[[Controls], Awaitable[Obj]]
+
+
+class _FinalError(PivotError):
+    """The run has failed, and another attempt would be wrong."""
+
+
+class Attempts:
+    def __init__(
+        self,
+        job: Job,
+        run: Run,
+        *,
+        resumed: bool,
+        term: Term,
+        ledger: Ledger,
+        monitor: Monitor,
+        metrics: Metrics,
+        now: Callable[[], datetime],
+    ) -> None:
+        self._job = job
+        self._run = run
+        self._term = term
+        self._ledger = ledger
+        self._monitor = monitor
+        self._metrics = metrics
+        self._now = now
+        self._log = logs.logger(job=job.name, run=run.id)
+        self._first = not resumed
+        # Whether the fleet may be without a manager. The run does not end while it is.
+        self._frozen = resumed and job.hands_over
+        # Until an attempt of this run has failed, any rollback was somebody's decision.
+        self._unexplained = resumed and not run.error
+
+    async def see_through(self) -> Run | None:
+        """The run as it ended, or None if it is left to the next holder."""
+        job, timing = self._job, self._job.timing
+        self._log.info("run started" if self._first else "run resumed", action=job.action)
+        while True:
+            try:
+                if not (problem := await self._attempt()):
+                    return self._run.but(finished=self._now(), result="succeeded", error="")
+                error: Exception = PivotError(problem)
+            except Exception as raised:
+                error = raised
+            if self._term.halted.is_set():
+                self._log.info("run interrupted", error=error)
+                return None
+            self._log.error("attempt failed", attempt=self._run.attempt, error=error)
+            self._first = False
+            if isinstance(error, UnfinishedError):
+                self._unexplained = False
+                self._frozen = (
+                    manager(error.record) == "neither" and not error.record.state.finished
+                )
+            run = self._run = self._run.but(error=error_text(error))
+            # An earlier holder may take a moment to reach its safe point.
+            waiting = self._frozen and isinstance(error, BusyError)
+            stuck = self._frozen and (job.work.options.rollback or run.timed_out)
+            spent = run.attempt > timing.retries and not (stuck or waiting)
+            if spent or isinstance(error, _FinalError):
+                return run.but(finished=self._now(), result="failed")
+            await self._note(attempt=run.attempt + (not waiting))
+            wait = timing.poll if waiting else timing.wait_after(run.attempt)
+            if not await self._term.sleep(min(wait, 30) if stuck else wait):
+                return None
+
+    async def _attempt(self) -> str:
+        """Returns what is wrong with the report, if anything."""
+        job = self._job
+        if job.hands_over and self._run.subject != job.subject:
+            raise _FinalError(
+                "The job was changed while this run was interrupted.",
+                "See `pivot status`, and finish or roll back the run by hand.",
+            )
+        if job.hands_over:
+            document = await self._hand_over()
+        else:
+            side = job.source
+            if job.follows and len(job.sides) > 1:
+                # If no side can say, the operation itself will refuse or fail, and say why.
+                with suppress(KubeError, UsageError):
+                    side = await self._monitor.look()
+            self._run = self._run.but(side=side)
+            document = await self._timed(partial(actions.perform, job, side))
+        plain = {key: v for key, v in document.items() if not isinstance(v, dict | list)}
+        self._run = self._run.but(report=plain)
+        if job.work.report:
+            await self._write_report(document)
+        return actions.problem_in(document)
+
+    async def _hand_over(self) -> Obj:
+        job, run = self._job, self._run
+        if not run.timed_out:
+            try:
+                return await self._resume_or_begin()
+            except _TimedOutError:
+                self._frozen = True
+                await self._note(timed_out=True)
+        outcome = "Nothing had begun."
+        with suppress(NothingToResumeError):
+            settling = partial(actions.settle, job, self._run.side, run.started)
+            committed = "moved" in (await self._observed(settling, None))["outcome"]
+            outcome = "It had committed, and is finished." if committed else "It is rolled back."
+        raise _FinalError(f"The {job.action} timed out. {outcome}", "Consider a longer `timeout`.")
+
+    async def _resume_or_begin(self) -> Obj:
+        job, run = self._job, self._run
+        if run.side and not self._first:
+            try:
+                return await self._timed(partial(actions.resume, job, run.side, run.started))
+            except NothingToResumeError as nothing:
+                last = nothing.latest
+                undone = last and last.state is State.ROLLED_BACK and last.began_since(run.started)
+                if undone and self._unexplained:
+                    raise _FinalError("It was rolled back while it was interrupted.") from None
+        self._frozen = False
+        if not run.side:
+            side = await self._monitor.look() if job.follows else job.source
+            await self._ledger.change(lambda state: state.but(running=run.but(side=side)))
+            self._run = run.but(side=side)
+        if not self._first and run.is_late(job, self._now()):
+            raise _FinalError(
+                "Its start deadline has passed, so it does not begin again.", run.error
+            )
+        return await self._timed(partial(actions.perform, job, self._run.side))
+
+    async def _timed(self, operation: Operation) -> Obj:
+        return await self._observed(operation, self._job.timing.timeout)
+
+    async def _observed(self, operation: Operation, timeout: float | None) -> Obj:
+        job, log = self._job, logs.listener(self._run.id, job=self._job.name)
+
+        async def inside(stop: Stop) -> Obj:
+            with self._metrics.run(job.name, job.action) as observed:
+                controls = observing(log, observed, stop)
+                try:
+                    document = await _within(timeout, partial(operation, controls), stop)
+                except NothingToResumeError as error:
+                    nothing = error
+                else:
+                    failed = timeout is None and self._run.timed_out
+                    result = "failed" if failed else None
+                    observed.finished(document, dry_run=job.work.dry_run, result=result)
+                    return document
+            # Outside the block, since it is an answer and no failure.
+            raise nothing
+
+        return await apart(inside, self._term.halted)
+
+    async def _note(self, **changes: object) -> None:
+        """A home that does not answer must not keep a frozen fleet waiting."""
+        run = self._run = self._run.but(**changes)
+        with suppress(KubeError, UsageError):
+            await self._ledger.change(lambda state: state.but(running=run))
+
+    async def _write_report(self, document: Obj) -> None:
+        stamped = {"operation": self._job.action, "startedAt": self._run.started, **document}
+        text = orjson.dumps(stamped, option=orjson.OPT_INDENT_2) + b"\n"
+        try:
+            await trio.to_thread.run_sync(write_private, Path(self._job.work.report), text)
+        except (PivotError, OSError) as error:
+            self._log.warning("the report could not be written", error=error)
+
+
+class _TimedOutError(PivotError):
+    pass
+
+
+async def _within(seconds: float | None, work: Callable[[], Awaitable[Obj]], stop: Stop) -> Obj:
+    expired = False
+
+    async def expire(after: float) -> None:
+        nonlocal expired
+        await trio.sleep(after)
+        expired = True
+        stop.request_once()
+
+    try:
+        async with tasks.nursery() as nursery:
+            if seconds is not None:
+                nursery.start_soon(expire, seconds)
+            document = await work()
+            nursery.cancel_scope.cancel()
+    except PivotError as error:
+        if expired and seconds and StoppedError in (type(error), type(error.__cause__)):
+            raise _TimedOutError(f"It timed out after {show_duration(seconds)}.") from None
+        raise
+    return document

@@ -1,0 +1,162 @@
+"""One process's part in one job: it competes for the Lease, and works while it holds it."""
+
+import os
+import secrets
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
+
+import trio
+
+from pivot import tasks
+from pivot.daemon.complaints import Complaints
+from pivot.daemon.home import JobLease, Ledger
+from pivot.daemon.jobs import Job
+from pivot.daemon.monitor import Monitor
+from pivot.daemon.scheduler import Scheduler
+from pivot.daemon.state import JobState, describe
+from pivot.daemon.term import Term
+from pivot.errors import PivotError
+from pivot.objects.keys import Obj
+from pivot.operations.following import HEARTBEAT_SECONDS
+from pivot.telemetry import logs
+from pivot.telemetry.metrics import Metrics
+
+# A Lease that is not released only delays the next holder, so the exit does not wait long for it.
+_RELEASE_SECONDS = 3
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def process_name() -> str:
+    return f"{socket.gethostname()}/{os.getpid()}/{secrets.token_hex(3)}"
+
+
+class Candidate:
+    def __init__(self, job: Job, me: str, metrics: Metrics) -> None:
+        self.job = job
+        self.ledger = Ledger(job, me, self._publish)
+        self.lease = JobLease(job, me)
+        # Ends when the job leaves this process. Each term of holding the Lease ends with it.
+        self.life = Term()
+        self._metrics = metrics
+        self._log = logs.logger(job=job.name)
+        self._complaints = Complaints(self._log)
+        self._loaded = now()
+        self._term: Term | None = None
+        self._published: object = None
+
+    def retire(self, *, halt: bool) -> None:
+        for term in filter(None, (self.life, self._term)):
+            term.end(halt=halt)
+
+    def describe(self) -> Obj:
+        described = describe(self.job, self.ledger.state, self.lease.holder, now())
+        return described | {"problem": next(iter(self._complaints.current.values()), None)}
+
+    async def run(self) -> None:
+        job = self.job
+        self._metrics.job(job.name, job.action, job.source, job.target)
+        self._metrics.suspended(job.name, job.timing.suspended)
+        self._metrics.lease(job.name, None, mine=False)
+        async with self.connected():
+            while not self.life.ending.is_set():
+                with self._complaints.about("home"):
+                    await self._compete()
+                await self.life.sleep(job.timing.poll)
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            with trio.move_on_after(_RELEASE_SECONDS, shield=True), suppress(PivotError):
+                if self.lease.trusted_for:
+                    await self.lease.release()
+            await self.lease.link.aclose()
+            await self.ledger.link.aclose()
+
+    async def _compete(self) -> None:
+        held = False
+        try:
+            # A home that hangs must not hold up a reload or the exit.
+            async with tasks.nursery() as nursery:
+                nursery.start_soon(_cancel_on, self.life.ending, nursery.cancel_scope)
+                held = await self.lease.hold()
+                await self.ledger.read()
+                nursery.cancel_scope.cancel()
+        except PivotError:
+            if not held:
+                self.lease.holder = None
+            raise
+        finally:
+            self._metrics.lease(self.job.name, self.lease.holder, mine=held)
+        if held and not self.life.ending.is_set():
+            self._complaints.current.clear()
+            await self.hold(lambda scheduler: scheduler.run(self._loaded), monitored=True)
+
+    async def hold(
+        self, work: Callable[[Scheduler], Awaitable[object]], *, monitored: bool = False
+    ) -> None:
+        """Call it with the Lease just taken."""
+        term = self._term = Term()
+        monitor = Monitor(self.job, term, self._metrics)
+        self._log.info("holding the Lease")
+        try:
+            async with tasks.nursery() as nursery:
+                nursery.start_soon(self._keep_renewing, term)
+                self._published = None
+                await self.ledger.claim()
+                if monitored:
+                    nursery.start_soon(monitor.run)
+                await work(Scheduler(self.job, term, self.ledger, monitor, self._metrics, now))
+                nursery.cancel_scope.cancel()
+        finally:
+            self._term = None
+            self._metrics.lease(self.job.name, None, mine=False)
+
+    async def _keep_renewing(self, term: Term) -> None:
+        job, lease = self.job, self.lease
+        while True:
+            await trio.sleep(job.timing.poll)
+            lost = False
+            with (
+                trio.move_on_after(lease.trusted_for or job.timing.lease_seconds),
+                self._complaints.about("renewing the Lease"),
+            ):
+                lost = not await lease.hold()
+            # A handover has Leases of its own, on the same cluster. If that has died, the run
+            # must go on to unpause the source, so only a new holder stops it.
+            handing_over = job.hands_over and self.ledger.state and self.ledger.state.running
+            if lost or not (lease.trusted_for or handing_over):
+                self._log.warning("lost the Lease", holder=lease.holder if lost else None)
+                term.end(halt=True)
+                return
+
+    def _publish(self, state: JobState) -> None:
+        job, metrics, time = self.job, self._metrics, now()
+        upcoming = state.next_slot(job, time)
+        if (state, upcoming) == self._published:
+            return
+        if self._published is None and self._term and job.action == "drill":
+            for run in [each for each in state.recent if each.report][:1]:
+                metrics.last_report(job.name, run.report or {}, run.finished)
+        self._published = state, upcoming
+        metrics.last_success(job.name, state.last_success)
+        metrics.last_failure(job.name, state.last_failure)
+        metrics.next_run(job.name, upcoming)
+        metrics.expected_interval(job.name, _expected_interval(job, time))
+
+
+def _expected_interval(job: Job, time: datetime) -> float | None:
+    if job.timing.continuous:
+        return HEARTBEAT_SECONDS + job.timing.poll
+    return job.timing.schedule.interval(time) if job.timing.schedule else None
+
+
+async def _cancel_on(event: trio.Event, scope: trio.CancelScope) -> None:
+    await event.wait()
+    scope.cancel()

@@ -1,0 +1,281 @@
+"""Reads the daemon's file, and checks what no single key can show."""
+
+import difflib
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import get_args
+
+from pivot.daemon.file_format import KEYS_OF, REQUIRED_OF, Action, FileKeys, JobKeys
+from pivot.daemon.jobs import HANDOVERS, Config, Job, Timing, Work
+from pivot.daemon.schedules import parse_schedule, parse_zone
+from pivot.durations import parse_duration
+from pivot.errors import PivotError, UsageError
+from pivot.files.documents import Document
+from pivot.files.limits import printable
+from pivot.files.models import MAX_PROBLEMS_SHOWN, read_settings, validate
+from pivot.kube.access import Access
+from pivot.operations.options import Clusters, check_namespace
+from pivot.snapshots.destination import PRIVATE_KEY
+
+# Given a job's name, keys, clusters and the file's folder. The command line provides it, so that
+# a key and its flag cannot come to differ.
+WorkOf = Callable[[str, JobKeys, Clusters, Path], Work]
+
+HANDOVER_DEADLINE = 600.0
+DEFAULT_TIMEOUT = 3600.0
+MOST_JOBS = 1000
+
+_JOB_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?")
+
+
+class KeyProblem(UsageError):
+    """Names the key at fault, in the mapping that is being read."""
+
+    def __init__(self, key: str, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.key = key
+
+
+@contextmanager
+def about(key: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyProblem:
+        raise
+    except PivotError as error:
+        raise KeyProblem(key, error.cause, error.remedy) from None
+
+
+def load_config(path: Path, work_of: WorkOf) -> Config:
+    document, *more = read_settings(path)
+    if more:
+        raise more[0].error((), "a second document starts here.", "Join the two into one.")
+    _refuse_unasked(document)
+    # Not resolved: behind a ConfigMap's symlink is a folder that the next update removes.
+    return _Reader(document, path.absolute().parent, work_of).config()
+
+
+def resolved(folder: Path, name: str) -> str:
+    return str(folder / os.path.expanduser(name))  # noqa: PTH111 (Path's raises for an unknown user)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    names = sorted(known)
+    close = difflib.get_close_matches(name.lower()[:100], names, n=1)
+    return f"Did you mean `{close[0]}`?" if close else f"The names are: {', '.join(names)}."
+
+
+def _refuse_unasked(document: Document) -> None:
+    """Comes first, since other messages quote values, or would call these keys misspelt."""
+    jobs = document.value.get("jobs") if isinstance(document.value, dict) else None
+    for name, job in jobs.items() if isinstance(jobs, dict) else ():
+        for key, value in job.items() if isinstance(job, dict) else ():
+            if PRIVATE_KEY.search(str(value)):
+                raise document.error(
+                    ("jobs", name, key),
+                    "this is a private key.",
+                    "`recipients` takes its public key, and `identities` its file.",
+                )
+            if key in ("source_is_down", "max_age"):
+                raise document.error(
+                    ("jobs", name, key),
+                    "the daemon never fails over without the source.",
+                    "A partition looks like a death. Run `pivot failover --source-is-down` by hand.",
+                )
+
+
+class _Reader:
+    def __init__(self, document: Document, folder: Path, work_of: WorkOf) -> None:
+        self._document = document
+        self._folder = folder
+        self._work_of = work_of
+        (self._file,) = validate([document], FileKeys)
+        self._access: dict[str, Access] = {}
+        self._problems: list[tuple[int, str]] = []
+        self._warnings: list[tuple[int, str]] = []
+
+    def config(self) -> Config:
+        file, jobs = self._file, {}
+        for name in file.clusters:
+            with self._within("clusters", name):
+                self._access[name] = self._cluster(name)
+        with self._within():
+            listen, shared = _address(file.listen), self._shared()
+        self._raise_problems()
+        for name, keys in file.jobs.items():
+            with self._within("jobs", name):
+                jobs[name] = self._job(name, keys, shared)
+        self._raise_problems()
+        return Config(listen, jobs, tuple(text for _, text in sorted(self._warnings)))
+
+    @contextmanager
+    def _within(self, *location: str) -> Iterator[None]:
+        try:
+            yield
+        except PivotError as error:
+            key = (error.key,) if isinstance(error, KeyProblem) and error.key else ()
+            self._problems.append(self._placed((*location, *key), str(error)))
+
+    def _placed(self, location: tuple[str, ...], text: str) -> tuple[int, str]:
+        line = self._document.line_of(location)
+        return line, printable(f"{self._document.source}:{line}: {'.'.join(location)}: {text}")
+
+    def _raise_problems(self) -> None:
+        lines = [text for _, text in sorted(self._problems)]
+        if len(lines) > 1:
+            heading = f"{printable(self._document.source)} has {len(lines)} problems:"
+            shown = "\n  ".join([heading, *lines[:MAX_PROBLEMS_SHOWN]])
+            raise UsageError(shown, "Correct those lines.")
+        if lines:
+            raise UsageError(lines[0])
+
+    def _cluster(self, name: str) -> Access:
+        keys = self._file.clusters[name]
+        if keys.in_cluster == bool(keys.kubeconfig) or (keys.in_cluster and keys.context):
+            raise UsageError("Give either `kubeconfig` or `in_cluster: true`.")
+        if keys.in_cluster:
+            return Access(in_cluster=True)
+        path = resolved(self._folder, keys.kubeconfig)
+        # A Secret that is mounted late must not keep the other jobs from starting.
+        if not os.path.exists(path):  # noqa: PTH110 (silent about a folder that it may not enter)
+            place = ("clusters", name, "kubeconfig")
+            self._warnings.append(self._placed(place, f"{path} does not exist."))
+        return Access(path, keys.context or None)
+
+    def _shared(self) -> Timing:
+        file = self._file
+        if len(file.jobs) > MOST_JOBS:
+            raise KeyProblem("jobs", f"There are over {MOST_JOBS}.", "Share them among daemons.")
+        self._check_cluster("home", file.home)
+        with about("state_namespace"):
+            check_namespace(file.state_namespace)
+        with about("time_zone"):
+            zone = parse_zone(file.time_zone)
+        return Timing(
+            zone=zone,
+            lease_seconds=round(_seconds("job_lease_duration", file.job_lease_duration)),
+            status_interval=_seconds("status_interval", file.status_interval),
+            failover_check_interval=_seconds(
+                "failover_check_interval", file.failover_check_interval
+            ),
+        )
+
+    def _check_cluster(self, key: str, name: str) -> None:
+        if name and name not in self._file.clusters:
+            raise KeyProblem(
+                key, f"No cluster is called {name!r}.", suggestion(name, self._file.clusters)
+            )
+
+    def _job(self, name: str, keys: JobKeys, shared: Timing) -> Job:
+        _check_keys(name, keys)
+        given, file, access = keys.given(), self._file, self._access
+        for key in ("from", "to", "home", "tinkerbell"):
+            self._check_cluster(key, given.get(key, ""))
+        only = next(iter(access)) if len(access) == 1 else ""
+        home = keys.to or keys.home or file.home or only
+        if not home:
+            raise UsageError(
+                f"A {keys.action} needs a cluster for its Lease and its state.",
+                "Set `home` to the one that should outlive the source.",
+            )
+        with about("state_namespace"):
+            clusters = Clusters(
+                source=access.get(keys.source, Access()),
+                target=access.get(keys.to),
+                third={"tinkerbell": access[keys.tinkerbell]} if keys.tinkerbell else {},
+                state_namespace=keys.state_namespace or file.state_namespace,
+            )
+        sides, timing = self._sides(keys, home), _timing(keys, shared)
+        if timing.schedule and not timing.schedule.after(datetime.now(UTC)):
+            self._warnings.append(self._placed(("jobs", name, "schedule"), "That time has passed."))
+        return Job(
+            name=name,
+            action=keys.action,
+            source=keys.source,
+            target=keys.to,
+            home=home,
+            sides=sides,
+            follows=keys.alternate or (keys.action in ("sync", "snapshot") and keys.follow_epoch),
+            access={side: access[side] for side in (*sides, home)},
+            timing=timing,
+            work=self._work_of(name, keys, clusters, self._folder),
+        )
+
+    def _sides(self, keys: JobKeys, home: str) -> tuple[str, ...]:
+        if keys.action == "drill":
+            return ()
+        others = [keys.to] if keys.to else []
+        if keys.action == "snapshot" and keys.follow_epoch:
+            pairs = [(job.source, job.to) for job in self._file.jobs.values() if job.source]
+            others = [home, *(side for pair in pairs if keys.source in pair for side in pair)]
+        return tuple(dict.fromkeys([keys.source, *sorted(set(others) & self._access.keys())]))
+
+
+def _check_keys(name: str, keys: JobKeys) -> None:
+    action, given = keys.action, keys.given()
+    if not _JOB_NAME.fullmatch(name):
+        raise UsageError("A job's name has up to 40 lower-case letters, digits and inner hyphens.")
+    for key in given:
+        if key not in KEYS_OF[action]:
+            takers = ", ".join(each for each in get_args(Action) if key in KEYS_OF[each])
+            raise KeyProblem(key, f"A {action} does not take this key.", f"It is for: {takers}.")
+    for key in REQUIRED_OF[action]:
+        if key not in given:
+            raise UsageError(f"A {action} needs `{key}`.")
+    if action != "drill" and not (keys.namespaces or keys.all_namespaces or keys.plan):
+        raise UsageError(f"A {action} needs `namespaces`, or `all_namespaces: true`.")
+    if keys.to and keys.to == keys.source and not keys.translate:
+        raise KeyProblem("to", "It is the same cluster as `from`.", "Name another.")
+    for one, other in (
+        ("watch", "schedule"),
+        ("watch", "dry_run"),
+        ("home", "to"),
+        ("alternate", "patches"),
+        ("alternate", "translate"),
+    ):
+        if given.get(one) and given.get(other):
+            raise KeyProblem(one, f"`{one}` and `{other}` contradict each other.", "Give one.")
+
+
+def _timing(keys: JobKeys, shared: Timing) -> Timing:
+    with about("time_zone"):
+        zone = parse_zone(keys.time_zone) if keys.time_zone else shared.zone
+    assert zone is not None
+    with about("schedule"):
+        schedule = parse_schedule(keys.schedule, zone) if keys.schedule else None
+    deadline, timeout = (
+        (HANDOVER_DEADLINE, None) if keys.action in HANDOVERS else (None, DEFAULT_TIMEOUT)
+    )
+    if keys.start_deadline:
+        deadline = _seconds("start_deadline", keys.start_deadline)
+    return replace(
+        shared,
+        schedule=schedule,
+        zone=zone,
+        continuous=keys.watch,
+        suspended=keys.suspend,
+        start_deadline=deadline,
+        timeout=_seconds("timeout", keys.timeout) if keys.timeout else timeout,
+        retries=keys.retries,
+        backoff=_seconds("retry_backoff", keys.retry_backoff),
+    )
+
+
+def _seconds(key: str, text: str) -> float:
+    with about(key):
+        seconds = parse_duration(text)
+    if not 1 <= seconds <= 366 * 86400:
+        raise KeyProblem(key, f"{text!r} is out of range.", "Give 1s to 366d.")
+    return seconds
+
+
+def _address(text: str) -> tuple[str, int]:
+    found = re.fullmatch(r"(?:(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):)?([0-9]{1,5})", text)
+    if not found or int(found[3]) > 65535:
+        raise KeyProblem("listen", f"{text!r} is not an address.", "Write it like 127.0.0.1:9464.")
+    return found[1] or found[2] or "127.0.0.1", int(found[3])

@@ -1,0 +1,96 @@
+"""A sync job with `watch`: follows the fleet whenever the job has nothing else to do."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+
+import trio
+
+from pivot import tasks
+from pivot.daemon.actions import problem_in
+from pivot.daemon.complaints import error_text
+from pivot.daemon.home import Ledger
+from pivot.daemon.jobs import Job
+from pivot.daemon.monitor import Monitor
+from pivot.daemon.observing import observing
+from pivot.daemon.state import Run, new_id
+from pivot.daemon.term import Term
+from pivot.daemon.threads import apart
+from pivot.engine.stopping import Stop
+from pivot.errors import PivotError, UsageError
+from pivot.kube import KubeError
+from pivot.operations import following
+from pivot.operations.syncing import SyncReport
+from pivot.telemetry import logs
+from pivot.telemetry.metrics import Metrics
+
+
+async def follow(
+    job: Job,
+    term: Term,
+    ledger: Ledger,
+    monitor: Monitor,
+    metrics: Metrics,
+    now: Callable[[], datetime],
+) -> None:
+    """Returns when a run is requested, the fleet changes sides, or the sync is refused."""
+    with suppress(KubeError, UsageError):
+        await monitor.look()
+    side, over = monitor.manager, trio.Event()
+    # One entry among the recent runs stands for all the rounds, and shows the latest.
+    begun = Run(id=new_id(), trigger="watch", slot=now(), started=now(), side=side)
+    log, token = logs.logger(job=job.name, run=begun.id), trio.lowlevel.current_trio_token()
+    latest = stored = begun
+
+    def note(problem: str) -> None:
+        nonlocal latest
+        result = "failed" if problem else "succeeded"
+        latest = begun.but(finished=now(), result=result, error=problem)
+
+    async def inside(stop: Stop) -> None:
+        with metrics.run(job.name, job.action) as observed:
+
+            def on_round(report: SyncReport) -> None:
+                document = report.to_json()
+                observed.finished(document)
+                note(problem_in(document))
+                token.run_sync_soon(monitor.synced)
+                if any(report.written.values()):
+                    log.info("synced", **report.written)
+
+            def on_error(error: PivotError) -> None:
+                observed.failed(error)
+                note(error_text(error))
+
+            job.check_reversible(side)
+            controls = observing(logs.listener(begun.id, job=job.name), observed, stop)
+            await following.watch(job.options_from(side), controls, on_round, on_error)
+
+    async def watch() -> None:
+        try:
+            await apart(inside, over)
+        except Exception as error:
+            log.error("the sync has stopped", error=error)
+            note(error_text(error))
+            # Usually the fleet has been handed over, which the monitor is about to see.
+            with trio.move_on_after(job.timing.backoff):
+                await over.wait()
+        over.set()
+
+    async def store() -> None:
+        nonlocal stored
+        run = latest
+        with suppress(KubeError, UsageError):
+            state = await ledger.change(lambda state: state if run is stored else state.ended(run))
+            stored = run
+            if state.request:
+                over.set()
+
+    log.info("following changes", side=side)
+    async with tasks.nursery() as nursery:
+        nursery.start_soon(watch)
+        while not over.is_set() and await term.sleep(job.timing.poll) and monitor.manager == side:
+            await store()
+        over.set()
+    if not term.halted.is_set():
+        await store()

@@ -1,0 +1,236 @@
+"""The keys of the daemon's file. config/daemon.schema.json is made from these models."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator
+
+from pivot.files.models import FileModel
+from pivot.objects.keys import Obj
+from pivot.operations.options import STATE_NAMESPACE
+
+Action = Literal["snapshot", "sync", "drill", "move", "failover"]
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _as_text(value: object) -> object:
+    return str(value) if type(value) in (int, float) else value
+
+
+Texts = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+Duration = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float)]
+
+
+class _Keys(FileModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, str_strip_whitespace=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _given(cls, value: object) -> object:
+        # A template's unset variable must not turn one cluster into all of them.
+        if value is None or (isinstance(value, str) and not value.strip()):
+            raise ValueError("has no value. Give it one, or leave the key out")
+        return value
+
+
+class ClusterKeys(_Keys):
+    kubeconfig: str = ""
+    """The cluster's kubeconfig. It is read again for each run."""
+    context: str = ""
+    """A context of that kubeconfig. Default: the current one."""
+    in_cluster: bool = False
+    """Use the pod's service account instead of a kubeconfig."""
+
+
+class TimingKeys(_Keys):
+    schedule: Duration = ""
+    """Cron, @daily and the like, "every 15m", or one instant. With none, only `pivot run`."""
+    time_zone: str = ""
+    """The schedule's zone, such as Europe/Berlin. Default: the file's."""
+    start_deadline: Duration = ""
+    """How late a run may begin. Default: 10m for a move or a failover, otherwise no limit."""
+    suspend: bool = False
+    """Begin no scheduled run."""
+    timeout: Duration = ""
+    """How long one attempt may take. Default: no limit for a move or a failover, otherwise 1h."""
+    retries: Annotated[int, Field(ge=0, le=100, strict=True)] = 2
+    """Further attempts after a failure."""
+    retry_backoff: Duration = "30s"
+    """The wait before the first retry. It doubles each time, up to 10m."""
+
+
+class SelectionKeys(_Keys):
+    namespaces: Texts = Field(default=[])
+    """The fleet's namespaces."""
+    all_namespaces: bool = False
+    """Every namespace."""
+    clusters: Annotated[Texts, Field(min_length=1)] = Field(default=[])
+    """Only these Clusters of the fleet, with their hosts."""
+    selector: str = ""
+    """Only the Clusters with these labels."""
+    spares: bool = False
+    """With `clusters` or `selector`, the spare hosts too."""
+    include: Texts = Field(default=[])
+    """Also take KIND or KIND/NAME."""
+    exclude: Texts = Field(default=[])
+    """Leave KIND or KIND/NAME behind."""
+    provider_files: Texts = Field(default=[])
+    """Files that describe kinds of your own."""
+    allow: Texts = Field(default=[])
+    """Checks to override: ID, or ID=KIND/NAME."""
+
+
+class PaceKeys(_Keys):
+    concurrency: Annotated[int, Field(strict=True)] | None = None
+    """Requests in flight to each cluster."""
+    qps: Annotated[float, Field(gt=0)] | None = None
+    """The most requests a second to each cluster."""
+    request_timeout: Duration = ""
+    """How long one request may stay silent."""
+    retry_for: Duration = ""
+    """How long a request that can still pass is tried again."""
+    pause_timeout: Duration = ""
+    """How long controllers may take to fall quiet after the pause."""
+    lease_duration: Duration = ""
+    """The duration of a run's Leases on its namespaces."""
+
+
+class CopyKeys(_Keys):
+    skip_unready: bool = False
+    """Leave Clusters and spares that are not ready behind."""
+    to_namespace: str = ""
+    """The namespace's name on the target."""
+    namespace_map: dict[str, str] = Field(default={})
+    """New names of namespaces, by their old ones."""
+    patches: Texts = Field(default=[])
+    """Files of edits to apply on the way."""
+    translate: str = ""
+    """Move into another API group."""
+    tinkerbell: str = ""
+    """The cluster that has the Tinkerbell Hardware, if it is a third one."""
+
+
+class HandoverKeys(_Keys):
+    wait: Duration = ""
+    """How long to wait for transient states to settle."""
+    wait_healthy: Duration = ""
+    """How long to wait for the target's controllers to take over."""
+    detach_hosts: bool = False
+    """Make the source's provisioning service forget the hosts before pausing."""
+    no_stage: bool = False
+    """Pause first, then copy."""
+    no_rollback: bool = False
+    """After a failure, leave things as they are."""
+
+
+class JobKeys(TimingKeys, SelectionKeys, PaceKeys, CopyKeys, HandoverKeys):
+    action: Action
+    """The command that the job runs."""
+    source: str = Field("", alias="from")
+    """The cluster that manages the fleet at first."""
+    to: str = ""
+    """The target, which also keeps the job's Lease and state. For a drill, a scratch cluster."""
+    home: str = ""
+    """Where a job with no target keeps its Lease and state. Default: the file's."""
+    state_namespace: str = ""
+    """The namespace of journals, Leases and state. Default: the file's."""
+    dry_run: bool = False
+    """Check, and write nothing to the fleet."""
+    watch: bool = False
+    """Sync continuously."""
+    follow_epoch: bool = True
+    """After a handover, work from the side that manages the fleet."""
+    alternate: bool = False
+    """Fail over from whichever side manages the fleet."""
+    plan: str = ""
+    """A plan that `pivot plan --out` saved."""
+    backup_to: str = ""
+    """A store for a snapshot before the move's first write."""
+    store: str = ""
+    """A directory, or s3://BUCKET/PREFIX."""
+    recipients: Texts = Field(default=[])
+    """Public keys to encrypt to, or files of them."""
+    no_encryption: bool = False
+    """Store the Secrets in the clear."""
+    fleet: str = ""
+    """The name that groups the snapshots. Default: the job's."""
+    keep: Annotated[int, Field(strict=True)] | None = None
+    """Remove all but this many snapshots."""
+    keep_for: Duration = ""
+    """Remove snapshots that are older than this."""
+    identities: Texts = Field(default=[])
+    """Files of private keys."""
+    snapshot: str = ""
+    """A snapshot's id, or a fleet's name for its newest. Default: the newest."""
+    report: str = ""
+    """A file that gets the JSON report of the latest run."""
+
+    def given(self) -> dict[str, Any]:
+        """What the file sets, by the file's own keys."""
+        return self.model_dump(by_alias=True, exclude_unset=True)
+
+
+class FileKeys(_Keys):
+    listen: Duration = "127.0.0.1:9464"
+    """HOST:PORT for metrics, probes and JSON. A change needs a restart."""
+    clusters: Annotated[dict[str, ClusterKeys], Field(min_length=1)]
+    """The management clusters, by names of your choice."""
+    jobs: dict[str, JobKeys]
+    """The jobs, by name."""
+    home: str = ""
+    """Where jobs with no target keep their Lease and state."""
+    state_namespace: str = STATE_NAMESPACE
+    """The namespace of journals, Leases and state."""
+    time_zone: str = "UTC"
+    """The zone of every schedule that names none."""
+    job_lease_duration: Duration = "30s"
+    """How long the jobs of a dead replica wait for another."""
+    status_interval: Duration = "30s"
+    """How often a job's clusters are asked for epochs, pauses and the standby's age."""
+    failover_check_interval: Duration = "5m"
+    """How often a sync job's standby gets a failover dry run."""
+
+
+_COMMON = {
+    *("action", "state_namespace", "report"),
+    *(key for group in (TimingKeys, SelectionKeys, PaceKeys) for key in group.model_fields),
+}
+_BETWEEN = {*_COMMON, *CopyKeys.model_fields, "from", "to", "dry_run"}
+_ENCRYPTION = {"recipients", "no_encryption"}
+
+KEYS_OF: dict[str, set[str]] = {
+    "snapshot": {*_COMMON, *_ENCRYPTION, "from", "home", "follow_epoch"}
+    | {"store", "fleet", "keep", "keep_for"},
+    "sync": {*_BETWEEN, "watch", "follow_epoch"},
+    "drill": {*_COMMON, *CopyKeys.model_fields, "to", "home", "store", "identities", "snapshot"},
+    "move": {*_BETWEEN, *HandoverKeys.model_fields, *_ENCRYPTION, "plan", "backup_to"},
+    "failover": {*_BETWEEN, *HandoverKeys.model_fields, "alternate"},
+}
+REQUIRED_OF = {
+    "snapshot": ["from", "store"],
+    "drill": ["store"],
+    **{action: ["from", "to"] for action in ("sync", "move", "failover")},
+}
+
+
+def json_schema() -> Obj:
+    schema = FileKeys.model_json_schema()
+    for model in (schema, *schema["$defs"].values()):
+        for described in (model, *model["properties"].values()):
+            del described["title"]
+            if described.get("default") in ("", None, [], {}):
+                described.pop("default", None)
+    schema["$defs"]["JobKeys"]["allOf"] = [
+        {
+            "if": {"properties": {"action": {"const": action}}},
+            "then": {
+                "required": REQUIRED_OF[action],
+                "propertyNames": {"enum": sorted(KEYS_OF[action])},
+            },
+        }
+        for action in get_args(Action)
+    ]
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, "title": "The configuration of pivot daemon", **schema}

@@ -1,0 +1,165 @@
+"""Between a job's runs: asks where its fleet stands, fences an old source, and feeds the gauges."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import trio
+
+from pivot import tasks
+from pivot.daemon import sides
+from pivot.daemon.complaints import Complaints
+from pivot.daemon.jobs import Job
+from pivot.daemon.state import new_id
+from pivot.daemon.term import Term
+from pivot.daemon.threads import apart
+from pivot.engine.failures import StoppedError
+from pivot.engine.stopping import Stop
+from pivot.errors import PivotError
+from pivot.objects.keys import Obj
+from pivot.operations import snapshots
+from pivot.operations.controls import Controls
+from pivot.operations.fencing import fence
+from pivot.operations.options import TakeoverOptions
+from pivot.operations.status import status
+from pivot.operations.takeover import take_over
+from pivot.telemetry import logs
+from pivot.telemetry.metrics import Metrics
+
+# A side that is down must not hold a run up for long. It is asked again soon.
+_REQUEST_SECONDS, _RETRY_SECONDS = 10.0, 1.0
+
+
+class Monitor:
+    def __init__(self, job: Job, term: Term, metrics: Metrics) -> None:
+        self._job = job
+        self._term = term
+        self._metrics = metrics
+        self._log = logs.logger(job=job.name)
+        self._complaints = Complaints(self._log)
+        self._pace = replace(
+            job.work.options.pace, request_timeout=_REQUEST_SECONDS, retry_for=_RETRY_SECONDS
+        )
+        self._looking = trio.Lock()
+        self._fenced: dict[str, frozenset[object]] = {}
+        self._ready = False
+        self._stale = trio.Event()
+        self.manager = job.source
+
+    async def run(self) -> None:
+        job, timing = self._job, self._job.timing
+        async with tasks.nursery() as nursery:
+            if job.source and job.target:
+                nursery.start_soon(self._repeat, "status", self.look, timing.status_interval)
+            if job.action == "sync":
+                nursery.start_soon(self._keep_checking)
+            if job.action == "snapshot":
+                nursery.start_soon(
+                    self._repeat, "listing", self._list_store, timing.failover_check_interval
+                )
+
+    def synced(self) -> None:
+        """A standby that was not ready may be so now."""
+        if not self._ready:
+            self._stale.set()
+
+    async def look(self) -> str:
+        """The side that manages the fleet, once any other that thinks it does is fenced."""
+        job = self._job
+        async with self._looking:
+            document = await apart(self._status, self._term.halted)
+            self._metrics.status_seen(job.name, document)
+            manager = sides.managing_side(job, document) if job.follows else job.source
+            if manager != self.manager:
+                self._log.info("following the epoch", manager=manager)
+                self.manager = manager
+                self._stale.set()
+            if job.target and not job.work.dry_run:
+                await self._fence(sides.unaware(job, document))
+            return manager
+
+    async def _repeat(self, what: str, work: Callable[[], Awaitable[object]], every: float) -> None:
+        while not self._term.halted.is_set():
+            with self._complaints.about(what):
+                await work()
+            await trio.sleep(every)
+
+    async def _status(self, stop: Stop) -> Obj:
+        job, controls = self._job, Controls(stop=stop)
+        names = job.work.options.choice.namespaces
+        namespaces = (*names, *job.renames.values()) if names else ()
+
+        async def of(wanted: list[str]) -> Obj:
+            clusters = {side: job.access[side] for side in wanted}
+            found = await status(clusters, namespaces, job.state_namespace, self._pace, controls)
+            return found | {
+                "unreachable": sorted({*found["unreachable"], *job.sides - clusters.keys()})
+            }
+
+        try:
+            return await of(list(job.sides))
+        except StoppedError:
+            raise
+        except PivotError as error:
+            # A side's credentials may have died with it.
+            usable = []
+            for side in job.sides:
+                with suppress(PivotError):
+                    await of([side])
+                    usable.append(side)
+            if not usable:
+                raise
+            self._log.debug("a side cannot be read", error=error)
+            return await of(usable)
+
+    async def _fence(self, news: dict[str, frozenset[object]]) -> None:
+        job = self._job
+        # What a third cluster handed over stays news for ever, and needs only one look.
+        self._fenced = {side: done for side, done in self._fenced.items() if side in news}
+        for side in news:
+            if self._fenced.get(side) == news[side]:
+                continue
+            # The first reading may have met a handover between its records and its epochs.
+            again = sides.unaware(job, await apart(self._status, self._term.halted))
+            if again.get(side) == news[side]:
+                with self._complaints.about("fence"):
+                    await self._fence_side(side)
+                    self._fenced[side] = news[side]
+
+    async def _fence_side(self, side: str) -> None:
+        options, run = self._job.options_from(side), new_id()
+        listener = logs.listener(run, job=self._job.name, action="fence")
+        report = await apart(
+            lambda stop: fence(options, Controls(listener=listener, stop=stop)), self._term.halted
+        )
+        if report["fenced"]:
+            shown = {key: report[key] for key in ("fenced", "paused", "findings")}
+            self._log.warning("fenced an old source", run=run, side=side, **shown)
+
+    async def _keep_checking(self) -> None:
+        timing = self._job.timing
+        while not self._term.halted.is_set():
+            self._stale, document = trio.Event(), None
+            options = replace(self._job.options_from(self.manager), pace=self._pace)
+            with self._complaints.about("failover dry run"):
+                checked = await apart(
+                    lambda stop: take_over(
+                        options,  # noqa: B023
+                        TakeoverOptions(dry_run=True),
+                        Controls(stop=stop),
+                    ),
+                    self._term.halted,
+                )
+                document = checked.to_json()
+            self._ready = bool(document and document["ready"])
+            self._metrics.failover_checked(self._job.name, document)
+            with trio.move_on_after(timing.failover_check_interval):
+                # A standby that stays unready must not cost a dry run for each round.
+                await trio.sleep(timing.status_interval if document else 1)
+                await self._stale.wait()
+
+    async def _list_store(self) -> None:
+        where = self._job.work.destination
+        assert where is not None
+        listed = await snapshots.list_snapshots(where.store, where.fleet)
+        self._metrics.snapshots_listed(self._job.name, listed)

@@ -1,0 +1,45 @@
+"""Gives each operation a thread and an event loop of its own.
+
+Planning a large fleet computes for seconds at a time. On the daemon's loop that would hold up
+/metrics and the Leases of every other job.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import trio
+
+from pivot import tasks
+from pivot.engine.stopping import Stop
+
+T = TypeVar("T")
+
+
+async def apart(work: Callable[[Stop], Awaitable[T]], halt: trio.Event) -> T:
+    """`halt`, or a cancellation, asks the work to stop at a safe point, and waits for that."""
+    stop, wanted = Stop(), False
+    tokens: list[trio.lowlevel.TrioToken] = []
+
+    async def inside() -> T:
+        tokens.append(trio.lowlevel.current_trio_token())
+        if wanted:
+            stop.request_once()
+        return await work(stop)
+
+    async def relay() -> None:
+        nonlocal wanted
+        try:
+            await halt.wait()
+        finally:
+            wanted = True
+            for token in tokens:
+                with suppress(trio.RunFinishedError):
+                    token.run_sync_soon(stop.request_once)
+
+    async with tasks.nursery() as nursery:
+        nursery.start_soon(relay)
+        # With a limiter of its own, so that long runs never use up the threads of short work.
+        result = await trio.to_thread.run_sync(trio.run, inside, limiter=trio.CapacityLimiter(1))
+        nursery.cancel_scope.cancel()
+    return result
