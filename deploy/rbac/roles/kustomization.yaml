@@ -1,0 +1,6 @@
+# The roles, which grant nothing until ../mover, ../reader or ../fleet binds them.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - namespaces.yaml
+  - roles.yaml

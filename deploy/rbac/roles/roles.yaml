@@ -1,0 +1,121 @@
+# Bound cluster-wide. It reads no Secret and no ConfigMap.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pivot-discovery
+rules:
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  # Whether the cluster runs on the fleet's own machines.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  # Whether the providers' controllers run.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+  # Whether GitOps would put back what pivot changes.
+  - apiGroups: [kustomize.toolkit.fluxcd.io, helm.toolkit.fluxcd.io, argoproj.io]
+    resources: [kustomizations, helmreleases, applications, applicationsets]
+    verbs: [list]
+  # Classes, identities and the providers' inventory are found outside the fleet's namespace.
+  # Add the API groups of your other providers to this list.
+  - apiGroups:
+      - cluster.x-k8s.io
+      - addons.cluster.x-k8s.io
+      - bootstrap.cluster.x-k8s.io
+      - clusterctl.cluster.x-k8s.io
+      - controlplane.cluster.x-k8s.io
+      - infrastructure.cluster.x-k8s.io
+      - ipam.cluster.x-k8s.io
+      - runtime.cluster.x-k8s.io
+      - metal3.io
+      - ipam.metal3.io
+      - tinkerbell.org
+      - bmc.tinkerbell.org
+    resources: ["*"]
+    verbs: [get, list, watch]
+---
+# Bound in each namespace of the fleet.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pivot-fleet-reader
+rules:
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, watch]
+  # An object of any kind may have an owner in the fleet. Not `get`, which also opens pods/exec.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [list]
+---
+# Bound in each namespace of the fleet.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pivot-fleet-writer
+rules:
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # "*" covers /status and /finalizers. Add the API groups of your other providers to this list.
+  - apiGroups:
+      - cluster.x-k8s.io
+      - addons.cluster.x-k8s.io
+      - bootstrap.cluster.x-k8s.io
+      - controlplane.cluster.x-k8s.io
+      - infrastructure.cluster.x-k8s.io
+      - ipam.cluster.x-k8s.io
+      - metal3.io
+      - ipam.metal3.io
+      - tinkerbell.org
+      - bmc.tinkerbell.org
+    resources: ["*"]
+    verbs: [create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pivot-state-reader
+  namespace: pivot-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list]
+  # What a standby keeps as data.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pivot-state-writer
+  namespace: pivot-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, create, update, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
