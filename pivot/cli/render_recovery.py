@@ -55,6 +55,8 @@ def failover(document: Obj, verbosity: int) -> Iterator[Line]:
 
 def fence(document: Obj, verbosity: int) -> Iterator[Line]:
     yield from render.findings(document["findings"], verbosity)
+    for run in document["endedRuns"]:
+        yield f"A failover overtook run {run}. What it paused and never handed over runs again."
     if not document["fenced"] and not document["paused"]:
         yield "Nothing to fence: the target has taken nothing over from this source."
         return

@@ -36,6 +36,8 @@ class Request:
     reviewed: Reviewed | None = None
     # Findings for which a cluster or spare is always left out, rather than refusing the run.
     skip: frozenset[Check] = frozenset()
+    # For a snapshot, its own selection: a copy outside it is not stale for being absent.
+    within: Selection | None = None
 
 
 class Assessor:
@@ -202,6 +204,8 @@ class Assessor:
         if target and self.claim.standby and self._claimed(target) - copies.sources.keys():
             graph = FleetGraph(self._rules).add_cluster(TARGET, target.objects, target.catalog)
             outside = standby.spared(graph, fates, self.request.selection, self.request.mapping)
+            if self.request.within:
+                outside |= standby.spared(graph, fates, self.request.within, self.request.mapping)
             # A run's own stale copies are always its to prune.
             own = Claim.of(self.claim.run) if len(self.claim.runs) > 1 else None
             copies.spared = {

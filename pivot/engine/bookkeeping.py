@@ -1,8 +1,11 @@
 """How a sync changes a standby's record: before its first write, and after its last."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
+
+import orjson
 
 from pivot.discovery.inventory import Inventory
 from pivot.engine import dormant
@@ -20,6 +23,7 @@ from pivot.providers.model import Anchor
 
 # These stop a move, but say nothing against taking over from a source that is down.
 _HARMLESS = (checks.LIVE_ON_BOTH_SIDES, checks.TARGET_DIFFERS)
+_PEAK_LASTS = timedelta(hours=1)
 
 
 def units_of(
@@ -68,7 +72,9 @@ def behind(assessment: Assessment, units: dict[Key, Unit]) -> set[Key]:
 
 
 def with_incomplete(now: Standby, units: dict[Key, Unit], keys: set[Key]) -> Standby:
-    marked = {key: replace(now.units.get(key, units[key]), complete=False) for key in keys}
+    marked = {
+        key: replace(now.units.get(key, units[key]), complete=False, source_down="") for key in keys
+    }
     return replace(now, units={**now.units, **marked})
 
 
@@ -114,7 +120,40 @@ def completed(
         fates.graph, fates.carried, rename, lambda key: copies.wanted(rename(key))
     )
     return replace(
-        now,
+        with_peak(now, selection, size_of(assessment), read_at),
         units={key: unit for key, unit in now.units.items() if remains(key)} | synced,
         vault=replace(now.vault, dormant=(*elsewhere, *asleep)),
     )
+
+
+def peak_of(now: Standby | None, selection: Selection, read_at: datetime) -> int:
+    size, when = (now.peaks if now else {}).get(_name(selection), (0, ""))
+    return size if when and read_at - datetime.fromisoformat(when) < _PEAK_LASTS else 0
+
+
+def size_of(assessment: Assessment) -> int:
+    """What is skipped for now has not been lost."""
+    copies = assessment.copies
+    if not copies.spared:
+        return len(copies.sources)
+    namespaces = {key.namespace for key in copies.sources}
+    spared = (key for key in copies.spared if key.namespace in namespaces)
+    return len(copies.sources) + sum(
+        copies.claim.covers(copies.target[key]) for key in spared if key in copies.target
+    )
+
+
+def with_peak(now: Standby, selection: Selection, size: int, read_at: datetime) -> Standby:
+    # Below half, the user has allowed the loss.
+    if size < peak_of(now, selection, read_at) <= 2 * size:
+        return now
+    fresh = {
+        name: peak
+        for name, peak in now.peaks.items()
+        if read_at - datetime.fromisoformat(peak[1]) < _PEAK_LASTS
+    }
+    return replace(now, peaks=fresh | {_name(selection): (size, read_at.isoformat())})
+
+
+def _name(selection: Selection) -> str:
+    return hashlib.sha256(orjson.dumps(selection.to_json())).hexdigest()[:12]

@@ -56,8 +56,9 @@ async def demote(
         )
         return replace(standby, units={**standby.units, **units}, vault=vault)
 
-    fresh = Standby.new(manager)
-    await Standbys(site).change(fresh, change)
+    # First, since a rerun takes the record as the sign that all of this is done.
     await tasks.each(
         lambda key: site.edit(key, lambda obj: exemptions.exempted(obj, graph.rules)), origins
     )
+    fresh = Standby.new(manager)
+    await Standbys(site).change(fresh, change)

@@ -48,9 +48,13 @@ class Lookout:
             return
         await source.inventory.fetch(keys)
         objects = source.inventory.objects
-        scene = self._scene({key: objects[key] for key in keys if key in objects})
-        if running := [each for each in await self._answered(scene, self._running) if each.blocks]:
+        if running := await self.running_for({key: objects[key] for key in keys if key in objects}):
             raise FindingsError("A controller that nothing pauses is not stopped.", running)
+
+    async def running_for(self, objects: Mapping[Key, Obj]) -> list[Finding]:
+        """The controllers that must be stopped for these objects' sake, and are not."""
+        found = await self._answered(self._scene(objects), self._running)
+        return [each for each in found if each.blocks]
 
     def _scene(self, objects: Mapping[Key, Obj]) -> Scene:
         return Scene(

@@ -13,7 +13,7 @@ from pivot.engine.journal import Journal
 from pivot.engine.manifest import Manifest
 from pivot.engine.records import State
 from pivot.engine.sites import Site
-from pivot.engine.standby import Standbys
+from pivot.engine.standby import Standby, Standbys
 from pivot.engine.walker import Walker
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph
@@ -98,9 +98,19 @@ class Release:
             key for key in standby.units if inventory.covers(key) and key not in inventory.objects
         ]
         gone = [*pruned, *(each.target for each in handed)]
-        await standbys.change(
-            standby, lambda now: now and now.without(gone, copies.values(), copies)
-        )
+
+        def change(now: Standby | None) -> Standby | None:
+            if now is None:
+                return None
+            left = now.without(gone, copies.values(), copies)
+            # A class that no cluster used is still paused, and needs a record that claims it.
+            return (
+                left
+                if left.units or any(map(left.claim().covers, inventory.objects.values()))
+                else None
+            )
+
+        await standbys.change(standby, change)
 
     async def _unpause_target(self, verified: Manifest, graph: ClusterGraph) -> list[Finding]:
         record = self.journal.record

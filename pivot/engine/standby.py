@@ -48,8 +48,8 @@ class Standby:
     # By their keys in this cluster.
     units: Mapping[Key, Unit] = field(default_factory=dict)
     vault: Vault = Vault()
-    # When a user vouched that the source is down. `release` needs that.
-    source_down: str = ""
+    # By selection: the most objects that a sync has lately found, and when.
+    peaks: Mapping[str, tuple[int, str]] = field(default_factory=dict)
 
     @classmethod
     def new(cls, source: Identity) -> "Standby":
@@ -62,8 +62,8 @@ class Standby:
 
     def without(
         self, units: Iterable[Key], uids: Iterable[str], created: Iterable[Key]
-    ) -> "Standby | None":
-        """What is left after a handover, or None if that is nothing."""
+    ) -> "Standby":
+        """What is left after a handover."""
         gone, released, woken = set(units), set(uids), set(created)
         left = {key: unit for key, unit in self.units.items() if key not in gone}
         vault = Vault(
@@ -71,7 +71,7 @@ class Standby:
             self.vault.released | released,
             tuple(each for each in self.vault.dormant if Key(*each["key"]) not in woken),
         )
-        return replace(self, units=left, vault=vault) if left else None
+        return replace(self, units=left, vault=vault, peaks={})
 
 
 class Standbys:
@@ -117,7 +117,7 @@ class Standbys:
             return {
                 "id": result.id,
                 "source": asdict(result.source),
-                "sourceDown": result.source_down,
+                "peaks": {name: list(peak) for name, peak in result.peaks.items()},
                 "units": units,
                 "vault": shards,
             }
@@ -139,7 +139,7 @@ class Standbys:
             source=Identity(**page["source"]),
             units=units,
             vault=await self._open(tuple(page["vault"])) if vault else Vault(),
-            source_down=page["sourceDown"],
+            peaks={name: (size, when) for name, (size, when) in page["peaks"].items()},
         )
 
     async def _open(self, names: tuple[str, ...]) -> Vault:

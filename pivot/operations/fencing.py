@@ -11,7 +11,7 @@ from pivot.engine.demotion import demote
 from pivot.engine.epochs import Transfer, read_epochs, record_transfers
 from pivot.engine.events import PhaseStarted
 from pivot.engine.failures import FindingsError, HeldBackError
-from pivot.engine.records import State
+from pivot.engine.records import Record, State
 from pivot.engine.sites import Site
 from pivot.engine.standby import Standbys
 from pivot.errors import UsageError
@@ -28,6 +28,7 @@ from pivot.operations.options import MoveOptions
 from pivot.operations.session import Session, open_session
 from pivot.plan import checks, epochs, pauses, standby
 from pivot.plan.steps import Action, Phase, Step
+from pivot.providers.model import Anchor
 
 FENCE_VERSION = 1
 
@@ -44,6 +45,10 @@ class _Fenced:
     twins: dict[Key, str]
     # These, and the allocators that they share with what carries on.
     stopped: set[Key]
+    # Hosts of theirs that the target does not know.
+    unknown: list[Key]
+    # The source's unfinished runs that a failover on the target has ended.
+    overtaken: list[Record]
 
 
 async def fence(options: MoveOptions, controls: Controls, *, dry_run: bool = False) -> Obj:
@@ -61,11 +66,15 @@ async def fence(options: MoveOptions, controls: Controls, *, dry_run: bool = Fal
                 for key in sorted(fenced.stopped)
                 if rules.kind(key).pause and not rules.is_paused(graph.objects[key])
             ]
-            if not dry_run and (running or fenced.news):
+            if not dry_run and (running or fenced.news or fenced.overtaken):
                 await _stop(session, source, target, graph, fenced, running)
             restless = sorted(dormant.unstoppable(graph, fenced.stopped))
             findings: list[Finding] = [
                 standby.NOT_FENCED.on(key, "no pause stops its controller") for key in restless
+            ]
+            findings += [
+                standby.ONLY_ON_OLD_SOURCE.on(key, "the target has no such host")
+                for key in fenced.unknown
             ]
             return {
                 "version": FENCE_VERSION,
@@ -77,6 +86,7 @@ async def fence(options: MoveOptions, controls: Controls, *, dry_run: bool = Fal
                     for each in fenced.transfers
                 ],
                 "paused": len(running),
+                "endedRuns": [record.id for record in fenced.overtaken],
                 "seconds": round(trio.current_time() - started, 3),
                 "findings": [finding.to_json() for finding in findings],
             }
@@ -131,7 +141,22 @@ async def _survey(session: Session, source: Site, target: Site) -> tuple[Cluster
         | {key for key in reached if rules.kind(key).allocator}
         | set(filter(runs_there, anchors))
     )
-    return graph, _Fenced(transfers, news, {key: twin(key) for key in own}, stopped)
+    unknown = sorted(key for key in lost if not twin(key) and rules.kind(key).anchor is Anchor.HOST)
+    # Nothing else may record the server that such a host runs, so no sync may prune it.
+    protected = {each for key in unknown for each in standby.members(graph, key) if not twin(each)}
+    adopted = {key for key in reached if key in own or rules.kind(key).allocator} - protected
+    mine, others = await tasks.each(lambda book: book.records(), session.books)
+    ended = {record.id for record in others if record.state is State.DONE}
+    overtaken = [
+        each
+        for each in mine
+        if each.id in ended
+        and not each.state.finished
+        and not set(each.namespaces.get(SOURCE, ())).isdisjoint(names)
+    ]
+    return graph, _Fenced(
+        transfers, news, {key: twin(key) for key in adopted}, stopped, unknown, overtaken
+    )
 
 
 async def _stop(
@@ -143,7 +168,9 @@ async def _stop(
     running: list[Key],
 ) -> None:
     async with replace(session, books=session.books[:1]).locking() as lock:
-        await lock.cover({SOURCE: {key.namespace for key in fenced.stopped}}, patience=30)
+        touched = (name for record in fenced.overtaken for name in record.namespaces[SOURCE])
+        namespaces = {*touched, *(key.namespace for key in fenced.stopped)}
+        await lock.cover({SOURCE: namespaces}, patience=30)
         session.controls.listener(PhaseStarted(Phase.PAUSE))
         # One host that cannot be paused must not keep its cluster running.
         dag = pauses.ranked(graph, running, Phase.PAUSE, Action.PAUSE)
@@ -160,10 +187,19 @@ async def _stop(
             raise FindingsError("Not everything could be paused on the old source.", failed)
         if fenced.news:
             await demote(source, graph, target.identity, fenced.twins, fenced.news)
-        # A run that the target has since ended by a failover must not be resumed or undone here.
-        ours, theirs = await tasks.each(lambda book: book.records(), session.books)
-        ended = {record.id for record in theirs if record.state is State.DONE}
-        for record in ours:
-            if record.id in ended and not record.state.finished:
-                await session.books[0].close(record)
+        if fenced.overtaken:
+            await _end(session, source, fenced, namespaces)
         await record_transfers(source, SOURCE, fenced.news)
+
+
+async def _end(session: Session, source: Site, fenced: _Fenced, namespaces: set[str]) -> None:
+    """Such a run can be neither resumed nor undone, so what it paused and never handed over would
+    have no manager."""
+    rules, runs = session.rules, frozenset(record.id for record in fenced.overtaken)
+    graph = await read_graph(source.inventory, rules, SOURCE, namespaces)
+    dag = pauses.plan_unpause(graph, runs, Phase.UNPAUSE, but=frozenset(fenced.stopped))
+    if failed := await session.walker.run(
+        dag, lambda step: pausing.unpause(source, rules, step.key, runs), persist=True
+    ):
+        raise FindingsError("Not everything that was kept could be unpaused.", failed)
+    await tasks.each(session.books[0].close, fenced.overtaken)

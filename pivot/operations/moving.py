@@ -23,7 +23,6 @@ from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.findings import Finding
-from pivot.objects.keys import Key
 from pivot.operations.announcing import announce_start, announcing
 from pivot.operations.checking import check, first_history
 from pivot.operations.controls import Controls
@@ -36,7 +35,7 @@ from pivot.operations.stepping_down import step_down
 from pivot.plan import checks
 from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim, Standing
-from pivot.plan.epochs import HANDED_OVER
+from pivot.plan.epochs import HANDED_OVER, units
 from pivot.plan.steps import Phase
 
 
@@ -168,7 +167,9 @@ class _Mover:
             twin = next(each for each in book.seen() if each.id == journal.record.id)
             mirror = Journal([book], twin)
             if twin.state is State.COMMITTED:
-                await release_target(session.rules, self._target, mirror, session.walker)
+                await release_target(
+                    session.rules, self._target, mirror, session.walker, self._options.allow
+                )
             self.journal = mirror
             raise
 
@@ -275,7 +276,11 @@ class _Mover:
             return False
         if self._options.keep_source:
             handed = {each.key for each in assessment.findings if each.check is HANDED_OVER}
-            return all(Key(*row[0]) in handed for row in history.latest.transfers)
+            fates = assessment.fates
+            selected = (
+                key for key in units(fates.graph, fates.anchors) if fates.of[key] is Fate.MOVE
+            )
+            return bool(handed) and handed.issuperset(selected)
         if self._session.source is None:
             copies = assessment.copies
             return all(copies.standing(key) is not Standing.MISSING for key in copies.sources)

@@ -1,7 +1,7 @@
 """Getting a frozen fleet its manager back when the other cluster of its run does not answer."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -26,9 +26,15 @@ from pivot.operations.history import FAILOVER, MOVE, side_of
 from pivot.operations.options import MoveOptions
 from pivot.operations.provider_files import as_requested, rules_with
 from pivot.operations.reports import UnfinishedError
-from pivot.operations.session import connected, describe_request, renames_of, selection_of
+from pivot.operations.session import (
+    all_checks,
+    connected,
+    describe_request,
+    renames_of,
+    selection_of,
+)
 from pivot.plan import checks, pauses
-from pivot.plan.allowances import Allowances
+from pivot.plan.allowances import Allowances, parse_allowances
 from pivot.plan.steps import Phase
 from pivot.providers.rules import Rules
 
@@ -58,7 +64,9 @@ async def release_without_source(
             return
         if half.site.name == TARGET and half.journal.record.state is State.COMMITTED:
             async with _locked(half, options, controls):
-                await release_target(half.rules, half.site, half.journal, half.walker)
+                await release_target(
+                    half.rules, half.site, half.journal, half.walker, options.allow
+                )
         raise _stuck(half, cause)
 
 
@@ -79,7 +87,9 @@ async def abort_without_target(options: MoveOptions, controls: Controls, cause: 
                 raise UnfinishedError(cause, half.journal.record, then=then) from then
 
 
-async def release_target(rules: Rules, site: Site, journal: Journal, walker: Walker) -> None:
+async def release_target(
+    rules: Rules, site: Site, journal: Journal, walker: Walker, allow: Sequence[str]
+) -> None:
     """Unpause a committed run's copies by their marks alone. `journal` has the target's book."""
     record = journal.record
     if record.standby:
@@ -89,7 +99,7 @@ async def release_target(rules: Rules, site: Site, journal: Journal, walker: Wal
             target=site,
             journal=journal,
             walker=walker,
-            allowances=Allowances((), site.catalog),
+            allowances=Allowances(parse_allowances(allow, all_checks(rules)), site.catalog),
         )
         with walker.stop.deferred():
             await release.run(await journal.manifest())

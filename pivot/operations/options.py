@@ -131,6 +131,12 @@ class StoreOptions:
     snapshot: str = ""
 
 
+def refuse_translation(options: MoveOptions) -> None:
+    """A translation edits Nodes and hosts just before its commit, which only a move does."""
+    if options.choice.translate:
+        raise UsageError("A standby cannot be translated.", "Use --translate with `pivot move`.")
+
+
 def check_namespace(name: str) -> None:
     if not _NAMESPACE.fullmatch(name):
         raise UsageError(

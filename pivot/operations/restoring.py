@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pivot.engine.failures import ChecksRefusedError, FindingsError
 from pivot.engine.sites import Identity
 from pivot.errors import PivotError, UsageError
+from pivot.graph.selection import Selection
 from pivot.objects import meta
 from pivot.objects.keys import Obj, key_of
 from pivot.operations import snapshots
@@ -14,10 +15,9 @@ from pivot.operations.controls import Controls
 from pivot.operations.following import persistently
 from pivot.operations.options import MoveOptions, StoreOptions, TakeoverOptions
 from pivot.operations.session import Stored, open_session
-from pivot.operations.syncing import Origin, Syncer, SyncReport
-from pivot.operations.takeover import take_over
-from pivot.plan import checks
-from pivot.plan.epochs import Epoch
+from pivot.operations.syncing import SYNC_VERSION, Origin, Syncer, SyncReport
+from pivot.operations.takeover import end_runs, take_over
+from pivot.plan.epochs import HANDED_OVER, Epoch
 from pivot.snapshots.model import Snapshot
 
 
@@ -31,24 +31,18 @@ async def restore(
         snapshot = await snapshots.load(store.location, store.identities, store.snapshot or None)
         options, stored = as_source(snapshot, options)
         document: Obj = {"snapshot": describe(snapshot), "failover": None}
+        vouched = taking.source_is_down and not taking.dry_run
+        ended = vouched and await end_runs(options, controls, stored.identity)
         try:
             report = await _sync(snapshot, options, stored, controls, dry_run=taking.dry_run)
             document = report.to_json() | document
         except ChecksRefusedError as error:
-            # The takeover finishes its own earlier attempt, and ends any other run.
-            if not taking.source_is_down or any(
-                f.check is not checks.UNFINISHED_RUN for f in error.findings
-            ):
+            # An earlier attempt of this command had restored all, and has only now finished.
+            if not ended or any(each.check is not HANDED_OVER for each in error.findings):
                 raise
-            document |= {
-                "version": 1,
-                "outcome": "synced",
-                "objects": 0,
-                "written": {},
-                "units": [],
-                "findings": [],
-            }
-    if taking.source_is_down and not taking.dry_run:
+            nothing = {"objects": 0, "written": {}, "units": [], "findings": []}
+            document |= {"version": SYNC_VERSION, "outcome": "synced", **nothing}
+    if vouched:
         document["failover"] = (
             await take_over(options, taking, controls, stored.identity)
         ).to_json()
@@ -110,6 +104,14 @@ def as_source(snapshot: Snapshot, options: MoveOptions) -> tuple[MoveOptions, St
     stored = Stored(
         Identity(snapshot.source_uid, snapshot.source_server),
         [*snapshot.objects, *snapshot.namespaces],
+        selection=Selection(
+            tuple(taken["namespaces"]),
+            tuple(taken["clusters"]),
+            taken["selector"],
+            taken["spares"],
+            tuple(taken["include"]),
+            tuple(taken["exclude"]),
+        ),
         epochs={
             key: Epoch(number, True, (uids[key],))
             for key, number in snapshot.epochs.items()

@@ -31,7 +31,7 @@ from pivot.objects.patterns import Pattern
 from pivot.objects.resources import Catalog
 from pivot.objects.selectors import parse_selector
 from pivot.operations.controls import Controls
-from pivot.operations.options import Choice, MoveOptions, Pace
+from pivot.operations.options import Choice, MoveOptions, Pace, refuse_translation
 from pivot.operations.provider_files import as_requested, rules_with
 from pivot.operations.translating import translated, translation_named
 from pivot.plan import checks, standby
@@ -49,6 +49,8 @@ class Stored:
     identity: Identity
     objects: Sequence[Obj]
     epochs: Epochs = field(default_factory=dict, kw_only=True)
+    # What was selected when they were stored. Of anything else they say nothing.
+    selection: Selection | None = field(default=None, kw_only=True)
     # The findings that come of where the objects were stored.
     review: Callable[[Fates], Iterable[Finding]] | None = None
 
@@ -125,6 +127,8 @@ async def open_session(
     options: MoveOptions, controls: Controls, stored: Stored | None = None
 ) -> AsyncIterator[Session]:
     # Everything that the user typed is checked before any cluster is asked.
+    if options.keep_source:
+        refuse_translation(options)
     rules = rules_with(options.choice.provider_files, options.choice.stored_providers)
     allowed = parse_allowances(options.allow, all_checks(rules))
     edits = _checked(options.choice)
@@ -165,8 +169,6 @@ async def open_session(
         selection = selection_of(options.choice, source.client if source else None)
         mapping = KeyMapping(renames_of(options.choice, selection), edits)
         mapping = translated(mapping, translation, source, target)
-        if mapping.in_place and options.keep_source:
-            raise UsageError("Only a move can translate within one cluster.", "Use `pivot move`.")
         if source and mapping.in_place:
             target, opened = source.twin(TARGET), [source]
         request = Request(
@@ -175,6 +177,7 @@ async def open_session(
             allowances=Allowances(allowed, inventory.catalog),
             skip_unready=options.choice.skip_unready,
             reviewed=options.reviewed,
+            within=stored.selection if stored else None,
             probe_health=options.wait_healthy is not None,
         )
         yield Session(

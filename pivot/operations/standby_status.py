@@ -55,7 +55,7 @@ async def describe_site(site: Site, namespaces: tuple[str, ...]) -> tuple[list[O
             {
                 "cluster": here,
                 "source": standby.source.server,
-                "sourceDown": standby.source_down or None,
+                "sourceDown": max(standby.units[key].source_down for key in keys) or None,
                 "ageSeconds": oldest(standby, keys),
                 "units": describe_units(standby, keys),
             }

@@ -21,7 +21,7 @@ from pivot.objects.findings import Finding, Severity
 from pivot.objects.keys import Key, Obj
 from pivot.operations.controls import Controls
 from pivot.operations.history import History, read_history, rivals
-from pivot.operations.options import MoveOptions
+from pivot.operations.options import MoveOptions, refuse_translation
 from pivot.operations.session import Session, open_session
 from pivot.operations.standby_status import describe_units
 from pivot.plan import checks, epochs, standby
@@ -101,6 +101,7 @@ def for_standby(session: Session) -> Session:
     """The session with no journal and no Lease on the source."""
     if session.target is None:
         raise UsageError("No target is given.", "Give --to-kubeconfig.")
+    refuse_translation(session.options)
     request = replace(session.request, skip=_SKIPPED_FOR, skip_unready=False, probe_health=False)
     return replace(session, request=request, books=session.books[-1:])
 
@@ -187,6 +188,10 @@ class Syncer:
                 history.standby.units, assessment.copies, read_at.isoformat()
             )
             more += self.session.request.allowances.mark(newer)
+        if not any(each.check is standby.SOURCE_SHRANK for each in assessment.findings):
+            peak = bookkeeping.peak_of(history.standby, self.session.request.selection, read_at)
+            decline = standby.review_decline(bookkeeping.size_of(assessment), peak)
+            more += self.session.request.allowances.mark(decline)
         assessment = replace(assessment, findings=[*more, *assessment.findings])
         return assessment, triaged(self.session, self._assessor, assessment)
 
@@ -198,12 +203,8 @@ class Syncer:
         read_at: datetime,
         started: float,
     ) -> SyncReport:
-        session, units = (
-            self.session,
-            bookkeeping.units_of(
-                assessment, self._assessor.epochs[0], await self._self_hosted(assessment)
-            ),
-        )
+        session, hosting = self.session, await self._self_hosted(assessment)
+        units = bookkeeping.units_of(assessment, self._assessor.epochs[0], hosting)
         # Before the first copy: it says whose the copies are, and that they are not whole yet.
         behind = bookkeeping.behind(assessment, units)
         if behind or found is None:

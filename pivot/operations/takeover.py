@@ -1,6 +1,5 @@
 """A failover with the source down, and `release`. Both need the target alone."""
 
-import secrets
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -10,40 +9,31 @@ import trio
 
 from pivot import tasks
 from pivot.discovery.survey import read_graph
-from pivot.engine import dormant
-from pivot.engine.epochs import Transfer, read_epochs
 from pivot.engine.events import Notice, PhaseStarted
-from pivot.engine.failures import ChecksRefusedError, FindingsError
-from pivot.engine.health import await_health
-from pivot.engine.journal import Journal
+from pivot.engine.failures import ChecksRefusedError
 from pivot.engine.locking import Lock
-from pivot.engine.manifest import Entry
 from pivot.engine.records import Record, State
-from pivot.engine.release import Release
 from pivot.engine.sites import Identity
 from pivot.engine.standby import Standby, Standbys
-from pivot.errors import PivotError, UsageError
-from pivot.graph.fates import Fate
-from pivot.graph.model import SOURCE, TARGET, ClusterGraph, FleetGraph
-from pivot.objects import meta, paths
+from pivot.errors import UsageError
+from pivot.graph.model import TARGET, ClusterGraph
+from pivot.objects import meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.operations import verdicts
-from pivot.operations.announcing import announcing
+from pivot.operations.activation import TAKEOVER, Activation
 from pivot.operations.controls import Controls
 from pivot.operations.history import side_of
 from pivot.operations.one_sided import release_target
-from pivot.operations.options import MoveOptions, TakeoverOptions
-from pivot.operations.reports import UnfinishedError
+from pivot.operations.options import MoveOptions, TakeoverOptions, refuse_translation
 from pivot.operations.session import Session, Stored, all_checks, open_session
 from pivot.operations.standby_status import oldest
-from pivot.plan import epochs, standby
+from pivot.plan import standby
 from pivot.plan.allowances import Allowances, parse_allowances
 from pivot.plan.copies import Claim
 from pivot.plan.steps import Phase
 from pivot.providers.described import paused_by_other_rules
 
-TAKEOVER = "takeover"
 TAKEOVER_VERSION = 1
 
 
@@ -87,6 +77,7 @@ async def target_session(options: MoveOptions, controls: Controls) -> AsyncItera
     """A session with no source, whose selection and overrides speak of the target."""
     if options.clusters.target is None:
         raise UsageError("No target is given.", "Give the standby's cluster with --to-kubeconfig.")
+    refuse_translation(options)
     async with open_session(options, controls, Stored(Identity("", ""), ())) as session:
         assert session.target is not None
         allowed = parse_allowances(options.allow, all_checks(session.rules))
@@ -109,6 +100,14 @@ async def take_over(
     with controls.stop.watching():
         async with target_session(options, controls) as session, session.locking() as lock:
             return await _Taker(session, lock, taking, source, started).run()
+
+
+async def end_runs(options: MoveOptions, controls: Controls, source: Identity) -> bool:
+    """Finish or close what a source's death cut short. Returns whether there was any such run."""
+    async with target_session(options, controls) as session, session.locking() as lock:
+        return await _Taker(
+            session, lock, TakeoverOptions(), source, trio.current_time()
+        ).end_runs()
 
 
 class _Taker:
@@ -134,35 +133,14 @@ class _Taker:
     async def run(self) -> Takeover:
         session, taking = self._session, self._taking
         session.controls.listener(PhaseStarted(Phase.DISCOVER))
-        found, records = await self._read()
         if not taking.dry_run:
-            names = {
-                name
-                for record in records
-                if not record.state.finished
-                for name in record.namespaces[TARGET]
-            }
-            # A sync that follows changes takes the Lease for a moment at a time.
-            await self._lock.cover({TARGET: names | set(self._namespaces(found))}, patience=30)
-            for record in (await self._read())[1]:
-                await self._finish_committed(record)
-            found, records = await self._read()
+            await self._finish_committed()
+        found, records = await self._read()
         if found is None:
             return self._without_standby(records)
-        if taking.release and not found.source_down:
-            raise UsageError(
-                "There has been no failover, so the source may still manage the fleet.",
-                "Run `pivot failover`, with --source-is-down if that is so.",
-            )
-        cut_short = [
-            r
-            for r in records
-            if r.state in (State.OPEN, State.ABORTED) and r.source.same_as(found.source)
-        ]
-        graph = await read_graph(
-            self._target.inventory, session.rules, TARGET, self._namespaces(found)
-        )
-        found = _with_runs(found, cut_short, graph)
+        stored, cut_short = found, _cut_short(records, found)
+        graph = await self._graph(found)
+        found = _completed(found, cut_short, graph)
         copies = filter(found.claim().covers, graph.objects.values())
         if unknown := list(paused_by_other_rules(copies, session.rules)):
             raise ChecksRefusedError("Refused. Nothing was changed.", unknown)
@@ -178,12 +156,31 @@ class _Taker:
             seconds=0,
         )
         if not taking.dry_run:
-            await self._vouch(found, cut_short, graph)
-            run = await self._hand_over(found, graph, verdict.going) if verdict.going else None
+            chosen = [*verdict.going, *(each.key for each in verdict.held if each.key)]
+            await self._vouch(stored, cut_short, graph, chosen)
+            activation = Activation(session, self._lock)
+            run = await activation.run(found, graph, verdict.going) if verdict.going else None
             result = replace(
                 result, outcome="released" if taking.release else "failed-over", run=run
             )
         return replace(result, seconds=trio.current_time() - self._started)
+
+    async def end_runs(self) -> bool:
+        _, records = await self._read()
+        if not any(
+            record.state in (State.OPEN, State.COMMITTED, State.ABORTED) for record in records
+        ):
+            return False
+        await self._finish_committed()
+        found, records = await self._read()
+        if found and (cut_short := _cut_short(records, found)):
+            await self._vouch(found, cut_short, await self._graph(found), ())
+        return True
+
+    async def _graph(self, found: Standby) -> ClusterGraph:
+        return await read_graph(
+            self._target.inventory, self._session.rules, TARGET, self._namespaces(found)
+        )
 
     async def _read(self) -> tuple[Standby | None, list[Record]]:
         """The selection's standby, and the runs that have had its namespaces as their target."""
@@ -211,13 +208,26 @@ class _Taker:
         units = found.units if found else {}
         return sorted({key.namespace for key in units if self._selection.covers(key.namespace)})
 
-    async def _finish_committed(self, record: Record) -> None:
-        session, journal = self._session, Journal([self._book], record)
-        if record.state is State.COMMITTED:
-            session.controls.listener(Notice(f"Finishing run {record.id}, which had committed."))
-            await release_target(session.rules, self._target, journal, session.walker)
-        if record.operation == TAKEOVER and not record.state.finished:
-            await journal.finish(State.DONE)
+    async def _finish_committed(self) -> None:
+        """Takes the Leases, which the rest of the takeover needs too."""
+        session = self._session
+        found, records = await self._read()
+        names = {
+            name for each in records if not each.state.finished for name in each.namespaces[TARGET]
+        }
+        # A sync that follows changes takes the Lease for a moment at a time.
+        await self._lock.cover({TARGET: names | set(self._namespaces(found))}, patience=30)
+        for record in (await self._read())[1]:
+            journal = session.journal(record)
+            if record.state is State.COMMITTED:
+                session.controls.listener(
+                    Notice(f"Finishing run {record.id}, which had committed.")
+                )
+                await release_target(
+                    session.rules, self._target, journal, session.walker, session.options.allow
+                )
+            if record.operation == TAKEOVER and not record.state.finished:
+                await journal.finish(State.DONE)
 
     def _without_standby(self, records: list[Record]) -> Takeover:
         last = records[-1] if records else None
@@ -234,126 +244,43 @@ class _Taker:
         finding = standby.NO_STANDBY.on(None, f"the target holds no standby in {where}")
         raise ChecksRefusedError("Refused. Nothing was changed.", [finding])
 
-    async def _vouch(self, found: Standby, cut_short: list[Record], graph: ClusterGraph) -> None:
+    async def _vouch(
+        self, found: Standby, cut_short: list[Record], graph: ClusterGraph, chosen: Sequence[Key]
+    ) -> None:
         """Record the user's word. A run that the source's death cut short ends here, and its
         record then keeps a rollback from removing copies that are about to be live."""
-        when = found.source_down or datetime.now(UTC).isoformat(timespec="seconds")
-        await self._standbys.change(
-            found, lambda now: now and replace(_with_runs(now, cut_short, graph), source_down=when)
-        )
+        when = datetime.now(UTC).isoformat(timespec="seconds")
+
+        def change(now: Standby | None) -> Standby | None:
+            if now is None:
+                return None
+            now = _completed(now, cut_short, graph)
+            vouched = {
+                key: replace(unit, source_down=unit.source_down or when)
+                for key in chosen
+                if (unit := now.units.get(key))
+            }
+            return replace(now, units={**now.units, **vouched})
+
+        await self._standbys.change(found, change)
         for record in cut_short:
             await self._book.close(record)
 
-    async def _hand_over(self, found: Standby, graph: ClusterGraph, going: Sequence[Key]) -> str:
-        session, inventory, claim = self._session, self._target.inventory, found.claim()
-        graph = await verdicts.with_needs(inventory, graph, going)
-        namespaces = tuple(self._namespaces(found))
-        live = {
-            key
-            for key in standby.handed_over(graph, set(going), found.units, namespaces)
-            if claim.covers(graph.objects[key])
-        }
-        await self._lock.cover({TARGET: {key.namespace for key in live}}, patience=30)
-        asleep = dormant.needed_by(found.vault.dormant, live)
-        await dormant.wake(self._target, asleep)
-        live |= {Key(*each["key"]) for each in asleep}
-        if session.options.wait_healthy is not None:
-            await tasks.each(self._clear_probe, sorted(live))
-        record = await self._record(found, going, live)
-        verified = {
-            key: Entry(
-                key,
-                Fate.COPY,
-                "",
-                copy=key,
-                copy_uid=meta.uid(obj),
-                has_status=bool(obj.get("status")),
-            )
-            for key in sorted(live)
-            if (obj := inventory.objects.get(key))
-        }
-        journal = Journal([self._book], record)
-        graph = FleetGraph(session.rules).add_cluster(TARGET, inventory.objects, inventory.catalog)
-        release = Release(
-            rules=session.rules,
-            source=None,
-            target=self._target,
-            journal=journal,
-            walker=session.walker,
-            allowances=session.request.allowances,
-        )
-        async with announcing(session, lambda: journal.record):
-            with session.controls.stop.deferred():
-                session.controls.listener(PhaseStarted(Phase.COMMIT))
-                # With no source to agree with, the record's first write is the commit.
-                journal.record = replace(record, manifest=await journal.save_manifest(verified))
-                try:
-                    await journal.begin()
-                    await release.run(verified, {TARGET: graph})
-                    await journal.finish(State.DONE)
-                except PivotError as error:
-                    raise UnfinishedError(error, journal.record) from error
-        await self._await_health(journal.record)
-        return record.id
 
-    async def _record(self, found: Standby, going: Sequence[Key], live: set[Key]) -> Record:
-        objects, known = self._target.inventory.objects, await read_epochs(self._target)
-        transfers = [
-            Transfer(
-                unit.source,
-                unit.source_uid,
-                key,
-                meta.uid(objects[key]),
-                max(unit.epoch, epochs.number_of(known, key, objects[key])) + 1,
-            )
-            for key in going
-            if (unit := found.units[key])
-        ]
-        record = Record(
-            id=secrets.token_hex(5),
-            operation=TAKEOVER,
-            state=State.COMMITTED,
-            source=found.source,
-            target=self._target.identity,
-            request=self._session.describe_request(),
-            namespaces={
-                SOURCE: sorted({each.source.namespace for each in transfers}),
-                TARGET: sorted({key.namespace for key in live}),
-            },
-            counts={Fate.MOVE.value: len(live)},
-            standby=True,
-            transfers=[each.to_json() for each in transfers],
-        )
-        return replace(record, times=record.stamped("started") | record.stamped("committed"))
+def _cut_short(records: Sequence[Record], found: Standby) -> list[Record]:
+    return [
+        each
+        for each in records
+        if each.state in (State.OPEN, State.ABORTED) and each.source.same_as(found.source)
+    ]
 
-    async def _clear_probe(self, key: Key) -> None:
-        site, probe = self._target, self._session.rules.kind(key).health_probe
-        if probe and paths.get(site.inventory.objects.get(key), probe):
-            patch, resource = paths.nest(paths.parse(probe), None), site.inventory.resource(key)
-            site.inventory.put(
-                await site.write(
-                    lambda: site.client.patch(
-                        resource, key.namespace, key.name, patch, subresource="status"
-                    )
-                )
-            )
 
-    async def _await_health(self, record: Record) -> None:
-        session, seconds = self._session, self._session.options.wait_healthy
-        if seconds is not None and (
-            unhealthy := await await_health(
-                self._target,
-                session.rules,
-                record,
-                Claim.of(record.id),
-                session.request.allowances,
-                session.walker,
-                seconds,
-            )
-        ):
-            raise FindingsError(
-                f"The target's controllers have not taken over after {seconds:g} s.", unhealthy
-            )
+def _completed(found: Standby, runs: Sequence[Record], graph: ClusterGraph) -> Standby:
+    """The record with all that is on the target in its name, whether or not it was written down."""
+    found = _with_runs(found, runs, graph)
+    return replace(
+        found, units={**found.units, **standby.strays(graph, found.claim(), found.units.keys())}
+    )
 
 
 def _with_runs(found: Standby, runs: Sequence[Record], graph: ClusterGraph) -> Standby:

@@ -7,6 +7,7 @@ from pivot import tasks
 from pivot.discovery.inventory import Inventory
 from pivot.engine.failures import ChecksRefusedError
 from pivot.engine.standby import Standby
+from pivot.errors import UsageError
 from pivot.graph.fates import Fate, decide
 from pivot.graph.model import ClusterGraph, FleetGraph
 from pivot.objects.findings import Finding
@@ -37,6 +38,13 @@ async def judge(
         session.target.inventory, graph, [key for key in chosen if key in graph.objects]
     )
     if taking.release:
+        vouched = [key for key in chosen if found.units[key].source_down]
+        if chosen and not vouched:
+            raise UsageError(
+                "No failover has held these back, so the source may still manage them.",
+                "Run `pivot failover`, with --source-is-down if that is so.",
+            )
+        chosen = vouched
         await _confirm(session, found, graph, chosen, taking)
         return Verdict(chosen, [], ready=True)
     going, held, ready = [], [], True

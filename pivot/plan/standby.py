@@ -8,12 +8,16 @@ from pivot.graph.fates import Fate, Fates, decide
 from pivot.graph.mapping import KeyMapping
 from pivot.graph.model import ClusterGraph, Tie
 from pivot.graph.selection import Selection
+from pivot.graph.walks import origins
 from pivot.objects import meta
 from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import Key
-from pivot.plan.copies import Copies
+from pivot.objects.patterns import Pattern
+from pivot.plan import epochs
+from pivot.plan.copies import Claim, Copies
 from pivot.plan.epochs import HANDED_OVER
 from pivot.providers.described import paused_by_other_rules
+from pivot.providers.model import Anchor, Control
 
 NO_STANDBY = Check(
     "no-standby",
@@ -52,6 +56,11 @@ HELD_BACK = Check(
     "Check that it matches the real machines, then run `pivot release`.",
     Severity.WARNING,
 )
+ONLY_ON_OLD_SOURCE = Check(
+    "only-on-old-source",
+    "It may be running a server. Look at it before you use or delete it.",
+    Severity.WARNING,
+)
 NOT_FENCED = Check(
     "not-fenced", "Stop its controller on the old source, or delete it there.", Severity.WARNING
 )
@@ -83,6 +92,8 @@ class Unit:
     self_hosted: bool = False
     # `fingerprint` of its copies after that sync.
     members: str = ""
+    # When a user vouched that its source is down. `release` needs that, and a sync ends it.
+    source_down: str = ""
 
 
 def members(graph: ClusterGraph, unit: Key) -> set[Key]:
@@ -92,7 +103,14 @@ def members(graph: ClusterGraph, unit: Key) -> set[Key]:
 
 
 def fingerprint(graph: ClusterGraph, unit: Key) -> str:
-    names = "\n".join("/".join(key) for key in sorted(members(graph, unit)))
+    """Of the names of its members, less those that a standby keeps as data until a failover."""
+
+    def is_copied(key: Key) -> bool:
+        return graph.rules.control(graph.objects[key]) is not Control.UNSTOPPABLE
+
+    parts = origins(graph, [unit], lambda edge: edge.tie is not Tie.USES and is_copied(edge.head))
+    used = {e.head for key in parts for e in graph.edges_from(key) if is_copied(e.head)}
+    names = "\n".join("/".join(key) for key in sorted(used.union(parts)))
     return hashlib.sha256(names.encode()).hexdigest()[:16]
 
 
@@ -112,11 +130,13 @@ def spared(
     }
     chosen = on_target(selection, mapping, staying)
     there = decide(target, chosen)
+    excluded = [Pattern.parse(text).bind(target.catalog) for text in selection.exclude]
     return {
         key
         for key, fate in there.of.items()
         if fate is Fate.COPY
         or key in there.still_needed
+        or any(matcher.matches(key) for matcher in excluded)
         or (fate is Fate.STAY and (chosen.narrowed or not chosen.covers(key.namespace)))
     }
 
@@ -136,6 +156,29 @@ def review(copies: Copies) -> Iterator[Finding]:
             yield STANDBY_UNPAUSED.on(
                 copies.sources.get(key, key), "someone has unpaused the standby's copy"
             )
+
+
+def review_decline(size: int, peak: int) -> Iterator[Finding]:
+    """A fleet that is deleted bit by bit may lose less than half between any two syncs."""
+    if 2 * size < peak:
+        yield SOURCE_SHRANK.on(
+            None, f"the source has {size:,} objects, and had {peak:,} within the hour"
+        )
+
+
+def strays(graph: ClusterGraph, claim: Claim, known: Set[Key]) -> dict[Key, Unit]:
+    """Clusters and hosts that a sync was cut short of recording, or of tying to their cluster."""
+    return {
+        key: Unit(
+            source=key,
+            source_uid=origin,
+            epoch=0,
+            spare=graph.rules.kind(key).anchor is Anchor.HOST,
+            complete=False,
+        )
+        for key in epochs.units(graph, graph.anchors())
+        if key not in known and (origin := claim.origin(graph.objects[key])) is not None
+    }
 
 
 def review_age(units: Mapping[Key, Unit], copies: Copies, read_at: str) -> Iterator[Finding]:
@@ -190,7 +233,8 @@ def handed_over(
 ) -> set[Key]:
     """All that must become live with these units. The other units keep what is theirs alone."""
     held = units.keys() - going
-    fates = decide(graph, Selection(namespaces, skipped=frozenset(held)))
+    others = {key for key in graph.objects if graph.rules.kind(key).anchor} - graph.parts(going)
+    fates = decide(graph, Selection(namespaces, skipped=frozenset(held | others)))
     # An idle host is a unit of its own even where a cluster holds it, and the other way round.
     idle = {key for key in held if units[key].spare and key in graph.objects}
     wanted = set(fates.carried).union(*(members(graph, key) for key in going if units[key].spare))

@@ -38,7 +38,8 @@ class Controllers:
 
 
 def still_running(scene: Scene, needed: Iterable[Controllers]) -> Iterator[Finding]:
-    for side in (SOURCE,) if scene.in_place else (SOURCE, TARGET):
+    sides = (SOURCE,) if scene.in_place else (SOURCE, TARGET)
+    for side in (each for each in sides if each in scene.clusters):
         for controllers in needed:
             for path in (*controllers.operators, *controllers.deployments):
                 if sign := _sign_of_life(scene, side, _key(path)):
