@@ -72,7 +72,7 @@ async def roll_back(
             raise FindingsError(
                 "The target may have copies that nothing pauses, so the source stays paused.",
                 [],
-                f"If the target is gone for good, add --allow {checks.LIVE_ON_BOTH_SIDES.id}.",
+                f"If the target is gone for good, add --allow {checks.TARGET_GONE.id}.",
             )
         if target is None:
             raise FindingsError("The target cannot be reached, so it still has paused copies.", [])

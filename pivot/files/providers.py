@@ -96,8 +96,9 @@ def _kind(entry: KindEntry, base: Kind) -> Kind:
 
     return replace(
         base,
-        control=_CONTROLS[entry.controller],
-        pause=_pause(entry.pause) if entry.pause else None,
+        # A pause that the contract gives, as to an IP pool, is never taken away.
+        control=base.control if base.pause and not entry.pause else _CONTROLS[entry.controller],
+        pause=_pause(entry.pause) if entry.pause else base.pause,
         root=entry.root,
         allocator=entry.allocator or base.allocator,
         shared=entry.shared or base.shared,

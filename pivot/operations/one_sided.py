@@ -77,7 +77,7 @@ async def abort_without_target(options: MoveOptions, controls: Controls, cause: 
             return
         if half.site.name == TARGET or half.journal.record.state.handed_over:
             raise _stuck(half, cause)
-        gone = checks.LIVE_ON_BOTH_SIDES.id in options.allow
+        gone = checks.TARGET_GONE.id in options.allow
         async with _locked(half, options, controls):
             try:
                 await roll_back(

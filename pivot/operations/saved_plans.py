@@ -19,6 +19,7 @@ from pivot.plan.assessment import Assessment
 _UNPLANNABLE = {
     check.id
     for check in (
+        checks.TARGET_GONE,
         checks.MOVE_BLOCKED,
         checks.PAUSE_UNACKNOWLEDGED,
         checks.DETACH_FAILED,

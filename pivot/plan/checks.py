@@ -122,6 +122,7 @@ SOURCE_UNPAUSED = Check(
     "Stop whatever unpaused it, then run the same command again.",
     overridable=False,
 )
+TARGET_GONE = Check("target-gone", "Make sure that the target cannot come back, then --allow this.")
 STEP_FAILED = Check(
     "step-failed", "Remove the cause, then run the same command again.", overridable=False
 )

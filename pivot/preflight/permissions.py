@@ -90,6 +90,9 @@ def _of_source(subject: Subject, site: Site) -> Iterator[set[Need]]:
 
 def _of_target(subject: Subject, site: Site) -> Iterator[set[Need]]:
     copies = subject.assessment.copies
+    for link in copies.mapping.translation.backlinks if copies.mapping.translation else ():
+        if link.on in site.catalog.kinds:
+            yield needs(site.inventory.resource(link.on), "", "get", "list", "patch")
     for key, standing in subject.placed.items():
         resource, original = subject.target_resource(key), copies.original(key)
         # Without these, what the target holds would read as absent.

@@ -134,8 +134,6 @@ _CLASS_TEMPLATES = tuple(
     for field in _REMEDIATION
 )
 
-# Some providers wake only when a Cluster is unpaused, so their Paused=False would stay for ever.
-# One that needs time to stop says so with block-move.
 PROVIDER = Provider(
     name="cluster-api",
     kinds={

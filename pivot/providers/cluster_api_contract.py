@@ -82,7 +82,9 @@ def _warn_of_tags(obj: Obj, _: Fleet) -> Iterator[Finding]:
     )
 
 
-OBJECT = Kind(refs=(Ref("spec.identityRef", shared=True),), links=_secrets)
+# Some providers wake only when a Cluster is unpaused, so their Paused=False would stay for ever.
+# One that needs time to stop says so with block-move.
+OBJECT = Kind(refs=(Ref("spec.identityRef", shared=True),), links=_secrets, reports_pause=False)
 TEMPLATE = Kind(
     control=Control.INERT,
     refs=(Ref("spec.template.spec.identityRef", shared=True),),

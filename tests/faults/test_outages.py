@@ -153,9 +153,9 @@ def test_promise_5_the_runbook_for_a_target_that_is_gone_for_good(trial, moment,
             edit_record(trial, trial.source, state="aborted")
             roll_back()
         elif record:
-            assert "--allow live-on-both-sides" in first["error"]
+            assert "--allow target-gone" in first["error"]
             assert trial.is_paused(trial.source, CLUSTER)
-            roll_back("--allow", "live-on-both-sides")
+            roll_back("--allow", "target-gone")
 
     assert_unchanged(trial.before, trial.objects("source"))
     trial.assert_promises()
