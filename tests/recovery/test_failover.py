@@ -8,6 +8,8 @@ import yaml
 
 from pivot.operations.node_check import inline_kubeconfig
 from pivot.sandbox.api import address
+from pivot.sandbox.fleet import metal3_fleet
+from pivot.sandbox.seeding import seed
 from tests.support.commands import pivot
 from tests.support.dumps import assert_arrived, assert_empty, assert_unchanged
 from tests.support.history import History
@@ -290,3 +292,37 @@ def test_a_stored_kubeconfig_gives_no_program_and_no_path(user):
 )
 def test_a_stored_kubeconfig_that_is_broken_is_no_kubeconfig(stored):
     assert inline_kubeconfig(stored) is None
+
+
+def test_promise_4_no_sync_prunes_a_host_that_only_the_fenced_source_knows(small):
+    small.sync()
+    consumer = small.on(small.source).one("BareMetalHost", "cluster-0-host-0")["spec"][
+        "consumerRef"
+    ]
+    seed(small.source, metal3_fleet(small.namespace, 0, 0, 1, prefix="late-"))
+    small.patch(small.source, "BareMetalHost", "late-spare-0", {"spec": {"consumerRef": consumer}})
+    small.lose_source()
+
+    fenced = pivot("fence", *small.both).expect(0)
+    assert fenced.findings("warning") == {("only-on-old-source", "BareMetalHost/late-spare-0")}
+    assert small.running(small.source) == {"spare-0"}
+    small.swapped.sync("--cluster", "cluster-0")
+    assert len([key for key in small.on(small.source) if key.name.startswith("late-")]) == 3
+
+
+def test_a_planned_failover_that_a_takeover_overtook_ends_at_the_fence(small):
+    small.sync()
+
+    def deny_the_commit(request):
+        return Answer(422, reason="Invalid") if "manifest.gz" in str(request.body) else None
+
+    with FaultProxy(small.source, deny_the_commit) as proxy:
+        cut_short = Sites(proxy, small.target, small.namespace)
+        pivot("failover", *cut_short.both, "--no-rollback").expect(1)
+    assert small.lose_source().json["released"] == []
+    assert small.running(small.source) == small.running(small.target) == set()
+
+    assert len(pivot("fence", *small.both).expect(0).json["endedRuns"]) == 1
+    assert small.running(small.source) == SMALL
+    assert pivot("failover", *small.both).expect(0).json["outcome"] == "failed-over"
+    assert (small.running(small.source), small.running(small.target)) == (set(), SMALL)

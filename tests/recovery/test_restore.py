@@ -127,3 +127,15 @@ def test_a_drill_starts_a_sandbox_with_the_snapshots_own_crds(small, tmp_path):
     report = pivot("drill", *small.snapshot(tmp_path), "-o", "json").expect(0).json
     assert (report["outcome"], report["objects"]) == ("passed", len(small.on(small.source)))
     assert report["target"] not in (small.source.url, small.target.url)
+
+
+def test_a_restore_prunes_nothing_that_its_snapshot_did_not_cover(sites, tmp_path):
+    for name in ("cluster-0", "cluster-1"):
+        sites.patch(sites.source, "Cluster", name, {"metadata": {"labels": {"env": "prod"}}})
+    sites.sync()
+    store = sites.snapshot(tmp_path, "--cluster", "cluster-0")
+    assert (
+        pivot("restore", *sites.alone, *store, "-l", "env=prod").expect(0).json["written"]["pruned"]
+        == 0
+    )
+    assert sites.on(sites.target).keys() == sites.on(sites.source).keys()

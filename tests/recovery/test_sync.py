@@ -171,3 +171,45 @@ def test_watch_follows_changes_and_lets_a_failover_in(small):
     result.expect(0)
     assert small.running(target) == {"cluster-0", "cluster-0-host-0"}
     assert "stale" not in small.on(target).one("Cluster", "cluster-0")["metadata"].get("labels", {})
+
+
+def test_a_source_cannot_empty_the_standby_step_by_step(planes, namespace):
+    seed(planes.source, metal3_fleet(namespace, 0, 0, 5))
+    sites = Sites(*planes, namespace)
+    sites.sync()
+
+    def lose(*spares):
+        objects = sites.on(sites.source).items()
+        doomed = [body for key, body in objects if key.name.startswith(spares)]
+        remove(sites.source, *sorted(doomed, key=lambda body: body["kind"] == "BareMetalHost"))
+
+    lose("spare-0", "spare-1")
+    sites.sync()
+    lose("spare-2")
+    assert sites.sync(code=3).findings() == {("source-shrank", None)}
+    sites.sync("--allow", "source-shrank")
+    assert sites.sync().json["objects"] == 6
+
+
+def test_promise_2_a_host_that_a_sync_left_without_its_cluster_stays_paused(small):
+    small.sync()
+    seed(small.source, metal3_fleet(small.namespace, 1, 1, 0, "consumer", prefix="new-"))
+    small.sync()
+    # As if that sync had died after the host's create, and before its Metal3Machine's.
+    copies = small.on(small.target)
+    host = copies.one("BareMetalHost", "new-cluster-0-host-0")
+    small.target.api.patch(*address(host), {"spec": {"consumerRef": None}})
+    machine = copies.one("Metal3Machine", "new-cluster-0-machine-0")
+    small.target.api.patch(*address(machine), {"metadata": {"annotations": None}})
+
+    report = small.lose_source().json
+    assert names(report["heldBack"]) == {"new-cluster-0", "new-cluster-0-host-0", "spare-0"}
+    assert small.running(small.target) == {"cluster-0", "cluster-0-host-0"}
+
+
+def test_promise_1_release_does_not_free_what_a_live_source_has_synced_since(small):
+    small.sync()
+    small.lose_source()
+    small.sync()
+    assert "may still manage" in pivot("release", *small.alone).expect(2).err
+    assert "spare-0" not in small.running(small.target)

@@ -41,7 +41,7 @@ class Sites:
     def lose_source(self, *flags, code=0):
         return pivot("failover", "--source-is-down", *self.alone, *flags).expect(code)
 
-    def snapshot(self, folder):
+    def snapshot(self, folder, *flags):
         """Takes one, and returns the flags that read it."""
         key = folder / "key.txt"
         if not key.exists():
@@ -50,7 +50,7 @@ class Sites:
         public = pyrage.x25519.Identity.from_str(key.read_text().strip()).to_public()
         store = ["--store", folder / "store"]
         source = ["--kubeconfig", self.source.kubeconfig, *self._here]
-        pivot("snapshot", *source, *store, "--recipient", public).expect(0)
+        pivot("snapshot", *source, *store, "--recipient", public, *flags).expect(0)
         return [*store, "--identity", key]
 
     def on(self, plane):

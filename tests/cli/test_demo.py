@@ -1,0 +1,10 @@
+"""The demo that the README starts with."""
+
+from tests.support.commands import finish, start
+
+
+def test_the_demo_moves_a_fleet_and_verifies_it():
+    result = finish(start("demo", "--machines", "1", "--spares", "1"), timeout=600).expect(0)
+    assert "Moved 23 objects" in result.out
+    assert "23 of 23 objects have the same status" in result.out
+    assert "FAILED" not in result.out
