@@ -10,6 +10,7 @@ def demo(
     machines: int = 10,
     spares: int = 2,
     disaster: bool = False,
+    daemon: bool = False,
     keep: bool = False,
     stop: Path | None = None,
 ) -> int:
@@ -28,6 +29,8 @@ def demo(
         Spare hosts. Default: 2.
     disaster
         Instead of a move: take a snapshot, drill, sync a standby, kill the source, fail over.
+    daemon
+        Instead of a move: a daemon keeps a standby and snapshots, and follows a failover.
     keep
         Leave the planes running, and print commands to try.
     stop
@@ -37,4 +40,4 @@ def demo(
 
     if stop:
         return stop_planes(stop)
-    return tour(provider, clusters, machines, spares, keep=keep, disaster=disaster)
+    return tour(provider, clusters, machines, spares, keep=keep, disaster=disaster, daemon=daemon)

@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+from pivot.cli.demo_daemon import operate
 from pivot.cli.demo_disaster import survive
 from pivot.cli.demo_steps import NAMESPACE, heading, run_command, say
 from pivot.cli.styled import Styled
@@ -17,11 +18,21 @@ from pivot.sandbox.verdict import compare, judge, read
 
 
 def tour(
-    provider: str, clusters: int, machines: int, spares: int, *, keep: bool, disaster: bool
+    provider: str,
+    clusters: int,
+    machines: int,
+    spares: int,
+    *,
+    keep: bool,
+    disaster: bool,
+    daemon: bool = False,
 ) -> int:
     system = systems.named(provider)
-    if disaster and provider != "metal3":
-        raise UsageError("--disaster shows the Metal3 fleet only.", "Leave out --provider.")
+    if disaster and daemon:
+        raise UsageError("--disaster and --daemon are two demos.", "Give one of them.")
+    if (disaster or daemon) and provider != "metal3":
+        flag = "--disaster" if disaster else "--daemon"
+        raise UsageError(f"{flag} shows the Metal3 fleet only.", "Leave out --provider.")
     if min(clusters, machines, spares) < 0 or clusters * max(machines, 1) + spares > MAX_HOSTS:
         raise UsageError(
             f"Cannot make {clusters} clusters of {machines} machines and {spares} spares.",
@@ -44,6 +55,8 @@ def tour(
         flags = (*_flags(source, target), *extra)
         if disaster:
             survive(source, target)
+        elif daemon:
+            operate(source, target)
         else:
             run_command("plan", *flags)
             run_command("move", *flags)
@@ -51,7 +64,7 @@ def tour(
         heading("Verifying, with a client that shares no code with the move")
         rows = (
             compare(before, {}, read(target, fleet))[:-1]
-            if disaster
+            if disaster or daemon
             else judge(system, before, source, target)
         )
         for ok, text in rows:

@@ -154,10 +154,8 @@ class Attempts:
             side = await self._monitor.look() if job.follows else job.source
             await self._ledger.change(lambda state: state.but(running=run.but(side=side)))
             self._run = run.but(side=side)
-        if not self._first and run.is_late(job, self._now()):
-            raise _FinalError(
-                "Its start deadline has passed, so it does not begin again.", run.error
-            )
+        if run.is_late(job, self._now()):
+            raise _FinalError("Its start deadline has passed, so it does not begin.", run.error)
         return await self._timed(partial(actions.perform, job, self._run.side))
 
     async def _timed(self, operation: Operation) -> Obj:
@@ -174,9 +172,8 @@ class Attempts:
                 except NothingToResumeError as error:
                     nothing = error
                 else:
-                    failed = timeout is None and self._run.timed_out
-                    result = "failed" if failed else None
-                    observed.finished(document, dry_run=job.work.dry_run, result=result)
+                    # Cleaning up after a timeout is no success of the job.
+                    observed.finished(document, dry_run=job.work.dry_run or self._run.timed_out)
                     return document
             # Outside the block, since it is an answer and no failure.
             raise nothing

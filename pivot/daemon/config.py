@@ -85,7 +85,7 @@ def _refuse_unasked(document: Document) -> None:
                 raise document.error(
                     ("jobs", name, key),
                     "the daemon never fails over without the source.",
-                    "A partition looks like a death. Run `pivot failover --source-is-down` by hand.",
+                    "A partition looks like a death. Run `pivot failover` by hand for that.",
                 )
 
 

@@ -8,7 +8,7 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
@@ -131,11 +131,14 @@ def _unknown_key(location: Location, model: type[BaseModel]) -> str:
 
 
 def _keys_at(location: Location, model: type[BaseModel]) -> list[str]:
-    models = [model]
+    models, in_mapping = [model], False
     for step in location:
         annotations = [fields[step] for fields in map(_fields, models) if step in fields]
-        # A step that is no field is an index or a mapping's key, which `_models_in` looked past.
-        if annotations:
+        # `_models_in` has looked past an index or a mapping's key, which may be spelt like a field.
+        if in_mapping:
+            in_mapping = False
+        elif annotations:
+            in_mapping = all(get_origin(each) is dict for each in annotations)
             models = [inner for each in annotations for inner in _models_in(each)]
     return [name for each in models for name in _fields(each)]
 

@@ -1,0 +1,193 @@
+"""The daemon's file."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import jsonschema
+import orjson
+import pytest
+import yaml
+
+from pivot.cli import arguments
+from pivot.cli.app import app
+from pivot.cli.daemon_options import key_of, read_config
+from pivot.daemon import sides
+from pivot.daemon.file_format import KEYS_OF, FileKeys, json_schema
+from pivot.kube import Access
+from pivot.operations import moving
+from tests.support.commands import pivot
+
+ROOT = Path(__file__).parents[2]
+SAMPLE = """\
+listen: 127.0.0.1:9464
+clusters:
+  a: {kubeconfig: a.yaml}
+  b: {kubeconfig: b.yaml}
+jobs:
+  evacuate: {action: move, from: a, to: b, namespaces: [fleet], schedule: "0 2 * * 6"}
+"""
+NO_KEY = {
+    # A cluster's entry has these.
+    *("--kubeconfig-context", "--to-kubeconfig-context", "--tinkerbell-kubeconfig-context"),
+    # The daemon has its own logs and metrics.
+    *("--output", "--v", "--hide-api-warnings", "--config", "--metrics-listen", "--metrics-file"),
+    # These are for a person to decide.
+    *("--source-is-down", "--max-age", "--to-directory", "--from-directory"),
+}
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "daemon.yaml"
+
+
+def with_job(file, *lines, action="move"):
+    """The lines start at line 11."""
+    head = SAMPLE.partition("  evacuate")[0]
+    job = ["it:", f"  action: {action}", "  from: a", "  to: b", "  namespaces: [fleet]"]
+    file.write_text(head + "".join(f"  {x}\n" for x in [*job, *(f"  {x}" for x in lines)]))
+    return file
+
+
+def test_the_smallest_file(file):
+    file.write_text(SAMPLE)
+    job = read_config(file).jobs["evacuate"]
+    assert job.work.options.clusters.source == Access(str(file.parent / "a.yaml"))
+    assert (job.home, job.timing.start_deadline, job.timing.timeout) == ("b", 600, None)
+    shown = pivot("config", "check", "--config", file).expect(0)
+    assert len(re.findall(r"Sat \S+ 02:00:00\+00:00", shown.out)) == 3
+    assert "daemon.yaml:3: clusters.a.kubeconfig" in shown.err
+
+
+@pytest.mark.parametrize("action", KEYS_OF)
+def test_no_flag_lacks_a_key(action):
+    flags = arguments.parse(app, [action]).accepts - {"--help", "--version"} - NO_KEY
+    unused = {"--kubeconfig"} if action == "drill" else set()
+    assert len(flags) > 15
+    assert {flag for flag in flags - unused if key_of(flag) not in KEYS_OF[action]} == set()
+
+
+def test_keys_mean_what_their_flags_mean(file, monkeypatch):
+    keys = {
+        **{"cluster": "one", "selector": "a=b", "include": "Secret/x", "exclude": "Secret/y"},
+        **{"to-namespace": "new", "allow": "cannot-read", "wait": "1m", "wait-healthy": "2m"},
+        **{"concurrency": 3, "qps": 4.5, "request-timeout": 5, "retry-for": "6s"},
+        **{"pause-timeout": "7s", "lease-duration": "8s", "state-namespace": "state"},
+        **dict.fromkeys(("spares", "skip-unready", "detach-hosts", "no-stage"), "true"),
+        **{"no-rollback": "true", "no-encryption": "true", "backup-to": file.parent / "store"},
+    }
+    given = []
+
+    async def move(options, *_):
+        given.append(options)
+        raise moving.NothingToResumeError(None)
+
+    monkeypatch.setattr(moving, "move", move)
+    clusters = ("--kubeconfig", file.parent / "a.yaml", "--to-kubeconfig", file.parent / "b.yaml")
+    pivot("move", *clusters, "-n", "fleet", *(f"--{k}={v}" for k, v in keys.items())).expect(3)
+    with_job(file, *(f"{key_of(flag)}: {value}" for flag, value in keys.items()))
+    assert [read_config(file).jobs["it"].work.options] == given
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("shedule: '@daily'", "Did you mean `schedule`?"),
+        ("wait-healthy: 5m", "Did you mean `wait_healthy`?"),
+        ("schedule: 0 2 * *", "is not a schedule"),
+        ("time_zone: Berlin", "Did you mean Europe/Berlin?"),
+        ("keep: 3", "It is for: snapshot."),
+        ("tinkerbell: bb", "Did you mean `b`?"),
+        ("selector:", "has no value"),
+        ("clusters: []", "at least 1"),
+        ("clusters: ['']", "`clusters` is empty"),
+        ("wait: soon", "jobs.it.wait: 'soon' is not a duration"),
+        ("timeout: 0", "out of range"),
+        ("concurrency: 0", "`concurrency` is 0"),
+        ("retries: yes", "integer"),
+        ("allow: [cannot-reed]", "cannot-read"),
+        ("to_namespace: New", "cannot be a namespace"),
+        ("patches: [gone.yaml]", "gone.yaml"),
+        ("source_is_down: true", "never fails over without the source"),
+        ("recipients: AGE-SECRET-KEY-1HUNTER2", "this is a private key"),
+    ],
+)
+def test_a_mistake_names_its_line(file, line, message):
+    shown = pivot("config", "check", with_job(file, line)).expect(2).err
+    assert "daemon.yaml:11: " in shown and message in shown and "HUNTER2" not in shown
+
+
+def test_a_job_may_have_the_name_of_a_key(file):
+    file.write_text(SAMPLE.replace("evacuate", "snapshot").replace("schedule", "shedule"))
+    assert "Did you mean `schedule`?" in pivot("config", "check", file).expect(2).err
+
+
+def test_in_cluster_never_falls_back_to_a_kubeconfig(file, monkeypatch):
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    file.write_text(SAMPLE.replace("{kubeconfig: b.yaml}", "{in_cluster: true}"))
+    assert "this is no pod" in pivot("jobs", "--config", file).expect(1).out
+
+
+def test_the_schema_the_examples_and_the_reference_are_current():
+    schema = orjson.loads((ROOT / "config" / "daemon.schema.json").read_bytes())
+    assert schema == json_schema(), "run: pivot config schema > config/daemon.schema.json"
+    examples = sorted((ROOT / "config").glob("daemon*.yaml"))
+    assert examples
+    for example in examples:
+        pivot("config", "check", example).expect(0)
+        jsonschema.validate(yaml.safe_load(example.read_text()), schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(yaml.safe_load(SAMPLE.replace("schedule", "store")), schema)
+    reference = (ROOT / "docs" / "configuration.md").read_text()
+    keys = {*FileKeys.model_fields, *(key for keys in KEYS_OF.values() for key in keys)}
+    assert {key for key in keys if f"`{key}`" not in reference} == set()
+
+
+def status(epochs, standby=None, runs=()):
+    """`epochs` gives each side that answers its (name, epoch, here) entries."""
+
+    def key(name):
+        return {"kind": "Cluster", "namespace": "fleet", "name": name}
+
+    kept = {"cluster": standby, "sourceDown": None, "units": [{"object": key("y")}]}
+    return {
+        "sides": [{"name": side, "cluster": side} for side in epochs],
+        "standbys": [kept] if standby else [],
+        "runs": [{"operation": "move", "state": state} for state in runs],
+        "epochs": [
+            {"cluster": side, "object": key(name), "epoch": number, "here": here}
+            for side, entries in epochs.items()
+            for name, number, here in entries
+        ],
+    }
+
+
+@pytest.mark.parametrize(
+    ("document", "manager", "to_fence"),
+    [
+        (status({"a": [], "b": []}), "a", []),
+        (status({"b": []}, standby="b"), "a", []),
+        (status({"b": [("x", 1, True)]}), "b", []),
+        (status({"a": [], "b": [("x", 1, True)]}), "b", ["a"]),
+        (status({"a": [], "b": [("x", 1, True)]}, runs=["committed"]), "b", []),
+        (status({"a": [("x", 1, False)], "b": [("x", 1, True)]}, standby="a"), "b", []),
+        (status({"a": [("x", 1, False)], "b": [("x", 1, True)]}, standby="b"), "a", []),
+        (status({"a": [("x", 2, True)], "b": [("x", 1, True)]}), "a", ["b"]),
+        (status({"a": [("x", 1, False)], "b": []}), "a", []),
+    ],
+    ids="new dead-source taken-over back mid-move planned partial and-back elsewhere".split(),  # noqa: SIM905
+)
+def test_the_managing_side(file, document, manager, to_fence):
+    job = read_config(with_job(file, action="sync")).jobs["it"]
+    assert sides.managing_side(job, document) == manager
+    assert list(sides.unaware(job, document)) == to_fence
+
+
+def test_a_job_that_turns_round_undoes_its_renames(file):
+    job = read_config(with_job(file, "to_namespace: new", action="sync")).jobs["it"]
+    there, back = job.options_from("a"), job.options_from("b")
+    assert back.clusters == replace(
+        there.clusters, source=there.clusters.target, target=there.clusters.source
+    )
+    assert (back.choice.namespaces, back.choice.namespace_map) == (("new",), {"new": "fleet"})
