@@ -1,5 +1,6 @@
 """Turns the operations' JSON documents into the gauges of disaster recovery."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -11,12 +12,16 @@ from pivot.telemetry.families import Families
 
 Clock = Callable[[], float]
 
+_MANAGED = ("released", "done", "rolled-back")
+
 
 class Readings:
     def __init__(self, families: Families, clock: Clock) -> None:
         self._families = families
         self._clock = clock
-        # By job: since when the clusters' records, and this process's own run, have it paused.
+        # By job, since when it is paused: going by the clusters' "records", by the run that is
+        # "running" here, and by what a failed one "left". Runs have threads of their own.
+        self._lock = threading.Lock()
         self._paused: dict[str, dict[str, float]] = {}
 
     def report(self, job: str, document: Obj, at: float) -> None:
@@ -77,18 +82,22 @@ class Readings:
             self._standby(job, [unit for each in document["standbys"] for unit in each["units"]])
         elif not document["unreachable"]:
             families.drop(job, families.lag, families.units)
-        pauses = [_seconds(run["times"]["paused"]) for run in document["runs"] if _is_frozen(run)]
+        runs = document["runs"]
+        pauses = [_seconds(run["times"]["paused"]) for run in runs if _is_frozen(run)]
         self.paused(job, "records", min(pauses, default=None))
-        if not pauses and not document["unreachable"] and not self._paused[job].get("running"):
+        # One side's record can lag, but once it shows the fleet with a manager, that is final.
+        settled = not document["unreachable"] or (runs and runs[0]["state"] in _MANAGED)
+        if settled and not pauses:
             self.paused(job, "left", None)
 
     def paused(self, job: str, witness: str, since: float | None) -> None:
         """The gauge shows the oldest pause that any witness knows of."""
-        known = self._paused.setdefault(job, {})
-        known.pop(witness, None)
-        if since is not None:
-            known[witness] = since
-        self._age(self._families.pause_age, job, min(known.values(), default=None))
+        with self._lock:
+            known = self._paused.setdefault(job, {})
+            known.pop(witness, None)
+            if since is not None:
+                known[witness] = since
+            self._age(self._families.pause_age, job, min(known.values(), default=None))
 
     def forget(self, job: str) -> None:
         self._paused.pop(job, None)
@@ -123,7 +132,7 @@ class Readings:
 
 
 def _is_frozen(run: Obj) -> bool:
-    return bool(run["paused"]) and run["state"] not in ("done", "rolled-back")
+    return bool(run["paused"]) and run["state"] not in _MANAGED
 
 
 def _seconds(timestamp: str) -> float:

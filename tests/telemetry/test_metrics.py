@@ -103,7 +103,8 @@ def test_a_pause_that_a_failed_run_leaves_keeps_ageing(metrics, state, age):
     # A cluster that does not answer proves nothing.
     metrics.status_seen("evacuate", QUIET | {"unreachable": ["source"]})
     assert metrics("oldest_pause_age_seconds") == age
-    metrics.status_seen("evacuate", QUIET)
+    failed_over = {"unreachable": ["source"], "runs": [{"state": "done", "paused": False}]}
+    metrics.status_seen("evacuate", QUIET | failed_over)
     assert metrics("oldest_pause_age_seconds") == 0
 
 
