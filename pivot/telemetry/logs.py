@@ -78,11 +78,11 @@ def _describe_exception(_: WrappedLogger, __: str, line: EventDict) -> EventDict
     if error is True or isinstance(error, tuple):
         error = sys.exception() if error is True else error[1]
     if isinstance(error, PivotError):
-        line |= {"error": error.cause, "remedy": error.remedy}
+        line.update(error=error.cause, remedy=error.remedy)
         if findings := getattr(error, "findings", None):
             line["findings"] = [finding.to_json() for finding in findings]
     elif isinstance(error, BaseException):
-        line |= {"error": type(error).__name__, "stack": _stack(error)}
+        line.update(error=type(error).__name__, stack=_stack(error))
     return line
 
 
