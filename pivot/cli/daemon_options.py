@@ -37,6 +37,9 @@ _KEYS = {
     "to_kubeconfig": "to",
     "tinkerbell_kubeconfig": "tinkerbell",
 }
+# A round that waits for a dead source keeps the standby's Lease, and a failover waits only 30 s
+# for that. The next round makes up for one that gave up early.
+_SYNC_PACE: dict[str, Any] = {"request_timeout": "10s", "retry_for": "10s"}
 _FLAG = re.compile(r"(?<![\w'-])(?:--([a-z][a-z-]*)|-n\b)")
 _PUBLIC_KEY = re.compile(r"age1[a-z0-9]+$|(ssh|ecdsa|sk)-\S+ ")
 
@@ -88,7 +91,8 @@ def _work(name: str, action: str, given: dict[str, Any], clusters: Clusters) -> 
         with about(key):
             for each in names:
                 check_namespace(each.strip())
-    values = given | {"namespace_map": [f"{old}={new}" for old, new in renames.items()]}
+    values = (_SYNC_PACE if action == "sync" else {}) | given
+    values |= {"namespace_map": [f"{old}={new}" for old, new in renames.items()]}
 
     def of(group: Any) -> Any:
         names = (each.name for each in fields(group))

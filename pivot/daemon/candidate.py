@@ -17,6 +17,7 @@ from pivot.daemon.monitor import Monitor
 from pivot.daemon.scheduler import Scheduler
 from pivot.daemon.state import JobState, describe
 from pivot.daemon.term import Term
+from pivot.engine.failures import StoppedError
 from pivot.errors import PivotError
 from pivot.objects.keys import Obj
 from pivot.operations.following import HEARTBEAT_SECONDS
@@ -94,7 +95,9 @@ class Candidate:
             raise
         finally:
             self._metrics.lease(self.job.name, self.lease.holder, mine=held)
-        if held and not self.life.ending.is_set():
+        if self.life.ending.is_set():
+            raise StoppedError("The job is ending.")
+        if held:
             self._complaints.current.clear()
             await self.hold(lambda scheduler: scheduler.run(self._loaded), monitored=True)
 

@@ -44,7 +44,7 @@ class Scheduler:
                 await continuous.follow(job, term, self._ledger, self._monitor, self._metrics, now)
                 continue
             # Never for long, since the wall clock may be set and `pivot run` may ask.
-            slot = state.last_slot and state.next_slot(job, state.last_slot)
+            slot = state.next_slot(job, state.last_slot or now())
             await term.sleep(
                 min((slot - now()).total_seconds(), job.timing.poll) if slot else job.timing.poll
             )

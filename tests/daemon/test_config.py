@@ -31,7 +31,8 @@ NO_KEY = {
     # A cluster's entry has these.
     *("--kubeconfig-context", "--to-kubeconfig-context", "--tinkerbell-kubeconfig-context"),
     # The daemon has its own logs and metrics.
-    *("--output", "--v", "--hide-api-warnings", "--config", "--metrics-listen", "--metrics-file"),
+    *("--output", "--v", "--hide-api-warnings", "--config"),
+    *("--metrics-listen", "--metrics-file", "--metrics-name"),
     # These are for a person to decide.
     *("--source-is-down", "--max-age", "--to-directory", "--from-directory"),
 }
@@ -70,12 +71,25 @@ def test_no_flag_lacks_a_key(action):
 
 def test_keys_mean_what_their_flags_mean(file, monkeypatch):
     keys = {
-        **{"cluster": "one", "selector": "a=b", "include": "Secret/x", "exclude": "Secret/y"},
-        **{"to-namespace": "new", "allow": "cannot-read", "wait": "1m", "wait-healthy": "2m"},
-        **{"concurrency": 3, "qps": 4.5, "request-timeout": 5, "retry-for": "6s"},
-        **{"pause-timeout": "7s", "lease-duration": "8s", "state-namespace": "state"},
+        "cluster": "one",
+        "selector": "a=b",
+        "include": "Secret/x",
+        "exclude": "Secret/y",
+        "to-namespace": "new",
+        "allow": "cannot-read",
+        "wait": "1m",
+        "wait-healthy": "2m",
+        "concurrency": 3,
+        "qps": 4.5,
+        "request-timeout": 5,
+        "retry-for": "6s",
+        "pause-timeout": "7s",
+        "lease-duration": "8s",
+        "state-namespace": "state",
         **dict.fromkeys(("spares", "skip-unready", "detach-hosts", "no-stage"), "true"),
-        **{"no-rollback": "true", "no-encryption": "true", "backup-to": file.parent / "store"},
+        "no-rollback": "true",
+        "no-encryption": "true",
+        "backup-to": file.parent / "store",
     }
     given = []
 
@@ -116,6 +130,11 @@ def test_keys_mean_what_their_flags_mean(file, monkeypatch):
 def test_a_mistake_names_its_line(file, line, message):
     shown = pivot("config", "check", with_job(file, line)).expect(2).err
     assert "daemon.yaml:11: " in shown and message in shown and "HUNTER2" not in shown
+
+
+def test_a_sync_gives_up_on_a_dead_source_before_a_failover_gives_up_on_it(file):
+    pace = read_config(with_job(file, action="sync")).jobs["it"].work.options.pace
+    assert pace.request_timeout + pace.retry_for < 30
 
 
 def test_a_job_may_have_the_name_of_a_key(file):

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
+import trio
 
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
@@ -74,13 +75,16 @@ def test_the_other_replica_finishes_a_killed_move_and_a_restart_repeats_nothing(
         Replica(file, tmp_path / "2") as second,
     ):
         second.until(lambda: second.job("evacuate")["holder"], "a holder")
-        # The deadline is over before the dead replica's Lease is.
-        timing = {"schedule": soon(8), "start_deadline": "4s"}
+        timing = {"schedule": soon(8)}
         write_config(file, sites.namespace, clusters, {"evacuate": MOVE | timing})
         first.until(held.reached.is_set, "the pause")
         working, other = (first, second) if first.logged("run started") else (second, first)
         assert working.metric("pivot_run_phase", phase="pause") == 1
         assert other.metric("pivot_lease_held") == 0
+        # The run outlasts this reload, and the next holder finds its deadline over.
+        late = {"evacuate": MOVE | timing | {"start_deadline": "1s"}}
+        write_config(file, sites.namespace, clusters, late)
+        other.until(lambda: len(other.logged("configuration loaded")) == 3, "the reload")
         working.process.kill()
         other.until(lambda: other.runs("evacuate", result="succeeded"), "the move")
         (ended,) = other.runs("evacuate")
@@ -92,7 +96,6 @@ def test_the_other_replica_finishes_a_killed_move_and_a_restart_repeats_nothing(
     assert_arrived(before, sites.on(planes.target))
     assert_empty(sites.on(planes.source))
 
-    timing["start_deadline"] = "1h"
     write_config(file, sites.namespace, clusters, {"evacuate": MOVE | timing})
     with Replica(file, tmp_path / "3") as third:
         third.until(lambda: third.metric("pivot_side_active", cluster="b"), "a look at the fleet")
@@ -105,8 +108,15 @@ def test_the_other_replica_finishes_a_killed_move_and_a_restart_repeats_nothing(
         assert len(third.logged("run started")) == 1
 
 
-def test_a_move_that_times_out_is_not_left_frozen(planes, sites, held, tmp_path):
-    job = MOVE | {"timeout": "8s", "no_rollback": True, "no_stage": True}
+def test_a_move_that_times_out_is_not_left_frozen(planes, sites, held, tmp_path, monkeypatch):
+    async def sleep(seconds, real=trio.sleep):
+        """The timeout comes in mid-pause, however slow the machine is."""
+        while seconds == 777 and not held.reached.is_set():  # noqa: ASYNC110
+            await real(0.05)
+        await real(0 if seconds == 777 else seconds)
+
+    monkeypatch.setattr(trio, "sleep", sleep)
+    job = MOVE | {"timeout": "777s", "no_rollback": True, "no_stage": True}
     clusters = {"a": held.proxy, "b": planes.target}
     file = write_config(tmp_path / "daemon.json", sites.namespace, clusters, {"slow": job})
     ended = run(file, "slow", code=1)
@@ -142,7 +152,8 @@ def test_reloads_and_rotation_beside_a_dead_cluster(planes, sites, tmp_path):
     def publish(version, jobs):
         """As the kubelet updates a ConfigMap."""
         (tmp_path / version).mkdir()
-        write_config(tmp_path / version / "daemon.json", sites.namespace, clusters, jobs)
+        path = tmp_path / version / "daemon.json"
+        write_config(path, sites.namespace, clusters, jobs, job_lease_duration="15s")
         (tmp_path / "next").symlink_to(version)
         (tmp_path / "next").rename(tmp_path / "data")
 
@@ -150,7 +161,9 @@ def test_reloads_and_rotation_beside_a_dead_cluster(planes, sites, tmp_path):
         clusters = {"a": planes.source, "b": rotated, "dead": dead}
         jobs = {
             "backup": snapshot(schedule="every 2s", keep=2),
-            "hangs": snapshot(schedule="every 1s", follow_epoch=False, **{"from": "dead"}),
+            "hangs": snapshot(
+                schedule="every 1s", follow_epoch=False, retries=99, **{"from": "dead"}
+            ),
             "homeless": snapshot(schedule="every 1s", home="dead"),
         }
         publish("1", jobs)
@@ -252,4 +265,4 @@ def test_a_drills_result_survives_a_restart(planes, sites, tmp_path):
         daemon.until(lambda: daemon.metric("pivot_drill_passed") == 1, "the stored result")
         assert daemon.metric("pivot_drill_recovery_seconds") == recovery
         daemon.until(lambda: daemon.metric("pivot_snapshots_stored") == 1, "the store's listing")
-        print(pivot("jobs", "--config", file).expect(0).out)
+        assert pivot("jobs", "--config", file).expect(0).out.count("succeeded, ") == 3

@@ -66,7 +66,7 @@ class Timeline:
 
 
 @pytest.fixture
-def timeline(tmp_path, monkeypatch, autojump_clock):
+def timeline(tmp_path, monkeypatch):
     async def nothing(*_):
         raise NothingToResumeError(None)
 
@@ -85,14 +85,14 @@ def timeline(tmp_path, monkeypatch, autojump_clock):
         (datetime(2027, 10, 30, tzinfo=UTC), ["30 00:30:00", "31 00:30:00", "01 01:30:00"]),
     ],
 )
-async def test_one_run_a_night_when_the_clocks_change(timeline, start, expected):
+async def test_one_run_a_night_when_the_clocks_change(timeline, autojump_clock, start, expected):
     timeline.start = start
     await timeline.up(60 * HOUR, "move", schedule="30 2 * * *", time_zone="Europe/Berlin")
     assert timeline.began == expected
 
 
 @pytest.mark.parametrize("schedule", ["@daily", "every 1d", "2027-01-01T00:00Z"])
-async def test_a_first_start_moves_nothing_for_the_past(timeline, schedule):
+async def test_a_first_start_moves_nothing_for_the_past(timeline, autojump_clock, schedule):
     await timeline.up(HOUR, "move", schedule=schedule)
     assert timeline.began == timeline.results == []
 
@@ -101,7 +101,9 @@ async def test_a_first_start_moves_nothing_for_the_past(timeline, schedule):
     ("action", "late", "result"),
     [("move", 540, "succeeded"), ("move", 660, "missed"), ("sync", 3000, "succeeded")],
 )
-async def test_of_many_missed_slots_the_last_runs_if_in_time(timeline, action, late, result):
+async def test_of_many_missed_slots_the_last_runs_if_in_time(
+    timeline, autojump_clock, action, late, result
+):
     await timeline.up(1, action, schedule="@hourly")
     await trio.sleep(5 * HOUR + late)
     for _ in range(2):
@@ -118,13 +120,13 @@ async def test_of_many_missed_slots_the_last_runs_if_in_time(timeline, action, l
         ("failover", ["01 00:01:00", "01 00:04:00"]),
     ],
 )
-async def test_runs_never_overlap(timeline, action, expected):
+async def test_runs_never_overlap(timeline, autojump_clock, action, expected):
     timeline.takes = 150
     await timeline.up(380, action, schedule="* * * * *")
     assert timeline.began == expected
 
 
-async def test_a_suspension_has_no_backlog_but_takes_a_request(timeline):
+async def test_a_suspension_has_no_backlog_but_takes_a_request(timeline, autojump_clock):
     await timeline.up(1, "move", schedule="@hourly")
     timeline.state = timeline.state.but(request=Request(id="asked", until=timeline.now()))
     await timeline.up(2 * HOUR, "move", schedule="@hourly", suspend=True)
@@ -132,14 +134,14 @@ async def test_a_suspension_has_no_backlog_but_takes_a_request(timeline):
     assert timeline.began == ["01 00:00:11", "01 03:00:00"]
 
 
-async def test_a_request_whose_caller_died_long_ago_is_dropped(timeline):
+async def test_a_request_whose_caller_died_long_ago_is_dropped(timeline, autojump_clock):
     timeline.state = JobState(request=Request(id="asked", until=timeline.now()))
     await trio.sleep(HOUR)
     await timeline.up(10, "move")
     assert (timeline.began, timeline.state.request) == ([], None)
 
 
-async def test_retries_back_off_and_a_bug_shows_no_data(timeline):
+async def test_retries_back_off_and_a_bug_shows_no_data(timeline, autojump_clock):
     timeline.errors = [PivotError("No."), PivotError("No."), KeyError("hunter2")]
     await timeline.up(HOUR + 100, "sync", schedule="every 1h")
     assert timeline.began == ["01 00:00:10", "01 00:00:41", "01 00:01:42", "01 01:00:00"]
@@ -147,14 +149,14 @@ async def test_retries_back_off_and_a_bug_shows_no_data(timeline):
     assert timeline.state.recent[1].error.startswith("pivot met a bug (KeyError).")
 
 
-async def test_a_timeout_stops_an_attempt(timeline):
+async def test_a_timeout_stops_an_attempt(timeline, autojump_clock):
     timeline.takes = HOUR
     await timeline.up(300, "sync", schedule="every 1h", timeout="1m", retries=1)
     assert timeline.began == ["01 00:00:10", "01 00:01:40"]
     assert timeline.state.recent[0].error == "It timed out after 1 min 0 s."
 
 
-async def test_no_retry_of_a_move_begins_after_its_deadline(timeline):
+async def test_no_retry_of_a_move_begins_after_its_deadline(timeline, autojump_clock):
     timeline.errors = [PivotError("No.")] * 9
     await timeline.up(1.9 * HOUR, "move", schedule="@hourly", retries=9, retry_backoff="4m")
     assert timeline.began == ["01 01:00:00", "01 01:04:01"]
@@ -165,7 +167,7 @@ async def test_no_retry_of_a_move_begins_after_its_deadline(timeline):
     ("away", "keys", "result"),
     [(60, {}, "succeeded"), (HOUR, {}, "failed"), (60, {"clusters": "other"}, "failed")],
 )
-async def test_a_move_killed_before_its_first_write(timeline, away, keys, result):
+async def test_a_move_killed_before_its_first_write(timeline, autojump_clock, away, keys, result):
     time, subject = timeline.now(), timeline.job("move").subject
     run = Run(id="cut", trigger="schedule", slot=time, started=time, side="a", subject=subject)
     timeline.state = JobState(running=run)
