@@ -88,7 +88,7 @@ class Standbys:
 
     async def of(self, source: Identity) -> Standby | None:
         for page in await self._pages.read_all():
-            if Identity(**page["source"]).same_as(source):
+            if (await self._decode(page, vault=False)).source.same_as(source):
                 return await self._decode(page)
         return None
 
@@ -130,17 +130,22 @@ class Standbys:
         return result
 
     async def _decode(self, page: Obj, *, vault: bool = True) -> Standby:
-        units = {
-            Key(*key): Unit(**unit | {"source": Key(*unit["source"])})
-            for key, unit in page["units"]
-        }
-        return Standby(
-            id=page["id"],
-            source=Identity(**page["source"]),
-            units=units,
-            vault=await self._open(tuple(page["vault"])) if vault else Vault(),
-            peaks={name: (size, when) for name, (size, when) in page["peaks"].items()},
-        )
+        try:
+            units = {
+                Key(*key): Unit(**unit | {"source": Key(*unit["source"])})
+                for key, unit in page["units"]
+            }
+            peaks = {name: (size, when) for name, (size, when) in page.get("peaks", {}).items()}
+            standby = Standby(
+                id=page["id"], source=Identity(**page["source"]), units=units, peaks=peaks
+            )
+            shards = tuple(page["vault"])
+        except (KeyError, TypeError, ValueError):
+            raise RefusedError(
+                f"A standby's record in {self.site.state_namespace} is damaged.",
+                "Restore its ConfigMap, pivot-standby-*, from a backup of that cluster.",
+            ) from None
+        return replace(standby, vault=await self._open(shards)) if vault else standby
 
     async def _open(self, names: tuple[str, ...]) -> Vault:
         if names not in self._vaults:

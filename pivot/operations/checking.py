@@ -106,8 +106,10 @@ def _findings(session: Session, assessment: Assessment, history: History) -> lis
     findings = list(rivals(session, history, namespaces_of(assessment)))
     if session.stored and session.stored.review:
         findings += session.stored.review(assessment.fates)
-    if session.options.keep_source and not (history.standby or history.unfinished):
-        findings.append(NO_STANDBY.on(None, "the target holds no standby of this source"))
+    if session.options.keep_source and not history.unfinished:
+        held = {key.namespace for key in history.standby.units} if history.standby else set()
+        if held.isdisjoint(assessment.target_namespaces):
+            findings.append(NO_STANDBY.on(None, "the target holds no standby of this selection"))
     findings += review_identifiers(assessment.fates)
     if session.options.detach_hosts:
         fates = assessment.fates
