@@ -79,7 +79,9 @@ def jobs(document: Obj) -> Iterator[Line]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-    yield from ["", *notes] if notes else ()
+    if notes:
+        yield ""
+        yield from notes
 
 
 def run(document: Obj) -> Iterator[Line]:

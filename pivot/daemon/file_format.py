@@ -19,6 +19,13 @@ def _as_text(value: object) -> object:
     return str(value) if type(value) in (int, float) else value
 
 
+def _no_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be an integer")
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_no_switch)]
 Texts = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 Duration = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float)]
 
@@ -55,7 +62,7 @@ class TimingKeys(_Keys):
     """Begin no scheduled run."""
     timeout: Duration = ""
     """How long one attempt may take. Default: no limit for a move or a failover, otherwise 1h."""
-    retries: Annotated[int, Field(ge=0, le=100, strict=True)] = 2
+    retries: Annotated[int, Field(ge=0, le=100), BeforeValidator(_no_switch)] = 2
     """Further attempts after a failure."""
     retry_backoff: Duration = "30s"
     """The wait before the first retry. It doubles each time, up to 10m."""
@@ -83,7 +90,7 @@ class SelectionKeys(_Keys):
 
 
 class PaceKeys(_Keys):
-    concurrency: Annotated[int, Field(strict=True)] | None = None
+    concurrency: Count | None = None
     """Requests in flight to each cluster."""
     qps: Annotated[float, Field(gt=0)] | None = None
     """The most requests a second to each cluster."""
@@ -156,7 +163,7 @@ class JobKeys(TimingKeys, SelectionKeys, PaceKeys, CopyKeys, HandoverKeys):
     """Store the Secrets in the clear."""
     fleet: str = ""
     """The name that groups the snapshots. Default: the job's."""
-    keep: Annotated[int, Field(strict=True)] | None = None
+    keep: Count | None = None
     """Remove all but this many snapshots."""
     keep_for: Duration = ""
     """Remove snapshots that are older than this."""

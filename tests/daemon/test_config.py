@@ -137,6 +137,10 @@ def test_a_sync_gives_up_on_a_dead_source_before_a_failover_gives_up_on_it(file)
     assert pace.request_timeout + pace.retry_for < 30
 
 
+def test_a_number_may_be_quoted(file):
+    assert read_config(with_job(file, 'retries: "5"')).jobs["it"].timing.retries == 5
+
+
 def test_a_job_may_have_the_name_of_a_key(file):
     file.write_text(SAMPLE.replace("evacuate", "snapshot").replace("schedule", "shedule"))
     assert "Did you mean `schedule`?" in pivot("config", "check", file).expect(2).err

@@ -111,7 +111,7 @@ def test_the_other_replica_finishes_a_killed_move_and_a_restart_repeats_nothing(
 def test_a_move_that_times_out_is_not_left_frozen(planes, sites, held, tmp_path, monkeypatch):
     async def sleep(seconds, real=trio.sleep):
         """The timeout comes in mid-pause, however slow the machine is."""
-        while seconds == 777 and not held.reached.is_set():  # noqa: ASYNC110
+        while seconds == 777 and not held.reached.is_set():
             await real(0.05)
         await real(0 if seconds == 777 else seconds)
 
