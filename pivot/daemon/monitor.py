@@ -68,7 +68,9 @@ class Monitor:
         job = self._job
         async with self._looking:
             document = await apart(self._status, self._term.halted)
-            self._metrics.status_seen(job.name, document)
+            # A snapshot job looks only before its runs, so its gauges would go stale.
+            if job.target:
+                self._metrics.status_seen(job.name, document)
             manager = sides.managing_side(job, document) if job.follows else job.source
             if manager != self.manager:
                 self._log.info("following the epoch", manager=manager)

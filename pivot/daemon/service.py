@@ -1,7 +1,6 @@
 """`pivot daemon`: keeps one candidate for each job of a file that may change."""
 
 import signal
-import sys
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
@@ -13,13 +12,12 @@ from pivot.daemon.candidate import Candidate, process_name
 from pivot.daemon.complaints import error_text
 from pivot.daemon.jobs import Config
 from pivot.daemon.state import JOBS_VERSION
+from pivot.daemon.threads import tune_process
 from pivot.files.limits import MAX_SETTINGS_BYTES
 from pivot.telemetry import logs
 from pivot.telemetry.metrics import Metrics
 
 _FILE_POLL_SECONDS = 1.0
-# A reply needs the interpreter back after each system call, and a run may be computing meanwhile.
-_SWITCH_SECONDS = 0.001
 
 
 class Daemon:
@@ -37,7 +35,7 @@ class Daemon:
         self._stopping = False
 
     async def run(self) -> None:
-        sys.setswitchinterval(_SWITCH_SECONDS)
+        tune_process()
         listening, done = http.bind(*self._config.listen), trio.Event()
         host, port = listening.getsockname()[:2]
         with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:

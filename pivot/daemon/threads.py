@@ -4,6 +4,9 @@ Planning a large fleet computes for seconds at a time. On the daemon's loop that
 /metrics and the Leases of every other job.
 """
 
+import ctypes
+import platform
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
@@ -14,6 +17,17 @@ from pivot import tasks
 from pivot.engine.stopping import Stop
 
 T = TypeVar("T")
+
+_SWITCH_SECONDS = 0.001
+_M_ARENA_MAX = -8
+
+
+def tune_process() -> None:
+    # A reply needs the interpreter back after each system call, and a run may be computing.
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    # Otherwise each thread keeps the memory that its largest run has freed.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 async def apart(work: Callable[[Stop], Awaitable[T]], halt: trio.Event) -> T:

@@ -40,10 +40,13 @@ def descriptors(pid):
     return len(links), sum(link.startswith("socket:") for link in links)
 
 
-def started(planes, folder, name, jobs):
+def configured(planes, folder, name, jobs):
     clusters = {"a": planes.source, "b": planes.target}
-    file = write_config(folder / f"{name}.json", name, clusters, jobs, **DEFAULTS)
-    return Replica(file, folder / f"{name}.log")
+    return write_config(folder / f"{name}.json", name, clusters, jobs, **DEFAULTS)
+
+
+def started(planes, folder, name, jobs):
+    return Replica(configured(planes, folder, name, jobs), folder / f"{name}.log")
 
 
 def runs(planes, folder, arguments):
@@ -69,6 +72,12 @@ def runs(planes, folder, arguments):
                     raise SystemExit(f"A run failed: {failed[0]}")
             fewest = " | ".join(str(min(column)) for column in zip(*seen, strict=True))
             print(f"| {done:.0f} | {megabytes(pid):.1f} | {fewest} |", flush=True)
+        resting = {name: job | {"suspend": True} for name, job in jobs.items()}
+        configured(planes, folder, "runs", resting)
+        daemon.until(lambda: daemon.metric("pivot_job_suspended") == len(jobs), "the suspension")
+        time.sleep(5)
+        # Each job keeps two connections to its home, and the daemon has three sockets of its own.
+        print("| at rest | {:.1f} | {} | {} |".format(megabytes(pid), *descriptors(pid)))
         daemon.stop()
 
 
