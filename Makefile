@@ -8,7 +8,8 @@ demo: $(VENV)/installed
 	$(BIN)/pivot demo
 
 test: $(VENV)/installed
-	$(BIN)/pytest
+	$(BIN)/python -m compileall -q pivot
+	$(BIN)/pytest -n 2 --dist loadfile
 
 faults: $(VENV)/installed
 	PIVOT_FAULT_POINTS="$${PIVOT_FAULT_POINTS:-all}" $(BIN)/pytest tests/faults/test_sweep.py

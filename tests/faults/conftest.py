@@ -1,7 +1,15 @@
 import pytest
 
+from tests.faults.planes import lean_pair
 from tests.faults.sweep import TALLY
 from tests.faults.trial import Trial
+from tests.support.planes import Pair
+
+
+@pytest.fixture(scope="session")
+def planes():
+    with lean_pair() as pair:
+        yield Pair(*pair)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import pytest
 
 from pivot.kube import sender
 from pivot.sandbox.api import address
+from tests.faults.planes import lean_pair
 from tests.faults.trial import (
     CLUSTER,
     COMMIT,
@@ -18,7 +19,7 @@ from tests.faults.trial import (
     Trial,
 )
 from tests.support.dumps import assert_unchanged
-from tests.support.planes import Pair, start_pair
+from tests.support.planes import Pair
 from tests.support.proxy import DROP, Answer
 
 IMPATIENT = ("--retry-for", "1s")
@@ -43,7 +44,7 @@ def edit_record(trial, plane, **changes):
 
 
 def test_promise_5_either_api_server_restarts(namespace):
-    with start_pair() as planes:
+    with lean_pair() as planes:
         trial, restarts = Trial(Pair(*planes), namespace), []
 
         def restart(plane):

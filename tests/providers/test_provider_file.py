@@ -145,7 +145,8 @@ def test_a_run_is_taken_up_only_with_the_same_description(pair, namespace, tmp_p
 
 def test_a_standby_and_a_snapshot_keep_to_their_description(pair, namespace, tmp_path):
     seed(pair.source, other.fleet(Size(namespace, machines=0)))
-    flags, described = between(*pair, namespace), ["--provider-file", EXAMPLE]
+    flags = [*between(*pair, namespace), "--state-namespace", f"{namespace}-state"]
+    described = ["--provider-file", EXAMPLE]
     source, target = flags[:2] + flags[4:], flags[2:]
     pivot("snapshot", *source, *described, "--store", tmp_path, "--no-encryption").expect(0)
 

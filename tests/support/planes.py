@@ -18,6 +18,8 @@ from pivot.sandbox import crds
 from pivot.sandbox.plane import Plane, attach, start_planes, stop
 
 SHARED_CRDS = Path(__file__).resolve().parents[3] / "shared" / "crds"
+# Every command lists every kind, and no test has any of these.
+_UNUSED_GROUPS = ("autoscaling/v1", "autoscaling/v2", "batch/v1", "resource.k8s.io/v1")
 
 
 class Pair(NamedTuple):
@@ -32,12 +34,14 @@ def schemas(sets=crds.DEFAULT_SETS):
     return crds.own(sets)
 
 
-def start_pair(sets=crds.DEFAULT_SETS, *, flags=(), directory=None):
-    """A private pair: `with start_pair() as (source, target)`."""
+def start_pair(sets=crds.DEFAULT_SETS, *, flags=(), directory=None, kinds=None):
+    """A private pair: `with start_pair() as (source, target)`. `kinds` narrows its CRDs."""
+    unused = ",".join(f"{group}=false" for group in _UNUSED_GROUPS)
+    flags = [f"--runtime-config={unused}", *flags]
     return start_planes(
         Pair._fields,
         shared_etcd=True,
-        crds=schemas(sets),
+        crds=[crd for crd in schemas(sets) if not kinds or crd["spec"]["names"]["kind"] in kinds],
         apiserver_flags=["--etcd-compaction-interval=0", *flags],  # keep the whole history
         directory=directory,
     )

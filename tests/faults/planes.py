@@ -1,0 +1,9 @@
+"""Planes for the fault suite, which runs thousands of commands that each list every kind."""
+
+from tests.support.planes import start_pair
+
+_KINDS = ("Cluster", "Machine", "Metal3Cluster", "Metal3Machine", "BareMetalHost", "HardwareData")
+
+
+def lean_pair():
+    return start_pair(kinds=_KINDS)
