@@ -194,7 +194,7 @@ class FileKeys(_Keys):
     """The zone of every schedule that names none."""
     job_lease_duration: Duration = "30s"
     """How long the jobs of a dead replica wait for another."""
-    status_interval: Duration = "30s"
+    status_interval: Duration = "1m"
     """How often a job's clusters are asked for epochs, pauses and the standby's age."""
     failover_check_interval: Duration = "5m"
     """How often a sync job's standby gets a failover dry run."""

@@ -40,7 +40,7 @@ class Timing:
     retries: int = 0
     backoff: float = 30
     lease_seconds: int = 30
-    status_interval: float = 30
+    status_interval: float = 60
     failover_check_interval: float = 300
 
     @property

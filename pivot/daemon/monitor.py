@@ -28,6 +28,8 @@ from pivot.telemetry.metrics import Metrics
 
 # A side that is down must not hold a run up for long. It is asked again soon.
 _REQUEST_SECONDS, _RETRY_SECONDS = 10.0, 1.0
+# A source that comes back runs its controllers until it is fenced.
+_OUTAGE_SECONDS = 10.0
 
 
 class Monitor:
@@ -42,7 +44,7 @@ class Monitor:
         )
         self._looking = trio.Lock()
         self._fenced: dict[str, frozenset[object]] = {}
-        self._ready = False
+        self._ready = self._outage = False
         self._stale = trio.Event()
         self.manager = job.source
 
@@ -71,6 +73,7 @@ class Monitor:
             # A snapshot job looks only before its runs, so its gauges would go stale.
             if job.target:
                 self._metrics.status_seen(job.name, document)
+                self._outage = bool(document["unreachable"])
             manager = sides.managing_side(job, document) if job.follows else job.source
             if manager != self.manager:
                 self._log.info("following the epoch", manager=manager)
@@ -84,7 +87,7 @@ class Monitor:
         while not self._term.halted.is_set():
             with self._complaints.about(what):
                 await work()
-            await trio.sleep(every)
+            await trio.sleep(min(every, _OUTAGE_SECONDS) if self._outage else every)
 
     async def _status(self, stop: Stop) -> Obj:
         job, controls = self._job, Controls(stop=stop)

@@ -17,7 +17,7 @@ from tests.support.planes import Pair, schemas
 
 A_TO_B = {"from": "a", "to": "b"}
 SNAPSHOT = {"action": "snapshot", "from": "a", "home": "b", "no_encryption": True, "keep": 3}
-DEFAULTS = {"job_lease_duration": "30s", "status_interval": "30s"}
+DEFAULTS = {"job_lease_duration": "30s", "status_interval": "1m"}
 
 
 def megabytes(pid):
