@@ -54,6 +54,7 @@ def test_a_backup_only_reads_and_its_restore_undoes_all_that_it_added(planes, na
     # The source was left running, which is the one breach, and the user was told.
     assert {breach.promise for breach in violations(history.events)} == {1}
     assert restored.findings("warning") == {
+        ("no-controllers", None),
         ("source-may-run", None),
         ("stays-paused", "Cluster/cluster-1"),
     }

@@ -235,11 +235,13 @@ async def test_the_catalog(plane, ns, proxy, dial, two_versions):
         def older_server(request):
             if request.path in ("/api", "/apis"):
                 return Answer(200, body=orjson.dumps(plane.api.request("GET", request.path)))
-            return Answer(503, headers={"Retry-After": 9}) if "/batch/" in request.path else None
+            return Answer(503, headers={"Retry-After": 9}) if "/policy/" in request.path else None
 
         proxy.hook = older_server
-        rest = {kind: served for kind, served in catalog.kinds.items() if kind.group != "batch"}
-        assert await read_catalog(client) == replace(catalog, kinds=rest, unavailable=("batch/v1",))
+        rest = {kind: served for kind, served in catalog.kinds.items() if kind.group != "policy"}
+        assert await read_catalog(client) == replace(
+            catalog, kinds=rest, unavailable=("policy/v1",)
+        )
 
     async with dial(plane.kubeconfig_for(token=plane.service_account_token(ns, "nobody"))) as weak:
         guessed = await read_catalog(weak)

@@ -160,7 +160,10 @@ def test_promise_2_a_damaged_standby_is_not_unpaused(sites):
 
     assert sites.lose_source().json["released"] == []
     refusal = pivot("release", *sites.alone, "--allow", "standby-incomplete").expect(3)
-    assert refusal.findings() == {("standby-defective", "Cluster/cluster-1")}
+    assert refusal.findings() == {
+        ("standby-defective", "Cluster/cluster-1"),
+        ("standby-defective", "BareMetalHost/cluster-1-host-0"),
+    }
     assert sites.running(sites.target) == set()
 
 
