@@ -6,7 +6,6 @@ import re
 import statistics
 import time
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from pivot.sandbox.fleet import metal3_fleet
@@ -110,8 +109,7 @@ def idle(planes, folder, arguments):
 def latency(planes, folder, arguments):
     """Ten scrapes a second, each on a new connection."""
     seed(planes.source, metal3_fleet("latency", 1, arguments.machines, 0))
-    due = (datetime.now(UTC) + timedelta(seconds=10)).isoformat()
-    jobs = {"move": {"action": "move", **A_TO_B, "schedule": due}}
+    jobs = {"move": {"action": "move", **A_TO_B, "schedule": "every 5s"}}
     with started(planes, folder, "latency", jobs) as daemon:
         daemon.until(lambda: daemon.logged("run started"), "the move")
         times = []
