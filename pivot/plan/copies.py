@@ -193,11 +193,10 @@ class Copies:
 
     def _with_target_status(self, obj: Obj, original: Obj, actual: Obj | None) -> Obj:
         rule = self.rules.of(original)
-        # A pause in the spec raises the generation, though it is nothing new to observe.
-        bumped = bool(
-            rule.pause and rule.pause.path[0] != "metadata" and marks.pause_mark(original)
-        )
-        current = original["metadata"].get("generation", 1) - bumped
+        # Lifting a pause in the spec raises the copy's generation, which leaves whatever was
+        # observed behind. So there is no need to tell what was behind already.
+        rises = rule.pause and rule.pause.path[0] != "metadata" and not rule.pause.holds(obj)
+        current = 0 if rises else original["metadata"].get("generation", 1)
         generation = actual["metadata"].get("generation", 1) if actual else 1
         obj = {**obj, "status": self._remapped(obj["status"], current, generation)}
         for stored in rule.stored_versions:
