@@ -26,6 +26,7 @@ from pivot.operations.session import Session, open_session
 from pivot.operations.standby_status import describe_units
 from pivot.plan import checks, epochs, standby
 from pivot.plan.assessment import Assessment
+from pivot.plan.standby import Unit
 from pivot.plan.steps import Action, Phase, Step
 
 SYNC_VERSION = 1
@@ -153,25 +154,24 @@ class Syncer:
     async def round(self, *, dry_run: bool = False) -> SyncReport:
         session, started = self.session, trio.current_time()
         session.controls.listener(PhaseStarted(Phase.DISCOVER))
-        async with session.locking() as lock:
+        while True:
+            # The source is read before the Lease is taken. If it dies, a failover needs that Lease.
             history = await read_history(session)
-            while True:
-                read_at = self._origin.read_at if self._origin else datetime.now(UTC)
-                assessment, findings = await self._assess(history, read_at)
-                if dry_run:
-                    return self._report(
-                        history.standby or self._fresh,
-                        assessment,
-                        _planned(assessment),
-                        findings,
-                        started,
-                    )
+            read_at = self._origin.read_at if self._origin else datetime.now(UTC)
+            assessment, findings = await self._assess(history, read_at)
+            if dry_run:
+                found = history.standby or self._fresh
+                return self._report(found, assessment, _planned(assessment), findings, started)
+            hosting = await self._self_hosted(assessment)
+            units = bookkeeping.units_of(assessment, self._assessor.epochs[0], hosting)
+            async with session.locking() as lock:
                 await lock.cover(namespaces_of(assessment))
                 # A failover may have come and gone before the Lease was ours.
-                seen, history = history, await read_history(session)
-                if (history.records, history.claim("")) == (seen.records, seen.claim("")):
-                    break
-            return await self._write(history.standby, assessment, findings, read_at, started)
+                now = await read_history(session)
+                if (now.records, now.claim("")) == (history.records, history.claim("")):
+                    return await self._write(
+                        now.standby, assessment, units, findings, read_at, started
+                    )
 
     async def _assess(
         self, history: History, read_at: datetime
@@ -199,12 +199,12 @@ class Syncer:
         self,
         found: Standby | None,
         assessment: Assessment,
+        units: dict[Key, Unit],
         findings: list[Finding],
         read_at: datetime,
         started: float,
     ) -> SyncReport:
-        session, hosting = self.session, await self._self_hosted(assessment)
-        units = bookkeeping.units_of(assessment, self._assessor.epochs[0], hosting)
+        session = self.session
         # Before the first copy: it says whose the copies are, and that they are not whole yet.
         behind = bookkeeping.behind(assessment, units)
         if behind or found is None:
