@@ -67,7 +67,7 @@ def must_fall_quiet(fates: Fates) -> Iterator[tuple[Key, bool]]:
     for key in fates.having(Fate.MOVE, Fate.COPY, Fate.DROP):
         obj = graph.objects[key]
         anchors = fates.anchors.get(key, frozenset())
-        stopped = graph.rules.is_paused(obj) or (
+        stopped = graph.rules.kind(key).pause is not None or (
             graph.rules.control(obj) is Control.THROUGH_ANCHOR
             and bool(anchors)
             and anchors <= fates.carried
