@@ -9,7 +9,7 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed
 	$(BIN)/python -m compileall -q pivot
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile
 
 faults: $(VENV)/installed
 	PIVOT_FAULT_POINTS="$${PIVOT_FAULT_POINTS:-all}" $(BIN)/pytest tests/faults/test_sweep.py
