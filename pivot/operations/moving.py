@@ -236,9 +236,9 @@ class _Mover:
             if kept := await retirement.run(session.walker):
                 raise FindingsError("Some objects had to stay on the source.", kept)
         await journal.finish(State.DONE)
-        return await self._report(Outcome.MOVED, journal.record)
+        return await self._report(Outcome.MOVED, journal.record, handover.assessor.claim)
 
-    async def _report(self, outcome: Outcome, record: Record) -> Report:
+    async def _report(self, outcome: Outcome, record: Record, claim: Claim | None = None) -> Report:
         session, seconds = self._session, self._options.wait_healthy
         if seconds is not None:
             unhealthy = await await_health(
@@ -255,7 +255,7 @@ class _Mover:
                 raise UnfinishedError(FindingsError(cause, unhealthy), record)
         renames = session.request.mapping.namespaces
         steps = await preflight.next_steps(
-            session.source, self._target, Claim.of(record.id), renames
+            session.source, self._target, claim or Claim.of(record.id), renames
         )
         requests = sum(site.client.requests for site in session.sites)
         return Report(
