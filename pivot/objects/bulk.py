@@ -12,7 +12,9 @@ def in_bulk() -> Iterator[None]:
     It would scan the whole fleet again and again while a graph or plan grows, and find nothing.
     """
     was_enabled = gc.isenabled()
-    gc.disable()
+    # Only if it is on: else two threads could each leave it to the other to turn back on.
+    if was_enabled:
+        gc.disable()
     try:
         yield
     finally:
