@@ -76,7 +76,10 @@ class Progress:
                 row.done += not failed
                 if self._verbosity >= 1:
                     self._say(f"  {'FAILED to ' if failed else ''}{step}")
-                elif not self.live and time.monotonic() - self._last_line > _HEARTBEAT:
+                elif (
+                    not self.live
+                    and time.monotonic() - max(self._last_line, row.started) > _HEARTBEAT
+                ):
                     self._say(_plain(row))
             case Checked(findings):
                 self.end_phase()
@@ -104,6 +107,9 @@ class Progress:
             if not self.live and not self._quiet:
                 self._say(_plain(row))
         self._current = []
+        if self._quiet:
+            # A command that follows changes has phases without end.
+            self._rows.clear()
 
     def table(self) -> "Table":
         from rich.progress_bar import ProgressBar

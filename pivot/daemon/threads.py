@@ -5,6 +5,7 @@ Planning a large fleet computes for seconds at a time. On the daemon's loop that
 """
 
 import ctypes
+import gc
 import platform
 import sys
 from collections.abc import Awaitable, Callable
@@ -18,13 +19,15 @@ from pivot.engine.stopping import Stop
 
 T = TypeVar("T")
 
-_SWITCH_SECONDS = 0.001
+_SWITCH_SECONDS = 0.0005
 _M_ARENA_MAX = -8
 
 
 def tune_process() -> None:
     # A reply needs the interpreter back after each system call, and a run may be computing.
     sys.setswitchinterval(_SWITCH_SECONDS)
+    # A full collection stops every thread, so it should not walk the imported modules too.
+    gc.freeze()
     # Otherwise each thread keeps the memory that its largest run has freed.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
