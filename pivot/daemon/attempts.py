@@ -1,7 +1,7 @@
 """Sees one run through: its attempts, their timeouts, and the waits between them."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from pivot.daemon.monitor import Monitor
 from pivot.daemon.observing import observing
 from pivot.daemon.state import Run
 from pivot.daemon.term import Term
-from pivot.daemon.threads import apart
+from pivot.daemon.threads import FullCollections, apart
 from pivot.durations import show_duration
 from pivot.engine.failures import BusyError, StoppedError
 from pivot.engine.records import State
@@ -178,7 +178,8 @@ class Attempts:
             # Outside the block, since it is an answer and no failure.
             raise nothing
 
-        return await apart(inside, self._term.halted)
+        with FullCollections.deferred() if job.hands_over else nullcontext():
+            return await apart(inside, self._term.halted)
 
     async def _note(self, **changes: object) -> None:
         """A home that does not answer must not keep a frozen fleet waiting."""

@@ -8,8 +8,8 @@ import ctypes
 import gc
 import platform
 import sys
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 import trio
@@ -20,6 +20,7 @@ from pivot.engine.stopping import Stop
 T = TypeVar("T")
 
 _SWITCH_SECONDS = 0.0005
+_NEVER = 2**30
 _M_ARENA_MAX = -8
 
 
@@ -31,6 +32,30 @@ def tune_process() -> None:
     # Otherwise each thread keeps the memory that its largest run has freed.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+class FullCollections:
+    """Holds them back during handovers, which are when people watch the metrics.
+
+    One walks the whole fleet and stops every thread for a fifth of a second. A handover ends,
+    so its cyclic garbage can wait; that of a continuous sync cannot.
+    """
+
+    _holders = 0
+    _usual = gc.get_threshold()
+
+    @classmethod
+    @contextmanager
+    def deferred(cls) -> Iterator[None]:
+        """Only on the daemon's own loop."""
+        cls._holders += 1
+        gc.set_threshold(*cls._usual[:2], _NEVER)
+        try:
+            yield
+        finally:
+            cls._holders -= 1
+            if not cls._holders:
+                gc.set_threshold(*cls._usual)
 
 
 async def apart(work: Callable[[Stop], Awaitable[T]], halt: trio.Event) -> T:
