@@ -68,6 +68,7 @@ def back_up(flags: MoveFlags, directory: str, from_directory: str, *, dry_run: b
         to_kubeconfig=flags.clusters.to_kubeconfig,
         from_directory=from_directory,
         detach_hosts=behaviour.detach_hosts,
+        wave_size=behaviour.wave_size is not None,
     )
     _refuse(
         "--to-directory",
@@ -100,7 +101,12 @@ def _restoring(flags: MoveFlags) -> MoveOptions:
         kubeconfig_context=given.kubeconfig_context
         and not (given.to_kubeconfig or given.to_kubeconfig_context),
     )
-    _refuse("--from-directory", "Give one of them.", detach_hosts=flags.behaviour.detach_hosts)
+    _refuse(
+        "--from-directory",
+        "Give one of them.",
+        detach_hosts=flags.behaviour.detach_hosts,
+        wave_size=flags.behaviour.wave_size is not None,
+    )
     options = flags.without_lone_context().options()
     target = Access(given.to_kubeconfig or None, given.to_kubeconfig_context or None)
     return replace(options, clusters=replace(options.clusters, target=target))

@@ -131,6 +131,8 @@ class BehaviourFlags:
     """How long to wait for transient states to settle, such as 5m."""
     wait_healthy: Duration = ""
     """How long to wait for the target's controllers to take over before exit 0."""
+    wave_size: Annotated[int | None, Parameter(metavar="N")] = None
+    """Hand over N clusters at a time. With --wait-healthy, an unhealthy wave stops the rest."""
     detach_hosts: bool = False
     """Make the source's provisioning service forget the hosts before pausing."""
     no_stage: bool = False
@@ -211,6 +213,7 @@ class MoveFlags:
             wait_healthy=duration("--wait-healthy", behaviour.wait_healthy)
             if behaviour.wait_healthy
             else None,
+            wave_size=behaviour.wave_size,
             stage=not behaviour.no_stage,
             detach_hosts=behaviour.detach_hosts,
             rollback=not behaviour.no_rollback,

@@ -35,19 +35,24 @@ def findings(found: Sequence[Obj], verbosity: int) -> Iterator[Line]:
 
 def report(document: Obj, _: int) -> Iterator[Line]:
     counts, outcome, run = document["counts"], document["outcome"], document["run"]
-    took = show_duration(document["seconds"])
+    took, wave = show_duration(document["seconds"]), document["wave"]
     if outcome == "moved":
         parts = [f"Moved {counted(counts['move'], 'object')}"]
         parts += [f"copied {counts['copy']:,}"] if counts["copy"] else []
         parts += [f"dropped {counted(counts['drop'], 'finished job')}"] if counts["drop"] else []
         parts += [f"left {counts['stay']:,}"] if counts["stay"] else []
-        yield Styled(f"{', '.join(parts)} in {took}.", "green")
+        waves = f", in {counted(wave['number'], 'wave')}" if wave else ""
+        yield Styled(f"{', '.join(parts)} in {took}{waves}.", "green")
         if document["freezeSeconds"] is not None:
             freeze = show_duration(document["freezeSeconds"])
-            yield f"The fleet was paused for {freeze}. Every copy was verified before the commit."
+            paused = "No wave was paused for more than" if wave else "The fleet was paused for"
+            yield f"{paused} {freeze}. Every copy was verified before the commit."
     elif outcome == "already-moved":
         moved, when = counted(counts["move"], "object"), document["finishedAt"]
         yield f"This move is finished: run {run} moved {moved} at {when}."
+    elif outcome == "rolled-back" and wave and wave["number"] > 1:
+        yield Styled(f"Rolled wave {wave['number']} of {wave['of']} back in {took}.", "green")
+        yield "The target keeps the waves before it, and the source manages the rest."
     elif outcome == "rolled-back":
         yield Styled(f"Rolled run {run} back in {took}. The source manages the fleet.", "green")
     else:
@@ -96,6 +101,7 @@ def status(document: Obj, _: int) -> Iterator[Line]:
             "from": run["source"],
             "to": run["target"],
             "started": run["times"].get("started"),
+            "wave": run["wave"] and f"{run['wave']['number']} of {run['wave']['of']}",
             "phase": run["phase"] + _activity(run),
             "managed by": "nobody" if run["manager"] == "neither" else f"the {run['manager']}",
             "paused": _paused(run),
@@ -109,7 +115,7 @@ def status(document: Obj, _: int) -> Iterator[Line]:
 def _activity(run: Obj) -> str:
     if run["runningOn"]:
         return f", running on {run['runningOn']}"
-    return ", stopped" if run["next"] else ""
+    return ", stopped" if run["next"] and run["state"] != "done" else ""
 
 
 def _paused(run: Obj) -> str | None:

@@ -2,13 +2,13 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from pivot.cli import render
 from pivot.cli.styled import Line, Styled
 from pivot.cli.text import counted
-from pivot.objects.keys import Obj
+from pivot.objects.keys import Key, Obj
 
 _NAMES_SHOWN = 4
 _KINDS_SHOWN = 4
@@ -44,6 +44,7 @@ def plan(document: Obj, verbosity: int) -> Iterator[Line]:
     foreign = (("pivot did not create it", e) for e in carried if e["onTarget"] == "foreign")
     yield from _grouped("Already on the target", foreign, verbosity)
     yield from _edited([each for each in carried if each["edits"]], verbosity)
+    yield from _waves(document.get("waves", ()), verbosity)
     yield from _steps(document["steps"], verbosity)
     if document["findings"]:
         yield ""
@@ -101,6 +102,19 @@ def _edited(objects: list[Obj], verbosity: int) -> Iterator[Line]:
         yield f"  By {origin}:"
         yield from _names(names, verbosity)
         yield from (Styled(f"      {change}", "cyan") for change in changes or ["no change"])
+
+
+def _waves(waves: Sequence[list[Obj]], verbosity: int) -> Iterator[Line]:
+    if waves:
+        yield from (
+            "",
+            Styled(f"In {len(waves):,} waves, each with its share of the steps", "bold"),
+        )
+    for number, clusters in enumerate(waves, 1):
+        names = [Key(**each).path for each in clusters]
+        if not verbosity and len(names) > _NAMES_SHOWN:
+            names[_NAMES_SHOWN:] = [f"and {len(names) - _NAMES_SHOWN:,} more (-v 1 lists them)"]
+        yield f"  {number}. {', '.join(names) or 'Spare hosts, and all else that no cluster takes'}"
 
 
 def _names(names: list[str], verbosity: int) -> Iterator[Line]:

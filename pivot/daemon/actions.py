@@ -49,13 +49,21 @@ async def resume(job: Job, side: str, since: datetime, controls: Controls) -> Ob
 
 async def settle(job: Job, side: str, since: datetime, controls: Controls) -> Obj:
     """Gives a fleet its manager back by the shortest way: back before the commit, on after it."""
-    options = replace(_options(job, side, undoing=True), wait_healthy=None)
+    options = replace(_options(job, side, undoing=True), wait_healthy=None, last_wave=True)
     try:
         return (await rollback(options, controls)).to_json()
     except BusyError:
         raise
     except RefusedError:
         return (await moving.move(replace(options, resume_since=since), controls)).to_json()
+
+
+def settled_as(document: Obj) -> str:
+    committed, wave = "moved" in document["outcome"], document["wave"]
+    moved = wave["number"] - (not committed) if wave else 0
+    if moved and moved < wave["of"]:
+        return f"The target has {moved} of {wave['of']} waves, and the source manages the rest."
+    return "It had committed, and is finished." if committed else "It is rolled back."
 
 
 def problem_in(document: Obj) -> str:

@@ -135,8 +135,7 @@ class Attempts:
         outcome = "Nothing had begun."
         with suppress(NothingToResumeError):
             settling = partial(actions.settle, job, self._run.side, run.started)
-            committed = "moved" in (await self._observed(settling, None))["outcome"]
-            outcome = "It had committed, and is finished." if committed else "It is rolled back."
+            outcome = actions.settled_as(await self._observed(settling, None))
         raise _FinalError(f"The {job.action} timed out. {outcome}", "Consider a longer `timeout`.")
 
     async def _resume_or_begin(self) -> Obj:

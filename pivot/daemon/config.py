@@ -235,6 +235,7 @@ def _check_keys(name: str, keys: JobKeys) -> None:
         ("watch", "schedule"),
         ("watch", "dry_run"),
         ("home", "to"),
+        ("wave_size", "plan"),
         ("alternate", "patches"),
         ("alternate", "translate"),
     ):

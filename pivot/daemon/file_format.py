@@ -153,6 +153,8 @@ class JobKeys(TimingKeys, SelectionKeys, PaceKeys, CopyKeys, HandoverKeys):
     """Fail over from whichever side manages the fleet."""
     plan: str = ""
     """A plan that `pivot plan --out` saved."""
+    wave_size: Count | None = None
+    """The most Clusters that a move hands over with one commit."""
     backup_to: str = ""
     """A store for a snapshot before the move's first write."""
     store: str = ""
@@ -212,7 +214,8 @@ KEYS_OF: dict[str, set[str]] = {
     | {"store", "fleet", "keep", "keep_for"},
     "sync": {*_BETWEEN, "watch", "follow_epoch"},
     "drill": {*_COMMON, *CopyKeys.model_fields, "to", "home", "store", "identities", "snapshot"},
-    "move": {*_BETWEEN, *HandoverKeys.model_fields, *_ENCRYPTION, "plan", "backup_to"},
+    "move": {*_BETWEEN, *HandoverKeys.model_fields, *_ENCRYPTION}
+    | {"plan", "backup_to", "wave_size"},
     "failover": {*_BETWEEN, *HandoverKeys.model_fields, "alternate"},
 }
 REQUIRED_OF = {

@@ -164,8 +164,11 @@ class Assessor:
                 checks.SKIPPED.on(key, str(why), remedy=None if why.check.transient else why.remedy)
                 for key, why in self._skipped.items()
             ),
-            *review.review_selection(fates, request.selection, request.mapping, copies.target),
         ]
+        if request.selection.wave is None:
+            found += review.review_selection(
+                fates, request.selection, request.mapping, copies.target
+            )
         found += review.review_source(fates, request.mapping, self.claim)
         found += self._unread(self._source, "source")
         if handed_over := list(review_epochs(fates, request.mapping, *self.epochs)):

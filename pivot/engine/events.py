@@ -30,6 +30,8 @@ class Checked:
     """The findings with which the run goes ahead."""
 
     findings: Sequence[Finding]
+    # Those of the command's earlier waves, which are not repeated in `findings`.
+    earlier: Sequence[Finding] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,6 +33,23 @@ class State(StrEnum):
         return self in (State.DONE, State.ROLLED_BACK)
 
 
+@dataclass(frozen=True, slots=True)
+class Wave:
+    """A run's place in a move that takes several."""
+
+    number: int
+    of: int
+    clusters: list[list[str]]
+    # Of all earlier waves, whose records are dropped.
+    moved_before: int = 0
+    dropped_before: int = 0
+    longest_freeze_before: float = 0.0
+
+    @property
+    def is_last(self) -> bool:
+        return self.number == self.of
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Record:
     id: str
@@ -57,6 +74,11 @@ class Record:
     manifest: list[str] = field(default_factory=list)
     # When the run "started", "paused", "committed", "unpaused" and "finished".
     times: dict[str, str] = field(default_factory=dict)
+    wave: Wave | None = None
+
+    @property
+    def more_waves(self) -> bool:
+        return self.wave is not None and not self.wave.is_last
 
     def time(self, name: str) -> datetime | None:
         return datetime.fromisoformat(self.times[name]) if name in self.times else None
@@ -77,6 +99,17 @@ class Record:
         ended = self.time("unpaused") or datetime.now(UTC)
         return max((ended - paused).total_seconds(), 0.0) if paused else None
 
+    def totals(self) -> tuple[dict[str, int], float | None]:
+        """The counts with those of earlier waves added, and the longest freeze among them."""
+        counts, freeze, wave = self.counts, self.seconds_paused(), self.wave
+        if wave is None or not self.state.handed_over:
+            return counts, freeze
+        added = {
+            "move": counts["move"] + wave.moved_before,
+            "drop": counts["drop"] + wave.dropped_before,
+        }
+        return counts | added, max(freeze or 0.0, wave.longest_freeze_before)
+
     def encode(self) -> str:
         document = {"version": RECORD_VERSION, **asdict(self)}
         return orjson.dumps(document, option=orjson.OPT_INDENT_2).decode()
@@ -86,9 +119,8 @@ class Record:
         try:
             stored = orjson.loads(text)
             if stored["version"] == RECORD_VERSION:
-                known = {
-                    each.name: stored[each.name] for each in fields(cls) if each.name in stored
-                }
+                known = _known(cls, stored)
+                known["wave"] = Wave(**_known(Wave, known["wave"])) if known.get("wave") else None
                 known["state"] = State(known["state"])
                 known["source"], known["target"] = (
                     Identity(**known[s]) for s in ("source", "target")
@@ -98,3 +130,7 @@ class Record:
         except (ValueError, KeyError, TypeError):
             cause, remedy = "is damaged", "Restore it from its twin in the other cluster."
         raise RefusedError(f"The journal record {where} {cause}.", remedy)
+
+
+def _known(form: type[Record] | type[Wave], stored: Obj) -> Obj:
+    return {each.name: stored[each.name] for each in fields(form) if each.name in stored}

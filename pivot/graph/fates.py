@@ -17,6 +17,7 @@ from pivot.objects.selectors import parse_selector
 from pivot.providers.model import Anchor, Control
 
 _INCLUDED = "it matches --include"
+_LATER = "it goes in a later wave"
 
 
 class Fate(StrEnum):
@@ -98,6 +99,8 @@ class _Decision:
         self.rules = graph.rules
         self.selection = selection
         self.reasons: dict[Key, str] = {}
+        # Roots that a later wave takes.
+        self.postponed: set[Key] = set()
         self.included = self._matching(selection.include)
         self.excluded = self._matching(selection.exclude)
         self.labels_wanted = parse_selector(selection.selector)
@@ -169,6 +172,9 @@ class _Decision:
                 self.reasons[host] = "it is part of a cluster that stays"
             elif host in taken:
                 going.add(host)
+            elif host in held and host in self.included and self.selection.wave is not None:
+                going.add(host)
+                self.reasons[host] = _INCLUDED
             elif host in held and host not in self.included:
                 self.reasons[host] = "its cluster holds it only through objects that stay"
             elif self._chosen(host, self._spare_is_selected):
@@ -194,6 +200,8 @@ class _Decision:
             objection = "it is not ready (--skip-unready)"
         elif not self.selection.covers(key.namespace):
             objection = "it is outside the selected namespaces"
+        elif self.selection.wave is not None and key not in self.selection.wave:
+            objection = _LATER
         else:
             objection = None if key in self.included else selected(key)
         included = key in self.included and selected(key)
@@ -232,7 +240,11 @@ class _Decision:
             in_scope = self.selection.covers(key.namespace) or not key.namespace
             if not (in_scope or (label and not rule.allocator)) or key in self.immovable:
                 continue
-            if key in self.included:
+            if self.selection.wave is not None and key not in self.ours:
+                self.postponed.add(key)
+                if self._may_serve_any_wave(key):
+                    extras.add(key)
+            elif key in self.included:
                 roots.add(key)
                 self.reasons[key] = _INCLUDED
             elif key in self.theirs or (rule.allocator and key in needed):
@@ -243,6 +255,13 @@ class _Decision:
             elif label and not rule.root and not self._runs_once_only(key):
                 extras.add(key)
         return roots, extras
+
+    def _may_serve_any_wave(self, key: Key) -> bool:
+        """Whether every wave gets a copy of a root, since its use may be one that no edge shows."""
+        if key in self.theirs or self.rules.kind(key).root or self._runs_once_only(key):
+            return False
+        control = self.rules.control(self.graph.objects[key])
+        return bool(self._root_label(key)) or control is Control.INERT
 
     def _root_label(self, key: Key) -> str | None:
         own, of_kind = meta.labels(self.graph.objects[key]), self.kind_labels[key[:2]]
@@ -298,6 +317,7 @@ class _Decision:
                 seeds[key] = "it has a move label, but is no part of the selection"
         # What a kept object or a class that stays needs is kept too.
         idle_roots = {k for k in self.graph.objects if k not in wanted and self.rules.kind(k).root}
+        idle_roots |= self.postponed - wanted.keys()
         closure = origins(self.graph, seeds.keys() | idle_roots, self._open_to_staying)
         return {
             key: seeds.get(key) or f"{closure[key]} is kept and needs it"
@@ -316,6 +336,8 @@ class _Decision:
             return "it is part of a cluster or host that stays"
         if key.namespace and not self.selection.covers(key.namespace):
             return "it is outside the selected namespaces"
+        if key in self.postponed:
+            return _LATER
         if self.rules.kind(key).root or self._root_label(key):
             return "no selected cluster needs it"
         if self.rules.kind(key).follows_owner and all(

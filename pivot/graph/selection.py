@@ -17,10 +17,12 @@ class Selection:
     exclude: tuple[str, ...] = ()
     # Anchors that pivot itself set aside as unready. No part of the request.
     skipped: frozenset[Key] = frozenset()
+    # The clusters that go now, where others follow. No part of the request either.
+    wave: frozenset[Key] | None = None
 
     @property
     def narrowed(self) -> bool:
-        return bool(self.clusters or self.selector)
+        return bool(self.clusters or self.selector) or self.wave is not None
 
     def covers(self, namespace: str) -> bool:
         return bool(namespace) and (not self.namespaces or namespace in self.namespaces)

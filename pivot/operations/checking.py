@@ -46,10 +46,12 @@ async def check(
     history: History,
     *,
     is_finished: Callable[[Assessment], bool] = lambda _: False,
+    inspect: bool = True,
 ) -> Assessment:
     """With `--wait`, tries again for as long as every blocking finding may pass by itself.
 
-    If `is_finished` says so, no write will follow, and none is checked.
+    If `is_finished` says so, no write will follow, and none is checked. A wave of a fleet that has
+    been inspected as a whole needs no `inspect` of its own.
     """
     controls = session.controls
     deadline = trio.current_time() + session.options.wait
@@ -65,6 +67,8 @@ async def check(
     while True:
         assessment = _with(session, assessment, _findings(session, assessment, history))
         if session.is_one_cluster or is_finished(assessment):
+            return assessment
+        if not can_wait(assessment) and not inspect:
             return assessment
         if not can_wait(assessment):
             subject = _subject(session, assessment, dry_runs=not history.unfinished)

@@ -29,6 +29,10 @@ async def failover(options: MoveOptions, taking: TakeoverOptions, controls: Cont
     """Returns the report. In a dry run its `ready` says whether the failover would go through."""
     if options.clusters.target is None:
         raise UsageError("No target is given.", "Give the standby's cluster with --to-kubeconfig.")
+    if options.wave_size:
+        raise UsageError(
+            "A failover does not take --wave-size.", "Fail clusters over in turn, with --cluster."
+        )
     if taking.source_is_down:
         await refuse_if_alive(options, controls)
         return (await take_over(options, taking, controls)).to_json()

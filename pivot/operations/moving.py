@@ -15,7 +15,7 @@ from pivot.engine.health import await_health
 from pivot.engine.journal import Journal, ManifestLostError
 from pivot.engine.locking import Lock
 from pivot.engine.manifest import Manifest
-from pivot.engine.records import Record, State
+from pivot.engine.records import Record, State, Wave
 from pivot.engine.reminders import reminding
 from pivot.engine.retirement import Retirement
 from pivot.engine.undo import roll_back
@@ -32,11 +32,14 @@ from pivot.operations.options import MoveOptions
 from pivot.operations.reports import Outcome, Report, UnfinishedError
 from pivot.operations.session import Session, Stored, open_session
 from pivot.operations.stepping_down import step_down
+from pivot.operations.waves import Course, heading, narrowed
 from pivot.plan import checks
 from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim, Standing
 from pivot.plan.epochs import HANDED_OVER, units
 from pivot.plan.steps import Phase
+
+_REFUSED = "Refused. Nothing was changed."
 
 
 class NothingToResumeError(RefusedError):
@@ -50,20 +53,24 @@ async def move(options: MoveOptions, controls: Controls, stored: Stored | None =
         raise UsageError("No target is given.", "Give --to-kubeconfig, or --dry-run for a plan.")
     started = trio.current_time()
     mover: _Mover | None = None
+    course = Course(options.wave_size)
     try:
         with controls.stop.watching():
             async with (
                 open_session(options, controls, stored) as session,
                 session.locking() as lock,
             ):
-                mover = _Mover(session, lock, started)
-                async with announcing(session, mover.record):
-                    return await mover.run()
+                while True:
+                    mover = _Mover(session, lock, course, started)
+                    async with announcing(session, mover.record):
+                        report = await mover.run()
+                    if not course.goes_on_after(report) or options.last_wave:
+                        return course.summed()
     except UnfinishedError:
         raise
     except PivotError as error:
-        if mover and mover.journal:
-            raise UnfinishedError(error, mover.journal.record) from error
+        if record := (mover and mover.record()) or course.latest:
+            raise UnfinishedError(error, record) from error
         if mover is None and not stored and is_outage(error):
             await release_without_source(options, controls, error)
         if isinstance(error, StoppedError):
@@ -72,7 +79,7 @@ async def move(options: MoveOptions, controls: Controls, stored: Stored | None =
 
 
 class _Mover:
-    def __init__(self, session: Session, lock: Lock, started: float) -> None:
+    def __init__(self, session: Session, lock: Lock, course: Course, started: float) -> None:
         assert session.target is not None
         self._session = session
         self._target = session.target
@@ -80,8 +87,7 @@ class _Mover:
         self._listener = session.controls.listener
         self._lock = lock
         self._started = started
-        self._findings: Sequence[Finding] = ()
-        self._backup: str | None = None
+        self._course = course
         # Set from the moment that the clusters may differ from how they were found.
         self.journal: Journal | None = None
 
@@ -97,6 +103,7 @@ class _Mover:
                 if history.latest != seen.latest:
                     continue
                 if earlier.state is not State.ABORTED:
+                    self._session = narrowed(self._session, earlier.wave)
                     return await self._resume(earlier, history)
                 self._listener(Notice(f"Finishing the rollback of run {earlier.id} first."))
                 self.journal = self._session.journal(earlier)
@@ -104,27 +111,40 @@ class _Mover:
                 self.journal, history = None, await read_history(self._session)
                 continue
 
-            if since := self._options.resume_since:
-                last = history.latest
-                if not (last and last.state is State.DONE and last.began_since(since)):
-                    raise NothingToResumeError(last)
-                return await self._report(Outcome.ALREADY_MOVED, last)
-            handover = self._handover(self._new_record(), history)
+            if finished := self._finished_before(history):
+                return await self._report(Outcome.ALREADY_MOVED, finished)
+            previous = None if came_back(history, self._session) else history.latest
+            wave = self._course.next_wave(previous)
+            self._session = narrowed(self._session, wave)
+            if wave:
+                self._listener(Notice(heading(wave)))
+            handover = self._handover(self._new_record(wave), history)
             assessment = await check(
                 self._session,
                 handover.assessor,
                 history,
                 is_finished=partial(self._is_finished, history),
+                inspect=wave is None,
             )
+            if wave and not wave.is_last and not assessment.fates.having(Fate.MOVE):
+                self._listener(Notice("None of its clusters is there to move."))
+                self._course.pass_wave()
+                continue
             if history.latest and self._is_finished(history, assessment):
                 await self._session.journal(history.latest).tidy()
                 return await self._report(Outcome.ALREADY_MOVED, history.latest)
             if assessment.blocking:
-                raise ChecksRefusedError("Refused. Nothing was changed.", assessment.findings)
-            if self._options.backup and not self._backup:
+                cause = "The next wave is refused." if self._course.latest else _REFUSED
+                raise ChecksRefusedError(cause, assessment.findings)
+            if self._options.backup and not self._course.backup:
                 from pivot.operations.snapshot_taking import back_up
 
-                self._backup = await back_up(self._options, self._session.controls)
+                self._course.backup = await back_up(self._options, self._session.controls)
+            if wave is None:
+                self._course.divide(assessment)
+                if self._course.next_wave(previous):
+                    self._show(assessment.findings)
+                    continue
             # A sync that follows changes takes the standby's Lease for a moment at a time.
             await self._lock.cover(namespaces_of(assessment), patience=30 if history.standby else 0)
             # Another run may have come and gone before the Leases were ours.
@@ -133,10 +153,31 @@ class _Mover:
             if same_claim and not _concerns(seen, history, assessment):
                 record = handover.journal.record
                 handover.journal.record = replace(record, namespaces=namespaces_of(assessment))
+                self._course.pass_wave()
                 return await self._drive(handover, assessment)
+
+    def _finished_before(self, history: History) -> Record | None:
+        """An earlier process's run that this one reports on before it begins any.
+
+        A wave is such a run: running the command again must not get round its health wait.
+        """
+        last, since = history.latest, self._options.resume_since
+        if self._course.latest:
+            return None
+        done = last if last and last.state is State.DONE else None
+        if since and not (done and done.began_since(since)):
+            raise NothingToResumeError(last)
+        under_way = done and done.more_waves and not came_back(history, self._session)
+        return done if since or under_way else None
+
+    def _show(self, findings: Sequence[Finding]) -> None:
+        earlier = tuple(self._course.findings)
+        self._listener(Checked(self._course.note(findings), earlier))
 
     async def _resume(self, record: Record, history: History) -> Report:
         self._listener(Notice(f"Resuming run {record.id}, which is {record.state}."))
+        if record.wave:
+            self._listener(Notice(heading(record.wave)))
         handover = self._handover(record, history)
         self.journal = handover.journal
         if record.state is State.OPEN:
@@ -188,15 +229,14 @@ class _Mover:
             await announce_start(self._session, journal.record)
             if assessment.blocking:
                 raise FindingsError("The fleet no longer passes the checks.", assessment.blocking)
-            self._findings = assessment.findings
-            self._listener(Checked(assessment.findings))
+            self._show(assessment.findings)
             if self._options.stage and handover.source and "paused" not in journal.record.times:
                 assessment = await handover.stage(assessment)
             async with reminding(
                 assessment.findings, lambda: journal.record.seconds_paused(), self._listener
             ):
                 assessment = await handover.freeze(assessment, detach=self._options.detach_hosts)
-            self._findings = list(dict.fromkeys([*self._findings, *assessment.findings]))
+            self._course.note(assessment.findings)
             with self._session.controls.stop.deferred():
                 verified = await handover.commit(assessment)
                 await handover.release.run(
@@ -254,23 +294,25 @@ class _Mover:
                 cause = f"The target's controllers have not taken over after {seconds:g} s."
                 raise UnfinishedError(FindingsError(cause, unhealthy), record)
         renames = session.request.mapping.namespaces
-        steps = await preflight.next_steps(
-            session.source, self._target, claim or Claim.of(record.id), renames
-        )
+        claim = claim or Claim.of(record.id)
+        claim = replace(claim, runs=claim.runs | self._course.runs)
+        steps = await preflight.next_steps(session.source, self._target, claim, renames)
         requests = sum(site.client.requests for site in session.sites)
         return Report(
             outcome,
             record,
             trio.current_time() - self._started,
             requests,
-            self._findings,
+            self._course.findings,
             steps,
-            backup=self._backup,
+            backup=self._course.backup,
         )
 
     def _is_finished(self, history: History, assessment: Assessment) -> bool:
         if history.latest is None or history.latest.state is not State.DONE:
             return False
+        if self._course.has_moved and not assessment.fates.having(Fate.MOVE):
+            return True
         # With something set aside or out of sight, an empty selection proves nothing.
         if any(each.check in (checks.SKIPPED, checks.CANNOT_READ) for each in assessment.findings):
             return False
@@ -286,13 +328,14 @@ class _Mover:
             return all(copies.standing(key) is not Standing.MISSING for key in copies.sources)
         return not assessment.fates.having(Fate.MOVE) and not came_back(history, self._session)
 
-    def _new_record(self) -> Record:
+    def _new_record(self, wave: Wave | None) -> Record:
         record = Record(
             id=secrets.token_hex(5),
             operation=operation_of(self._session),
             source=self._session.source_identity,
             target=self._target.identity,
             request=self._session.describe_request(),
+            wave=wave,
         )
         return replace(record, times=record.stamped("started"))
 

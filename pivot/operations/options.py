@@ -108,6 +108,19 @@ class MoveOptions:
     reviewed: "Reviewed | None" = None
     # Begin no run: finish one that was cut short, or report one that began since this time.
     resume_since: datetime | None = None
+    # The most clusters to hand over with one commit. None for all of them.
+    wave_size: int | None = None
+    # Begin no wave after the one that is under way.
+    last_wave: bool = False
+
+    def __post_init__(self) -> None:
+        if self.wave_size is None:
+            return
+        if self.wave_size < 1:
+            raise UsageError(f"--wave-size is {self.wave_size}.", "Give 1 or more.")
+        for flag, given in (("--plan", self.reviewed), ("--translate", self.choice.translate)):
+            if given:
+                raise UsageError(f"--wave-size cannot be used with {flag}.", "Give one of them.")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

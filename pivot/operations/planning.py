@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pivot.errors import RefusedError, UsageError
+from pivot.graph.waves import divide
 from pivot.objects.keys import Obj
 from pivot.operations.checking import check, first_history
 from pivot.operations.controls import Controls
@@ -30,6 +31,8 @@ async def plan(
     """`out` is where to save it, unless the move would be refused."""
     if out and options.clusters.target is None:
         raise UsageError("--out needs a target to plan for.", "Give --to-kubeconfig.")
+    if out and options.wave_size:
+        raise UsageError("--wave-size cannot be used with --out.", "Give one of them.")
     with controls.stop.watching():
         async with open_session(options, controls, stored) as session:
             history = await first_history(session)
@@ -69,9 +72,11 @@ def describe(session: Session, assessment: Assessment) -> Obj:
         stage=options.stage,
         detach=options.detach_hosts,
     )
+    waves = divide(assessment.fates, options.wave_size) if options.wave_size else []
     return {
         "version": described["version"],
         **sides(session),
         **session.describe_request(),
         **described,
+        "waves": [[key.to_json() for key in wave] for wave in waves] if waves[1:] else [],
     }

@@ -9,9 +9,11 @@ from pivot.engine.journal import ManifestLostError, OutcomeError
 from pivot.engine.records import Record, State
 from pivot.errors import PivotError
 from pivot.objects.findings import Finding
-from pivot.objects.keys import Obj
+from pivot.objects.keys import Key, Obj
 
 REPORT_VERSION = 1
+
+_AGAIN, _UNDO = "Run the same command again", "`pivot rollback` with the same flags"
 
 
 class Outcome(StrEnum):
@@ -35,14 +37,15 @@ class Report:
 
     def to_json(self) -> Obj:
         record = self.record
-        freeze = record.seconds_paused() if record else None
+        counts, freeze = record.totals() if record else ({}, None)
         return {
             "version": REPORT_VERSION,
             "outcome": self.outcome.value,
             "run": record.id if record else None,
             "source": record.source.server if record else None,
             "target": record.target.server if record else None,
-            "counts": record.counts if record else {},
+            "counts": counts,
+            "wave": wave_of(record) if record else None,
             "finishedAt": record.times.get("finished") if record else None,
             "seconds": round(self.seconds, 3),
             "freezeSeconds": None if freeze is None else round(freeze, 3),
@@ -71,6 +74,14 @@ class UnfinishedError(FindingsError):
         self.record = record
 
 
+def wave_of(record: Record) -> Obj | None:
+    wave = record.wave
+    if wave is None:
+        return None
+    clusters = [Key(*key).to_json() for key in wave.clusters]
+    return {"number": wave.number, "of": wave.of, "clusters": clusters}
+
+
 def manager(record: Record) -> str:
     """Which side manages the fleet: "source", "target", or "neither" during the freeze."""
     if record.state in (State.RELEASED, State.DONE):
@@ -83,30 +94,48 @@ def manager(record: Record) -> str:
 
 def standing(record: Record) -> str:
     """Where things stand, and what to run."""
-    frozen = manager(record) == "neither"
-    again, undo = "Run the same command again", "`pivot rollback` with the same flags"
+    wave = record.wave
     if record.source.stored_as:
-        return {
-            State.OPEN: f"The copies are paused. {again} to go on, or {undo} to remove them.",
-            State.ABORTED: f"Paused copies may be left. Run {undo} to remove them.",
-            State.COMMITTED: f"The fleet is restored, but may still be paused. {again} to finish.",
-            State.RELEASED: f"The target manages the fleet. {again} to finish.",
-            State.DONE: "The target has the fleet.",
-            State.ROLLED_BACK: f"The restore was rolled back. {again} to retry.",
-        }[record.state]
+        return _of_restore(record.state)
+    if wave is None or (wave.is_last and record.state is State.DONE):
+        return _of_handover(record, "fleet", "move")
+    place = f"wave {wave.number} of {wave.of}"
+    if record.state is State.DONE:
+        rest = "The rest still runs on the source."
+        return f"The target has the fleet up to {place}. {rest} {_AGAIN} to go on."
+    earlier = " The target has the waves before it." if wave.number > 1 else ""
+    return f"This is {place}.{earlier} {_of_handover(record, 'wave', 'wave')}"
+
+
+def _of_restore(state: State) -> str:
+    return {
+        State.OPEN: f"The copies are paused. {_AGAIN} to go on, or {_UNDO} to remove them.",
+        State.ABORTED: f"Paused copies may be left. Run {_UNDO} to remove them.",
+        State.COMMITTED: f"The fleet is restored, but may still be paused. {_AGAIN} to finish.",
+        State.RELEASED: f"The target manages the fleet. {_AGAIN} to finish.",
+        State.DONE: "The target has the fleet.",
+        State.ROLLED_BACK: f"The restore was rolled back. {_AGAIN} to retry.",
+    }[state]
+
+
+def _of_handover(record: Record, fleet: str, move: str) -> str:
+    frozen = manager(record) == "neither"
     match record.state:
         case State.OPEN:
-            fleet = "is paused" if frozen else "still runs on the source"
-            return f"The fleet {fleet}. {again} to go on, or {undo} to undo the move."
+            runs = "is paused" if frozen else "still runs on the source"
+            return f"The {fleet} {runs}. {_AGAIN} to go on, or {_UNDO} to undo the {move}."
         case State.ABORTED:
-            fleet = "may still be paused" if frozen else "runs on the source"
-            return f"The fleet {fleet}. Run {undo} to finish undoing the move."
+            runs = "may still be paused" if frozen else "runs on the source"
+            return f"The {fleet} {runs}. Run {_UNDO} to finish undoing the {move}."
         case State.COMMITTED:
-            return f"The move is committed, but the fleet may still be paused. {again} to finish."
+            return (
+                f"The {move} is committed, but the {fleet} may still be paused. {_AGAIN} to finish."
+            )
         case State.RELEASED:
-            rest = "What is left on the source is paused."
-            return f"The target manages the fleet. {rest} {again} to finish."
+            rest = f"What is left {'of it ' if record.wave else ''}on the source is paused."
+            return f"The target manages the {fleet}. {rest} {_AGAIN} to finish."
         case State.DONE:
             return "The target has the fleet, and the source is retired."
         case State.ROLLED_BACK:
-            return f"The move was rolled back: the source manages the fleet. {again} to retry."
+            undone = f"The {move} was rolled back: the source manages the {fleet}."
+            return f"{undone} {_AGAIN} to retry."

@@ -63,6 +63,13 @@ async def _undoable(session: Session, history: History) -> Record | None:
     latest = history.latest
     if latest and latest.state.handed_over:
         command = f"`pivot {latest.operation}`"
+        if latest.wave and latest.more_waves:
+            raise RefusedError(
+                f"Wave {latest.wave.number} of {latest.wave.of} has committed, "
+                "so its clusters belong to the target.",
+                f"Run {command} with the same flags to go on. To bring clusters back, "
+                "run it with the two sides swapped, and name them with --cluster.",
+            )
         finish = (
             "" if latest.state.finished else f"Run {command} with the same flags to finish it. "
         )

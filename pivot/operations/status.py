@@ -19,7 +19,7 @@ from pivot.operations.controls import Controls
 from pivot.operations.history import flags_of, side_of
 from pivot.operations.one_sided import is_outage
 from pivot.operations.options import Pace
-from pivot.operations.reports import manager, standing
+from pivot.operations.reports import manager, standing, wave_of
 from pivot.operations.session import connected
 from pivot.operations.sides import Side, contested, read_side
 from pivot.operations.standby_status import describe_site
@@ -109,12 +109,14 @@ async def _describe(pages: list[tuple[Book, Record]]) -> Obj:
         side, book = next(iter(books.items()))
         holder = await _holder(book, record.namespaces.get(side, []))
     paused = record.seconds_paused()
+    over = record.state.finished and not (record.state is State.DONE and record.more_waves)
     return {
         "id": record.id,
         "operation": record.operation,
         "source": record.source.server,
         "target": record.target.server,
         "flags": flags_of(record),
+        "wave": wave_of(record),
         "state": record.state.value,
         "phase": _PHASES.get(record.state) or ("freeze" if "paused" in record.times else "staging"),
         "manager": manager(record),
@@ -125,7 +127,7 @@ async def _describe(pages: list[tuple[Book, Record]]) -> Obj:
         "runningOn": holder,
         # Only the source's record says whether a commit or an abort has just happened.
         "authoritative": SOURCE in books or record.state is not State.OPEN,
-        "next": None if holder or record.state.finished else standing(record),
+        "next": None if holder or over else standing(record),
     }
 
 

@@ -116,7 +116,8 @@ def fingerprint(graph: ClusterGraph, unit: Key) -> str:
 
 def on_target(selection: Selection, mapping: KeyMapping, skipped: Iterable[Key] = ()) -> Selection:
     namespaces = tuple(map(mapping.namespace, selection.namespaces))
-    return replace(selection, namespaces=namespaces, skipped=frozenset(skipped))
+    wave = selection.wave and frozenset(map(mapping.key, selection.wave))
+    return replace(selection, namespaces=namespaces, skipped=frozenset(skipped), wave=wave)
 
 
 def spared(

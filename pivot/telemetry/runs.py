@@ -41,8 +41,9 @@ class Run:
                 self._plan(steps)
             case StepEnded(step, failed):
                 self._count(step, failed)
-            case Checked(findings):
-                self._readings.findings(self._job, (each.to_json() for each in findings))
+            case Checked(findings, earlier):
+                found = (each.to_json() for each in (*earlier, *findings))
+                self._readings.findings(self._job, found)
             case _:
                 return
         self._families.progressed.labels(self._job).set(self._clock())

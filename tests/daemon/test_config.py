@@ -64,7 +64,7 @@ def test_the_smallest_file(file):
 @pytest.mark.parametrize("action", KEYS_OF)
 def test_no_flag_lacks_a_key(action):
     flags = arguments.parse(app, [action]).accepts - {"--help", "--version"} - NO_KEY
-    unused = {"--kubeconfig"} if action == "drill" else set()
+    unused = {"drill": {"--kubeconfig"}, "failover": {"--wave-size"}}.get(action, set())
     assert len(flags) > 15
     assert {flag for flag in flags - unused if key_of(flag) not in KEYS_OF[action]} == set()
 

@@ -1,0 +1,97 @@
+"""A move in waves. Each wave is a run of its own, so the journal says how far the move has come."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from pivot.engine.records import Record, State, Wave
+from pivot.graph import waves
+from pivot.objects.findings import Finding
+from pivot.objects.keys import Key
+from pivot.operations.reports import Outcome, Report
+from pivot.operations.session import Session
+from pivot.plan.assessment import Assessment
+
+_NAMES_SHOWN = 5
+
+
+class Course:
+    """The runs of one command. Without a wave size, one run takes all that is left."""
+
+    def __init__(self, size: int | None) -> None:
+        self._size = size
+        # The clusters of each wave to come, once the fleet has passed its checks as a whole.
+        self._ahead: list[tuple[Key, ...]] = []
+        self._reports: list[Report] = []
+        self.findings: list[Finding] = []
+        self.backup: str | None = None
+
+    @property
+    def runs(self) -> frozenset[str]:
+        return frozenset(report.record.id for report in self._reports if report.record)
+
+    @property
+    def latest(self) -> Record | None:
+        return self._reports[-1].record if self._reports else None
+
+    @property
+    def has_moved(self) -> bool:
+        return any(report.outcome is Outcome.MOVED for report in self._reports)
+
+    def note(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Returns those that no earlier reading had."""
+        known = set(self.findings)
+        new = [each for each in dict.fromkeys(findings) if each not in known]
+        self.findings += new
+        return new
+
+    def divide(self, whole: Assessment) -> None:
+        self._ahead = waves.divide(whole.fates, self._size) if self._size else [()]
+
+    def next_wave(self, previous: Record | None) -> Wave | None:
+        """None until the fleet is divided, and where a single run is the whole move."""
+        if not self._ahead:
+            return None
+        before = _after(previous)
+        wave = replace(
+            before,
+            of=before.number + len(self._ahead) - 1,
+            clusters=[list(key) for key in self._ahead[0]],
+        )
+        return wave if wave.of > 1 else None
+
+    def pass_wave(self) -> None:
+        del self._ahead[:1]
+
+    def goes_on_after(self, report: Report) -> bool:
+        record = report.record
+        is_new = record is not None and record.id not in self.runs
+        self._reports.append(report)
+        return is_new and record is not None and record.more_waves
+
+    def summed(self) -> Report:
+        last = self._reports[-1]
+        return replace(last, outcome=Outcome.MOVED) if self.has_moved else last
+
+
+def narrowed(session: Session, wave: Wave | None) -> Session:
+    """The last wave is not narrowed, so it also takes what has appeared since the first."""
+    keys = frozenset(Key(*key) for key in wave.clusters) if wave and not wave.is_last else None
+    selection = replace(session.request.selection, wave=keys)
+    return replace(session, request=replace(session.request, selection=selection))
+
+
+def heading(wave: Wave) -> str:
+    names = [Key(*key).path for key in wave.clusters]
+    if len(names) > _NAMES_SHOWN:
+        names[_NAMES_SHOWN:] = [f"and {len(names) - _NAMES_SHOWN:,} more"]
+    return f"Wave {wave.number} of {wave.of}: {', '.join(names) or 'all that is left'}."
+
+
+def _after(previous: Record | None) -> Wave:
+    """The number of the wave that follows a finished run, and what went before it."""
+    if previous and previous.wave and previous.state is State.ROLLED_BACK:
+        return previous.wave
+    if previous and previous.wave and previous.more_waves:
+        counts, longest = previous.totals()
+        return Wave(previous.wave.number + 1, 0, [], counts["move"], counts["drop"], longest or 0)
+    return Wave(1, 0, [])

@@ -1,0 +1,93 @@
+"""--wave-size: each wave has its own freeze and commit, and the first is a canary."""
+
+from pivot.sandbox.fleet import metal3_fleet
+from pivot.sandbox.seeding import seed
+from tests.graph.memory import find
+from tests.move.test_selection import SHARED, owners, two_clusters_that_share
+from tests.support.commands import between, pivot
+from tests.support.dumps import assert_arrived, assert_empty, assert_unchanged, dump
+from tests.support.history import History
+from tests.support.operators import operating, reconcile_cluster, register_host
+from tests.support.promises import assert_promises
+from tests.support.proxy import Answer, FaultProxy
+
+
+def only(objects, word):
+    return {key: body for key, body in objects.items() if word in key.name}
+
+
+def test_a_wave_is_gone_from_the_source_before_the_next_is_touched(planes, namespace):
+    seed(planes.source, metal3_fleet(namespace, 2, 1, 1))
+    before = dump(planes.source, namespace)
+    flags = [*between(*planes, namespace), "--wave-size", "1"]
+    plan = pivot("plan", *flags).expect(0).out
+    assert f"2. {namespace}/cluster-1\n  3. Spare hosts" in plan
+
+    with History(planes, [namespace]) as history:
+        report = pivot("move", *flags, "-o", "json").expect(0).json
+
+    assert_promises(history.events)
+    assert_arrived(before, dump(planes.target, namespace))
+    assert_empty(dump(planes.source, namespace))
+    assert (report["counts"]["move"], report["wave"]["of"]) == (len(before), 3)
+    written = [e.key.name for e in history.events if e.type != "EXISTING" and e.key in before]
+    waves = [0 if "cluster-0" in name else 1 if "cluster-1" in name else 2 for name in written]
+    assert waves == sorted(waves)
+    assert pivot("move", *flags, "-o", "json").expect(0).json["outcome"] == "already-moved"
+
+
+def test_an_unhealthy_canary_stops_the_rest_however_often_it_is_run(planes, namespace):
+    classes = f"{namespace}-classes"
+    fleet = two_clusters_that_share(namespace, classes)
+    seed(planes.source, fleet)
+    second = only(dump(planes.source, namespace), "cluster-1")
+    command = ["move", *between(*planes, namespace), "--wave-size", "1", "--wait-healthy"]
+
+    with History(planes, [namespace, classes]) as history:
+        for _ in range(2):
+            assert "up to wave 1 of 2" in pivot(*command, "1s").expect(1).err
+            assert_unchanged(second, only(dump(planes.source, namespace), "cluster-1"))
+    assert_promises(history.events, shared=SHARED, probed=True)
+    assert "Wave 1 of 2 has committed" in pivot("rollback", *command[1:-1]).expect(3).err
+
+    with operating(planes.target, namespace, register_host, reconcile_cluster):
+        assert "in 2 waves" in pivot(*command, "2m").expect(0).out
+    assert_empty(dump(planes.source, namespace))
+    template = find(fleet, "Metal3MachineTemplate", "shared")
+    assert owners(planes.target, template) == ["cluster-0", "cluster-1"]
+
+
+def test_a_wave_that_fails_is_undone_alone_and_the_same_command_goes_on(planes, namespace):
+    seed(planes.source, metal3_fleet(namespace, 2, 1, 0))
+    before = dump(planes.source, namespace)
+    flags = ["--wave-size", "1", "-o", "json"]
+
+    def refuse_the_second_pause(request):
+        if request.is_write and request.path.endswith("/clusters/cluster-1"):
+            return Answer(403, reason="Forbidden")
+        return None
+
+    with History(planes, [namespace]) as history:
+        with FaultProxy(planes.source, refuse_the_second_pause) as proxy:
+            failing = ["move", *between(proxy, planes.target, namespace), *flags]
+            pivot(*failing).expect(1)
+            assert_unchanged(only(before, "cluster-1"), dump(planes.source, namespace))
+            assert dump(planes.target, namespace).keys() == only(before, "cluster-0").keys()
+            pivot(*failing, "--no-rollback").expect(1)
+        report = pivot("move", *between(*planes, namespace), *flags).expect(0).json
+
+    assert_promises(history.events)
+    assert_arrived(before, dump(planes.target, namespace))
+    assert (report["counts"]["move"], report["wave"]["number"]) == (len(before), 2)
+
+
+def test_waves_take_a_standby_over_without_pruning_the_later_ones(planes, namespace):
+    seed(planes.source, metal3_fleet(namespace, 2, 1, 0))
+    before = dump(planes.source, namespace)
+    pivot("sync", *between(*planes, namespace)).expect(0)
+
+    with History(planes, [namespace]) as history:
+        pivot("move", *between(*planes, namespace), "--wave-size", "1").expect(0)
+
+    assert not [e for e in history.events if e.side == "target" and e.type in ("ADDED", "DELETED")]
+    assert_arrived(before, dump(planes.target, namespace))
