@@ -61,7 +61,13 @@ class InstantSource:
         return cls(client, catalog, last, strays)
 
     async def list(
-        self, resource: Resource, namespace: str, *, whole: bool, without: Sequence[str] = ()
+        self,
+        resource: Resource,
+        namespace: str,
+        *,
+        whole: bool,
+        without: Sequence[str] = (),
+        labels: str = "",
     ) -> Sequence[Obj]:
         if self._strays.get(resource.group_kind, "") is None:
             return await self._then(resource, namespace, name_selector("!=", without), whole)

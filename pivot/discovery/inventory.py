@@ -14,11 +14,13 @@ from pivot.kube import ForbiddenError
 from pivot.objects import meta
 from pivot.objects.keys import GroupKind, Key, Obj, key_of
 from pivot.objects.resources import Resource
+from pivot.objects.selectors import Selector
 
 # Up to this many objects of one kind are fetched one by one rather than listed.
 _FEW = 4
 # A list can leave out this many unwanted objects by name before its URL grows too long.
 _MOST_LEFT_OUT = 40
+_ANY_LABELS = Selector()
 
 
 class Scope(NamedTuple):
@@ -51,8 +53,10 @@ class Inventory:
 
     def covers(self, key: Key) -> bool:
         """Whether a list would have shown the object."""
-        kind = key.group_kind
-        return Scope(kind, key.namespace) in self.listed or Scope(kind, "") in self.listed
+        return self._has_listed(Scope(key.group_kind, key.namespace))
+
+    def _has_listed(self, scope: Scope) -> bool:
+        return scope in self.listed or Scope(scope.kind, "") in self.listed
 
     def put(self, obj: Obj) -> Obj:
         key = key_of(obj)
@@ -66,22 +70,34 @@ class Inventory:
         self._whole.discard(key)
         self._by_kind[key.group_kind][key.namespace].discard(key)
 
-    async def scan(self, scopes: Iterable[Scope], *, whole: Iterable[GroupKind] = ()) -> None:
-        """List these scopes. Kinds in `whole` come with their content the first time."""
+    async def scan(
+        self,
+        scopes: Iterable[Scope],
+        *,
+        whole: Iterable[GroupKind] = (),
+        only: Selector | None = None,
+    ) -> None:
+        """List these scopes. Kinds in `whole` come with their content the first time.
+
+        `only` is for listing again: objects that it does not match are left as they were known.
+        """
         with_content = set(whole)
 
         async def one(scope: Scope) -> None:
-            content = scope.kind in with_content and scope not in self.listed
+            again = self._has_listed(scope)
+            content = scope.kind in with_content and not again
+            labels = only if only and again else _ANY_LABELS
             try:
                 found = await self._source.list(
-                    self.resource(scope.kind), scope.namespace, whole=content
+                    self.resource(scope.kind), scope.namespace, whole=content, labels=str(labels)
                 )
             except ForbiddenError:
                 self.forbidden.add(scope)
                 return
-            self._replace(scope, found, whole=content)
+            self._replace(scope, found, labels, whole=content)
             self.forbidden.discard(scope)
-            self.listed.add(scope)
+            if not again:
+                self.listed.add(scope)
 
         await tasks.each(one, sorted(s for s in set(scopes) if s.kind in self.catalog.kinds))
 
@@ -144,10 +160,13 @@ class Inventory:
         found = self._by_kind[scope.kind]
         return set(found[scope.namespace]) if scope.namespace else set().union(*found.values())
 
-    def _replace(self, scope: Scope, found: Sequence[Obj], *, whole: bool) -> None:
+    def _replace(
+        self, scope: Scope, found: Sequence[Obj], labels: Selector, *, whole: bool
+    ) -> None:
         listed = {key_of(obj): obj for obj in found}
         for key in self._keys_in(scope) - listed.keys():
-            self.forget(key)
+            if labels.matches(meta.labels(self.objects[key])):
+                self.forget(key)
         for key, obj in listed.items():
             known = self.objects.get(key)
             if whole:

@@ -16,9 +16,18 @@ class Source(Protocol):
     def catalog(self) -> Catalog: ...
 
     async def list(
-        self, resource: Resource, namespace: str, *, whole: bool, without: Sequence[str] = ()
+        self,
+        resource: Resource,
+        namespace: str,
+        *,
+        whole: bool,
+        without: Sequence[str] = (),
+        labels: str = "",
     ) -> Sequence[Obj]:
-        """Metadata alone is enough unless `whole`. An empty namespace means all of them."""
+        """Metadata alone is enough unless `whole`. An empty namespace means all of them.
+
+        The names in `without` and the selector in `labels` only save work, and may be ignored.
+        """
 
     async def get(self, resource: Resource, key: Key) -> Obj | None: ...
 
@@ -29,7 +38,13 @@ class ClusterSource:
         self.catalog = catalog
 
     async def list(
-        self, resource: Resource, namespace: str, *, whole: bool, without: Sequence[str] = ()
+        self,
+        resource: Resource,
+        namespace: str,
+        *,
+        whole: bool,
+        without: Sequence[str] = (),
+        labels: str = "",
     ) -> Sequence[Obj]:
         try:
             listing = await self._client.list(
@@ -37,6 +52,7 @@ class ClusterSource:
                 namespace,
                 metadata_only=not whole,
                 field_selector=name_selector("!=", without),
+                label_selector=labels,
             )
         except NotFoundError:
             # Its CRD was removed after the catalog was read, and its objects with it.
@@ -64,7 +80,13 @@ class StoredSource:
         )
 
     async def list(
-        self, resource: Resource, namespace: str, *, whole: bool, without: Sequence[str] = ()
+        self,
+        resource: Resource,
+        namespace: str,
+        *,
+        whole: bool,
+        without: Sequence[str] = (),
+        labels: str = "",
     ) -> Sequence[Obj]:
         found = self._by_kind.get(resource.group_kind, [])
         return [obj for obj in found if namespace in ("", key_of(obj).namespace)]

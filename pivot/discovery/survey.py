@@ -1,7 +1,9 @@
 """Finds the fleet: lists, follows references, fetches what is needed, and repeats."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
+from pivot.discovery.focus import scan_around
 from pivot.discovery.inventory import Inventory, Scope
 from pivot.graph.fates import Fate, Fates, decide
 from pivot.graph.model import SOURCE, ClusterGraph, FleetGraph
@@ -78,26 +80,33 @@ class Surveyor:
         self.inventory = inventory
         self._rules = rules
         self._with_content = {k for k in inventory.catalog.kinds if rules.kind(k).needs_content}
-        self._latest: Fates | None = None
+        self._latest: tuple[Selection, Fates] | None = None
 
-    async def survey(self, selection: Selection, *, quick: bool = False) -> Fates:
+    async def survey(
+        self, selection: Selection, *, quick: bool = False, focused: bool = False
+    ) -> Fates:
+        """A `focused` reading is a quick one that leaves out the clusters that stay."""
         inventory = self.inventory
         done = set(inventory.listed | inventory.forbidden) if quick else set()
         asked: set[Key] = set()
-        pending = self._quick_scopes() if quick else self._first_scopes(selection)
+        went = self._went() if quick else set()
+        pending = self._quick_scopes(went) if quick else self._first_scopes(selection)
         # What was fetched by name is in no list, so it must be asked for again.
         for key in [key for key in inventory.objects if not inventory.covers(key)]:
             inventory.forget(key)
+        if focused:
+            await scan_around(inventory, self._rules, pending, went)
+            pending = set()
         while True:
             await self._scan(pending, selection)
             done |= pending
             await inventory.fetch(
-                k for k in inventory.objects if k.group_kind in self._with_content
+                key
+                for key in inventory.objects
+                if key in went or key.group_kind in self._with_content
             )
-            graph = FleetGraph(self._rules).add_cluster(
-                SOURCE, inventory.objects, inventory.catalog
-            )
-            fates = decide(graph, selection)
+            fates = self._decide(selection)
+            graph = fates.graph
             going = fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
             wanted = {key for key in going if not inventory.is_whole(key)}
             wanted |= self._referenced_elsewhere(fates, going) - asked
@@ -106,8 +115,21 @@ class Surveyor:
             await inventory.fetch(wanted)
             if not pending and _only_filled_in(graph, inventory):
                 graph.objects.update(inventory.objects)
-                self._latest = fates
+                self._latest = selection, fates
                 return fates
+
+    def _decide(self, selection: Selection) -> Fates:
+        inventory = self.inventory
+        if self._latest and self._latest[0] == selection:
+            earlier = self._latest[1]
+            if graph := earlier.graph.refilled(inventory.objects):
+                return replace(earlier, graph=graph)
+        graph = FleetGraph(self._rules).add_cluster(SOURCE, inventory.objects, inventory.catalog)
+        return decide(graph, selection)
+
+    def _went(self) -> set[Key]:
+        assert self._latest is not None, "a quick survey follows a full one"
+        return set(self._latest[1].having(Fate.MOVE, Fate.COPY, Fate.DROP))
 
     def _first_scopes(self, selection: Selection) -> set[Scope]:
         catalog = self.inventory.catalog
@@ -117,9 +139,8 @@ class Surveyor:
             scope for scope in local if scope.kind not in everywhere
         }
 
-    def _quick_scopes(self) -> set[Scope]:
-        assert self._latest is not None, "a quick survey follows a full one"
-        seen = {key.group_kind for key in self._latest.having(Fate.MOVE, Fate.COPY, Fate.DROP)}
+    def _quick_scopes(self, went: set[Key]) -> set[Scope]:
+        seen = {key.group_kind for key in went}
         return {
             scope
             for scope in self.inventory.listed

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from pivot import tasks
+from pivot.discovery.focus import scan_around
 from pivot.discovery.inventory import Inventory, Scope
 from pivot.discovery.survey import Surveyor, scopes_in
 from pivot.engine.lookout import Lookout
@@ -12,6 +13,7 @@ from pivot.graph.mapping import KeyMapping
 from pivot.graph.model import TARGET, FleetGraph
 from pivot.graph.selection import Selection
 from pivot.objects import meta
+from pivot.objects.bulk import in_bulk
 from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import NAMESPACE, Key, Obj
 from pivot.plan import checks, relinks, review, standby
@@ -68,13 +70,17 @@ class Assessor:
         self._latest: Assessment | None = None
         self.lookout = Lookout(rules, (), request.mapping, request.allowances)
 
-    async def assess(self, *, quick: bool = False) -> Assessment:
-        """A quick reading lists only the kinds that a fleet is known to have."""
+    async def assess(self, *, quick: bool = False, frozen: bool = False) -> Assessment:
+        """A quick reading lists only the kinds that a fleet is known to have.
+
+        While a wave is `frozen`, it leaves out the other waves too.
+        """
         if not quick:
             self.reconsider()
+        focused = quick and frozen and self.request.selection.wave is not None
         fates, _ = await tasks.both(
-            lambda: self._survey(quick),
-            lambda: tasks.both(self._note_epochs, lambda: self._scan_target(quick)),
+            lambda: self._survey(quick, focused),
+            lambda: tasks.both(self._note_epochs, lambda: self._scan_target(quick, focused)),
         )
         while True:
             await self._fetch_target(fates)
@@ -95,18 +101,21 @@ class Assessor:
         if self._read_epochs:
             self.epochs = await self._read_epochs()
 
-    async def _survey(self, quick: bool) -> Fates:
+    async def _survey(self, quick: bool, focused: bool = False) -> Fates:
         selection = replace(self.request.selection, skipped=frozenset(self._skipped))
-        fates = await self._surveyor.survey(selection, quick=quick)
+        fates = await self._surveyor.survey(selection, quick=quick, focused=focused)
         return relinks.settled(fates, self.request.mapping)
 
-    async def _scan_target(self, quick: bool) -> None:
+    async def _scan_target(self, quick: bool, focused: bool) -> None:
         target = self._target
         if target is None:
             return
         if quick and self._latest:
             keys = {*self._latest.copies.sources, *self._claimed(target)}
-            await target.scan({_scope(target, key) for key in keys})
+            scopes = {_scope(target, key) for key in keys}
+            await (
+                scan_around(target, self._rules, scopes, keys) if focused else target.scan(scopes)
+            )
         else:
             selected = self.request.selection.namespaces
             names = {*map(self.request.mapping.namespace, selected), *self._earlier_namespaces}
@@ -156,6 +165,7 @@ class Assessor:
     def _claimed(self, target: Inventory) -> set[Key]:
         return {key for key, obj in target.objects.items() if self.claim.covers(obj)}
 
+    @in_bulk()
     def _judged(self, fates: Fates) -> Assessment:
         request, target = self.request, self._target
         copies = self._copies(fates)

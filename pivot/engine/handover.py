@@ -45,7 +45,7 @@ class Handover:
         self._enter(Phase.COPY)
         if not await self._converge(assessment, frozen=False):
             return assessment
-        assessment = await self._assess()
+        assessment = await self._assess(frozen=False)
         await self._converge(assessment, frozen=False)
         return assessment
 
@@ -60,7 +60,7 @@ class Handover:
         for attempt in range(_MOST_ROUNDS):
             if self.source or attempt:
                 self._enter(Phase.VERIFY)
-                assessment = await self._assess()
+                assessment = await self._assess(frozen=True)
             if self.source and await self._pause(self.source, assessment):
                 continue
             if not assessment.prune_steps()[1] and not assessment.write_steps(frozen=True):
@@ -106,8 +106,8 @@ class Handover:
         self.walker.stop.check()
         self.walker.listener(PhaseStarted(phase))
 
-    async def _assess(self) -> Assessment:
-        assessment = await self.assessor.assess(quick=True)
+    async def _assess(self, *, frozen: bool) -> Assessment:
+        assessment = await self.assessor.assess(quick=True, frozen=frozen)
         if assessment.blocking:
             raise FindingsError(
                 "The fleet changed, and no longer passes the checks.", assessment.blocking

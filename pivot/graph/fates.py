@@ -43,24 +43,20 @@ class Fates:
     bystanders: frozenset[Key] = frozenset()
 
     def having(self, *fates: Fate) -> list[Key]:
-        return [key for key in self._sorted if self.of[key] in fates]
+        return [key for key in self.graph.keys if self.of[key] in fates]
 
     def reported(self) -> list[Key]:
-        return [key for key in self._sorted if key not in self.bystanders]
+        return [key for key in self.graph.keys if key not in self.bystanders]
 
     def counts(self) -> dict[str, int]:
         counts = Counter(fate for key, fate in self.of.items() if key not in self.bystanders)
         return {fate.value: counts[fate] for fate in Fate}
 
     @cached_property
-    def _sorted(self) -> list[Key]:
-        return sorted(self.of)
-
-    @cached_property
     def carried(self) -> frozenset[Key]:
         return frozenset(key for key, fate in self.of.items() if fate in (Fate.MOVE, Fate.COPY))
 
-    @cached_property
+    @property
     def anchors(self) -> dict[Key, frozenset[Key]]:
         return self.graph.anchors()
 

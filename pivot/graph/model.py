@@ -1,5 +1,6 @@
 """One graph of the objects in both clusters. An edge points at what its tail takes along."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
@@ -56,8 +57,8 @@ class FleetGraph:
         self._nx = None
         return self.clusters[name]
 
-    def add_copy(self, copy: Key, original: Key) -> None:
-        self._copies[copy] = original
+    def add_copy(self, key: Key, original: Key) -> None:
+        self._copies[key] = original
         self._nx = None
 
     @property
@@ -68,9 +69,9 @@ class FleetGraph:
             for name, cluster in self.clusters.items():
                 graph.add_nodes_from(Node(name, key) for key in cluster.objects)
                 graph.add_edges_from(_bundles(cluster))
-            for copy, original in self._copies.items():
-                edge = Edge(copy, original, Tie.COPY_OF, "pivot")
-                graph.add_edge(Node(TARGET, copy), Node(SOURCE, original), edges=[edge])
+            for key, original in self._copies.items():
+                edge = Edge(key, original, Tie.COPY_OF, "pivot")
+                graph.add_edge(Node(TARGET, key), Node(SOURCE, original), edges=[edge])
             self._nx = graph
         return self._nx
 
@@ -93,9 +94,29 @@ class ClusterGraph:
         self.sharers: dict[Key, list[Key]] = {}
         self._outgoing: dict[Key, list[Edge]] = {key: [] for key in self.objects}
         self._owners: dict[Key, list[Key]] = {}
+        self._anchors: dict[Key, frozenset[Key]] | None = None
         # In a fixed order, so that "why" gives one answer however the lists arrived.
-        for key in sorted(self.objects):
+        self.keys = sorted(self.objects)
+        for key in self.keys:
             self._add_edges(key, self.objects[key])
+
+    def refilled(self, objects: Mapping[Key, Obj]) -> "ClusterGraph | None":
+        """The same graph over a newer reading, or None if an edge or a fate could differ."""
+        if objects.keys() != self.objects.keys():
+            return None
+        for key, obj in objects.items():
+            known = self.objects[key]
+            if known is not obj and self._shape(known) != self._shape(obj):
+                return None
+        graph = copy.copy(self)
+        graph.objects, graph.fleet = dict(objects), FleetGraph(self.rules)
+        graph.fleet.clusters[self.name] = graph
+        return graph
+
+    def _shape(self, obj: Obj) -> object:
+        """All of an object that its edges and its fate depend on."""
+        links, control = list(self.rules.links(obj)), self.rules.control(obj)
+        return meta.uid(obj), meta.owners(obj), meta.labels(obj), links, control
 
     def edges_from(self, key: Key) -> Sequence[Edge]:
         return self._outgoing[key]
@@ -124,6 +145,12 @@ class ClusterGraph:
 
     def anchors(self) -> dict[Key, frozenset[Key]]:
         """For each object, the nearest anchors of which it is a part."""
+        if self._anchors is None:
+            with in_bulk():
+                self._anchors = self._nearest_anchors()
+        return self._anchors
+
+    def _nearest_anchors(self) -> dict[Key, frozenset[Key]]:
         nearest: dict[Key, set[Key]] = {}
         for anchor in (key for key in self.objects if self.rules.kind(key).anchor):
             frontier = [anchor]

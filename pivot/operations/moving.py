@@ -240,7 +240,7 @@ class _Mover:
             with self._session.controls.stop.deferred():
                 verified = await handover.commit(assessment)
                 await handover.release.run(
-                    verified, {TARGET: assessment.target, SOURCE: assessment.fates.graph}
+                    verified, {TARGET: assessment.graph_of_copies(), SOURCE: assessment.fates.graph}
                 )
         except (StoppedError, LeaseLostError):
             raise

@@ -38,6 +38,13 @@ class Assessment:
                 fleet.add_copy(key, source)
         return graph
 
+    def graph_of_copies(self) -> ClusterGraph:
+        """The target without whatever else lives there."""
+        there = self.copies.target
+        copies = {key: there[key] for key in self.copies.sources if key in there}
+        catalog = self.target_catalog or Catalog({})
+        return FleetGraph(self.copies.rules).add_cluster(TARGET, copies, catalog)
+
     @property
     def source_namespaces(self) -> set[str]:
         """Where the run writes. The empty string stands for cluster-scoped objects."""

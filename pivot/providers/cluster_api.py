@@ -238,6 +238,7 @@ PROVIDER = Provider(
     unacknowledged=_unacknowledged,
     removal_annotations=(f"{CLUSTERCTL}/delete-for-move",),
     controller_finalizers=(f"*{CORE}", f"*{CORE}/*"),
+    cluster_labels=(CLUSTER_NAME,),
     controller_labels=(CLUSTER_NAME,),
     controller_conditions=tuple((at, "Paused") for at in readiness.CONDITIONS),
 )

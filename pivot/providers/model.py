@@ -177,6 +177,8 @@ class Provider:
     metadata_links: Callable[[Obj], Iterable[Link]] | None = None
     # Labels, on an object or its CRD, that make it a root.
     root_labels: tuple[str, ...] = ()
+    # Labels whose value names the cluster of which an object is a part.
+    cluster_labels: tuple[str, ...] = ()
     # While one is on an object, its controller has not finished pausing.
     hold_annotations: tuple[str, ...] = ()
     # What the controller has yet to report after a pause, if it reports pauses at all.

@@ -25,6 +25,7 @@ class Rules:
         self._kinds: dict[tuple[str, str], Kind] = {}
         self.translations = {x.name: x for p in providers for x in p.translations}
         self.root_labels = frozenset(x for p in providers for x in p.root_labels)
+        self.cluster_labels = frozenset(x for p in providers for x in p.cluster_labels)
         self.hold_annotations = frozenset(x for p in providers for x in p.hold_annotations)
         self.removal_annotations = frozenset(x for p in providers for x in p.removal_annotations)
         self.local_annotations = (

@@ -4,6 +4,7 @@ from pivot.graph.fates import decide
 from pivot.graph.mapping import KeyMapping
 from pivot.graph.model import SOURCE, FleetGraph
 from pivot.graph.selection import Selection
+from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key, group_of, key_of
 from pivot.objects.resources import Catalog, Resource, ServedKind
 from pivot.plan import review
@@ -72,6 +73,7 @@ def fates_of(objects, namespaces=("fleet",), *, crd_labels=None, rules=RULES, **
     return decide(graph, Selection(tuple(namespaces), **selection))
 
 
+@in_bulk()
 def assess(objects, namespaces=("fleet",), *, target=None, mapping=None, run="run", **options):
     mapping = mapping or KeyMapping()
     fates = fates_of(objects, namespaces, **options)

@@ -1,8 +1,9 @@
 """--wave-size: each wave has its own freeze and commit, and the first is a canary."""
 
+from pivot.sandbox.api import address
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
-from tests.graph.memory import find
+from tests.graph.memory import find, thing
 from tests.move.test_selection import SHARED, owners, two_clusters_that_share
 from tests.support.commands import between, pivot
 from tests.support.dumps import assert_arrived, assert_empty, assert_unchanged, dump
@@ -34,6 +35,38 @@ def test_a_wave_is_gone_from_the_source_before_the_next_is_touched(planes, names
     waves = [0 if "cluster-0" in name else 1 if "cluster-1" in name else 2 for name in written]
     assert waves == sorted(waves)
     assert pivot("move", *flags, "-o", "json").expect(0).json["outcome"] == "already-moved"
+
+
+def test_a_frozen_wave_reads_its_newcomers_and_not_the_waves_that_wait(planes, namespace):
+    fleet = metal3_fleet(namespace, 2, 1, 0)
+    cluster = find(fleet, "Cluster", "cluster-0")
+    relabelled = thing("ConfigMap", "relabelled", cluster, namespace=namespace)
+    stored = seed(planes.source, [*fleet, relabelled])
+    uid = find(stored, "Cluster", "cluster-0")["metadata"]["uid"]
+    newcomer = thing("ConfigMap", "newcomer", cluster, namespace=namespace)
+    newcomer["metadata"]["ownerReferences"][0]["uid"] = uid
+    paused, machine_lists, after_first_wave = [], [], []
+
+    def meddle(request):
+        if not request.answered:
+            return
+        if request.is_write and request.path.endswith("/clusters/cluster-0") and not paused:
+            paused.append(request)
+            planes.source.api.create(newcomer)
+            labels = {"cluster.x-k8s.io/cluster-name": "cluster-1"}
+            planes.source.api.patch(*address(relabelled), {"metadata": {"labels": labels}})
+        elif request.path.endswith("/clusters/cluster-1") and request.is_write:
+            after_first_wave.append(dump(planes.target, namespace))
+        elif paused and request.path.endswith("/machines"):
+            machine_lists.append(request.response)
+
+    with FaultProxy(planes.source, meddle) as proxy:
+        pivot("move", *between(proxy, planes.target, namespace), "--wave-size", "1").expect(0)
+
+    assert b"cluster-0" in machine_lists[0]
+    assert b"cluster-1" not in machine_lists[0]
+    assert {"newcomer", "relabelled"} <= {key.name for key in after_first_wave[0]}
+    assert_empty(dump(planes.source, namespace))
 
 
 def test_an_unhealthy_canary_stops_the_rest_however_often_it_is_run(planes, namespace):
