@@ -27,11 +27,7 @@ def forecast(config: Config) -> Obj:
         timing = job.timing
         due = timing.schedule and not timing.suspended and timing.schedule.upcoming(now)
         return {
-            "name": job.name,
-            "action": job.action,
-            "from": job.source or None,
-            "to": job.target or None,
-            "home": job.home,
+            **job.heading(),
             "namespaces": list(job.work.options.choice.namespaces),
             "schedule": str(timing),
             "startDeadlineSeconds": timing.start_deadline,

@@ -72,6 +72,16 @@ class Job:
     timing: Timing
     work: Work
 
+    def heading(self) -> dict[str, str | None]:
+        """What every JSON view of the job begins with."""
+        return {
+            "name": self.name,
+            "action": self.action,
+            "from": self.source or None,
+            "to": self.target or None,
+            "home": self.home,
+        }
+
     @property
     def hands_over(self) -> bool:
         return self.action in HANDOVERS and not self.work.dry_run

@@ -124,11 +124,7 @@ def describe(job: Job, state: JobState | None, holder: str | None, now: datetime
     known = state or JobState()
     stored, upcoming = known.to_json(), known.next_slot(job, now)
     return {
-        "name": job.name,
-        "action": job.action,
-        "from": job.source or None,
-        "to": job.target or None,
-        "home": job.home,
+        **job.heading(),
         "schedule": str(job.timing),
         "suspended": job.timing.suspended,
         "next": upcoming and f"{upcoming:%Y-%m-%dT%H:%M:%SZ}",

@@ -1,6 +1,6 @@
 """After the commit: makes the copies live. It needs only the journal, so any machine can do it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
 from pivot import tasks
@@ -24,6 +24,8 @@ from pivot.plan import checks, exemptions, pauses
 from pivot.plan.allowances import Allowances
 from pivot.plan.steps import Phase
 from pivot.providers.rules import Rules
+
+_STILL_PAUSED = "Some objects could not be unpaused."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,13 +63,23 @@ class Release:
                 persist=True,
             )
         if findings:
-            raise FindingsError("Some objects could not be unpaused.", findings)
+            raise FindingsError(_STILL_PAUSED, findings)
         if record.standby:
             copies = (entry.copy for entry in verified.values() if entry.copy)
             await tasks.each(lambda key: self.target.edit(key, exemptions.unexempted), copies)
         await tasks.each(lambda site: record_transfers(site, site.name, handed), sites)
         await relinking.settle(self.target, self.rules, record)
         await self.journal.update(state=State.RELEASED, times=times)
+
+    async def run_by_marks(self) -> None:
+        """For a target whose manifest is out of reach: its copies are known by their pauses."""
+        self.walker.listener(PhaseStarted(Phase.UNPAUSE))
+        record, graph = self.journal.record, await self.read(self.target)
+        anchors = {key for key in graph.objects if self.rules.kind(key).anchor}
+        if failed := await self._unpause(graph, frozenset({record.id}), with_status=anchors):
+            raise FindingsError(_STILL_PAUSED, failed)
+        await record_transfers(self.target, TARGET, map(Transfer.from_json, record.transfers))
+        await self.journal.update(state=State.RELEASED, times=record.stamped("unpaused"))
 
     def lost_copies(self, verified: Manifest) -> list[Finding]:
         """As of the latest reading of the target."""
@@ -119,14 +131,24 @@ class Release:
         if record.standby:
             # A standby's copies were paused by its syncs, and by runs that were rolled back.
             runs |= {run for key in entries if key and (run := marks.held_by(graph.objects[key]))}
+        with_status = {key for key, entry in entries.items() if key and entry.has_status}
+        others = frozenset(graph.objects.keys() - entries.keys())
+        return await self._unpause(graph, runs, with_status=with_status, but=others)
 
+    async def _unpause(
+        self,
+        graph: ClusterGraph,
+        runs: frozenset[str],
+        *,
+        with_status: Set[Key],
+        but: frozenset[Key] = frozenset(),
+    ) -> list[Finding]:
         def guard(key: Key, obj: Obj) -> None:
-            if entries[key].has_status and not obj.get("status"):
+            if key in with_status and not obj.get("status"):
                 raise HeldBackError(checks.COPY_LOST.on(key, "its copy has lost its status"))
 
-        others = frozenset(graph.objects.keys() - entries.keys())
         return await self.walker.run(
-            pauses.plan_unpause(graph, runs, Phase.UNPAUSE, but=others),
+            pauses.plan_unpause(graph, runs, Phase.UNPAUSE, but=but),
             lambda s: pausing.unpause(
                 self.target, self.rules, s.key, runs, lambda o: guard(s.key, o)
             ),

@@ -10,7 +10,6 @@ from pivot.objects import paths
 from pivot.objects.keys import Key
 from pivot.objects.resources import Resource
 from pivot.providers.model import Anchor
-from pivot.providers.rules import Rules
 
 NODES = Resource("", "v1", "Node", "nodes", namespaced=False, has_status=True)
 
@@ -25,7 +24,7 @@ def node_names(graph: ClusterGraph, cluster: Key) -> dict[str, Key]:
     }
 
 
-async def self_hosted(site: Site, fates: Fates, rules: Rules) -> list[Key]:
+async def self_hosted(site: Site, fates: Fates) -> list[Key]:
     return await hosting(site, fates.graph, fates.carried)
 
 

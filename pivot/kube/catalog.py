@@ -2,13 +2,10 @@
 
 import base64
 import hashlib
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
-import trio
-
-from pivot.errors import PivotError
+from pivot import tasks
 from pivot.kube.client import Client
 from pivot.kube.errors import ApiError, ForbiddenError, KubeError, UnreachableError
 from pivot.objects.keys import GroupKind, Obj
@@ -27,8 +24,6 @@ _AGGREGATED = ",".join(
     ]
 )
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True, slots=True)
 class _Found:
@@ -38,10 +33,10 @@ class _Found:
 
 
 async def read_catalog(client: Client) -> Catalog:
-    roots = await _each(
+    roots = await tasks.each(
         lambda path: client.request("GET", path, accept=_AGGREGATED), ["/api", "/apis"]
     )
-    found, unavailable = await _served(client, list(roots.values()))
+    found, unavailable = await _served(client, roots)
     if not found:
         raise KubeError(
             f"The {client.name} at {client.server} serves no Kubernetes API.",
@@ -52,9 +47,11 @@ async def read_catalog(client: Client) -> Catalog:
     by_kind: dict[GroupKind, dict[str, _Found]] = {}
     for each in found:
         by_kind.setdefault(each.resource.group_kind, {}).setdefault(each.resource.version, each)
-    stored = await _storage_hashes(client, [list(each.values()) for each in by_kind.values()])
+    stored, labels = await tasks.both(
+        lambda: _storage_hashes(client, [list(each.values()) for each in by_kind.values()]),
+        lambda: _crd_labels(client),
+    )
 
-    labels = await _crd_labels(client)
     kinds = {}
     for group_kind, versions in by_kind.items():
         resources = [each.resource for each in versions.values()]
@@ -85,7 +82,8 @@ async def _served(client: Client, roots: list[Obj]) -> tuple[list[_Found], list[
                     unavailable.append(f"{name}/{version['version']}".lstrip("/"))
                 else:
                     found += _from_aggregated(name, version)
-    for api_version, listed in (await _each(lambda v: _legacy(client, v), legacy)).items():
+    answers = await tasks.each(lambda version: _legacy(client, version), legacy)
+    for api_version, listed in zip(legacy, answers, strict=True):
         if listed is None:
             unavailable.append(api_version)
         else:
@@ -144,7 +142,7 @@ async def _storage_hashes(client: Client, kinds: list[list[_Found]]) -> set[str]
     """Only legacy discovery has them: one request for each group that has a choice to make."""
     several = [versions[0] for versions in kinds if len(versions) > 1]
     missing = {each.resource.api_version for each in several if not each.storage_hash}
-    for listed in (await _each(lambda v: _legacy(client, v), sorted(missing))).values():
+    for listed in await tasks.each(lambda version: _legacy(client, version), sorted(missing)):
         several += listed or ()
     return {each.storage_hash for each in several}
 
@@ -164,24 +162,3 @@ async def _crd_labels(client: Client) -> dict[str, dict[str, str]] | None:
 
 def _looks_custom(group: str) -> bool:
     return "." in group and not group.endswith(".k8s.io")
-
-
-async def _each(read: Callable[[str], Awaitable[T]], names: Iterable[str]) -> dict[str, T]:
-    """Read concurrently. The first failure is raised as itself, not within a group."""
-    order = list(names)
-    results: dict[str, T] = {}
-    failures: list[PivotError] = []
-
-    async def run(name: str) -> None:
-        try:
-            results[name] = await read(name)
-        except PivotError as error:
-            failures.append(error)
-            nursery.cancel_scope.cancel()
-
-    async with trio.open_nursery() as nursery:
-        for name in order:
-            nursery.start_soon(run, name)
-    if failures:
-        raise failures[0]
-    return {name: results[name] for name in order}

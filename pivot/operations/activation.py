@@ -8,8 +8,7 @@ from pivot import tasks
 from pivot.engine import dormant
 from pivot.engine.epochs import Transfer, read_epochs
 from pivot.engine.events import PhaseStarted
-from pivot.engine.failures import ChecksRefusedError, FindingsError
-from pivot.engine.health import await_health
+from pivot.engine.failures import ChecksRefusedError
 from pivot.engine.locking import Lock
 from pivot.engine.lookout import Lookout
 from pivot.engine.manifest import Entry
@@ -23,10 +22,10 @@ from pivot.objects import meta, paths
 from pivot.objects.keys import Key
 from pivot.operations import verdicts
 from pivot.operations.announcing import announcing
+from pivot.operations.health_wait import require_health
 from pivot.operations.reports import UnfinishedError
 from pivot.operations.session import Session
 from pivot.plan import epochs, standby
-from pivot.plan.copies import Claim
 from pivot.plan.steps import Phase
 
 TAKEOVER = "takeover"
@@ -96,7 +95,7 @@ class Activation:
                     await journal.finish(State.DONE)
                 except PivotError as error:
                     raise UnfinishedError(error, journal.record) from error
-        await self._await_health(journal.record)
+        await require_health(self._session, journal.record)
         return record.id
 
     async def _record(self, found: Standby, going: Sequence[Key], live: set[Key]) -> Record:
@@ -139,21 +138,4 @@ class Activation:
                         resource, key.namespace, key.name, patch, subresource="status"
                     )
                 )
-            )
-
-    async def _await_health(self, record: Record) -> None:
-        session, seconds = self._session, self._session.options.wait_healthy
-        if seconds is not None and (
-            unhealthy := await await_health(
-                self._target,
-                session.rules,
-                record,
-                Claim.of(record.id),
-                session.request.allowances,
-                session.walker,
-                seconds,
-            )
-        ):
-            raise FindingsError(
-                f"The target's controllers have not taken over after {seconds:g} s.", unhealthy
             )

@@ -11,7 +11,6 @@ from pivot import preflight
 from pivot.engine.events import Checked, Notice, PhaseStarted
 from pivot.engine.failures import ChecksRefusedError, FindingsError, LeaseLostError, StoppedError
 from pivot.engine.handover import Handover, namespaces_of
-from pivot.engine.health import await_health
 from pivot.engine.journal import Journal, ManifestLostError
 from pivot.engine.locking import Lock
 from pivot.engine.manifest import Manifest
@@ -26,6 +25,7 @@ from pivot.objects.findings import Finding
 from pivot.operations.announcing import announce_start, announcing
 from pivot.operations.checking import check, first_history
 from pivot.operations.controls import Controls
+from pivot.operations.health_wait import require_health
 from pivot.operations.history import History, came_back, operation_of, read_history
 from pivot.operations.one_sided import is_outage, release_target, release_without_source
 from pivot.operations.options import MoveOptions
@@ -279,20 +279,11 @@ class _Mover:
         return await self._report(Outcome.MOVED, journal.record, handover.assessor.claim)
 
     async def _report(self, outcome: Outcome, record: Record, claim: Claim | None = None) -> Report:
-        session, seconds = self._session, self._options.wait_healthy
-        if seconds is not None:
-            unhealthy = await await_health(
-                self._target,
-                session.rules,
-                record,
-                Claim.of(record.id),
-                session.request.allowances,
-                session.walker,
-                seconds,
-            )
-            if unhealthy:
-                cause = f"The target's controllers have not taken over after {seconds:g} s."
-                raise UnfinishedError(FindingsError(cause, unhealthy), record)
+        session = self._session
+        try:
+            await require_health(session, record)
+        except FindingsError as error:
+            raise UnfinishedError(error, record) from error
         renames = session.request.mapping.namespaces
         claim = claim or Claim.of(record.id)
         claim = replace(claim, runs=claim.runs | self._course.runs)

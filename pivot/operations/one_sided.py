@@ -5,11 +5,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from pivot.discovery.survey import read_graph
-from pivot.engine import pausing
-from pivot.engine.epochs import Transfer, record_transfers
-from pivot.engine.events import Notice, PhaseStarted
-from pivot.engine.failures import FindingsError, HeldBackError
+from pivot.engine.events import Notice
+from pivot.engine.failures import FindingsError
 from pivot.engine.journal import Book, Journal
 from pivot.engine.locking import locking
 from pivot.engine.records import State
@@ -20,7 +17,6 @@ from pivot.engine.walker import Walker
 from pivot.errors import PivotError
 from pivot.graph.model import SOURCE, TARGET
 from pivot.kube import ApiError, KubeError, UnreachableError
-from pivot.objects.keys import Obj, key_of
 from pivot.operations.controls import Controls
 from pivot.operations.history import FAILOVER, MOVE, side_of
 from pivot.operations.options import MoveOptions
@@ -33,9 +29,8 @@ from pivot.operations.session import (
     renames_of,
     selection_of,
 )
-from pivot.plan import checks, pauses
+from pivot.plan import checks
 from pivot.plan.allowances import Allowances, parse_allowances
-from pivot.plan.steps import Phase
 from pivot.providers.rules import Rules
 
 
@@ -90,39 +85,23 @@ async def abort_without_target(options: MoveOptions, controls: Controls, cause: 
 async def release_target(
     rules: Rules, site: Site, journal: Journal, walker: Walker, allow: Sequence[str]
 ) -> None:
-    """Unpause a committed run's copies by their marks alone. `journal` has the target's book."""
-    record = journal.record
-    if record.standby:
-        release = Release(
-            rules=rules,
-            source=None,
-            target=site,
-            journal=journal,
-            walker=walker,
-            allowances=Allowances(parse_allowances(allow, all_checks(rules)), site.catalog),
-        )
-        with walker.stop.deferred():
-            await release.run(await journal.manifest())
-        return
-    walker.listener(PhaseStarted(Phase.UNPAUSE))
-    graph = await read_graph(site.inventory, rules, TARGET, record.namespaces[TARGET])
-    runs = frozenset({record.id})
-
-    def guard(obj: Obj) -> None:
-        if rules.of(obj).anchor and not obj.get("status"):
-            raise HeldBackError(checks.COPY_LOST.on(key_of(obj), "its copy has lost its status"))
-
+    """Unpause a committed run's copies without the source. `journal` has the target's book."""
+    release = Release(
+        rules=rules,
+        source=None,
+        target=site,
+        journal=journal,
+        walker=walker,
+        allowances=Allowances(parse_allowances(allow, all_checks(rules)), site.catalog),
+    )
     with walker.stop.deferred():
-        failed = await walker.run(
-            pauses.plan_unpause(graph, runs, Phase.UNPAUSE),
-            lambda step: pausing.unpause(site, rules, step.key, runs, guard),
-            persist=True,
-        )
-        if failed:
-            error = FindingsError("Some objects could not be unpaused.", failed)
-            raise UnfinishedError(error, record)
-        await record_transfers(site, TARGET, map(Transfer.from_json, record.transfers))
-        await journal.update(state=State.RELEASED, times=record.stamped("unpaused"))
+        try:
+            if journal.record.standby:
+                await release.run(await journal.manifest())
+            else:
+                await release.run_by_marks()
+        except FindingsError as error:
+            raise UnfinishedError(error, journal.record) from error
 
 
 def _stuck(half: _Half, cause: PivotError) -> UnfinishedError:

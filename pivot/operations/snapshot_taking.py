@@ -185,7 +185,7 @@ async def _capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Fin
     objects, unsettled = contents(reading)
     surroundings, hosting = await tasks.both(
         lambda: _surroundings(site, reading, findings),
-        lambda: self_hosted(site, fates, session.rules),
+        lambda: self_hosted(site, fates),
     )
     namespaces, crds = surroundings
     snapshot = Snapshot(

@@ -240,7 +240,7 @@ class Syncer:
 
     async def _self_hosted(self, assessment: Assessment) -> Sequence[Key]:
         if source := self.session.source:
-            return await self_hosted(source, assessment.fates, self.session.rules)
+            return await self_hosted(source, assessment.fates)
         return self._origin.self_hosted if self._origin else ()
 
     async def _save(self, change: Callable[[Standby], Standby]) -> Standby:
