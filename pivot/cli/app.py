@@ -1,5 +1,6 @@
 """The commands, and the one place where an error becomes a message and an exit code."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -80,9 +81,16 @@ def run(words: Sequence[str], implied: str = "") -> int:
 
 
 def main() -> NoReturn:
+    _collect_seldom()
     sys.exit(run(sys.argv[1:]))
 
 
 def clusterctl_plugin() -> NoReturn:
     """`clusterctl pivot FLAGS` stands in for `clusterctl move FLAGS`."""
+    _collect_seldom()
     sys.exit(run(sys.argv[1:], implied="move"))
+
+
+def _collect_seldom() -> None:
+    """Modules and parsed objects have few cycles, and Python would search them again and again."""
+    gc.set_threshold(20_000)

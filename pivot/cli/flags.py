@@ -144,8 +144,8 @@ class BehaviourFlags:
 @Parameter(name="*", group=_PACE)
 @dataclass(frozen=True, kw_only=True)
 class PaceFlags:
-    concurrency: Annotated[int, Parameter(metavar="N")] = 16
-    """Requests in flight to each cluster. Default: 16."""
+    concurrency: Annotated[int | None, Parameter(metavar="N")] = None
+    """Requests in flight to each cluster. Default: 16, and up to 64 over a slow link."""
     qps: Annotated[float | None, Parameter(metavar="N")] = None
     """The most requests a second to each cluster."""
     request_timeout: Duration = "30s"

@@ -3,9 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
-from typing import NamedTuple
-
-from networkx import DiGraph
+from typing import TYPE_CHECKING, NamedTuple
 
 from pivot.objects import meta
 from pivot.objects.bulk import in_bulk
@@ -13,6 +11,9 @@ from pivot.objects.keys import Key, Obj, group_of
 from pivot.objects.resources import Catalog
 from pivot.providers.references import Link, Relation
 from pivot.providers.rules import Rules
+
+if TYPE_CHECKING:
+    from networkx import DiGraph
 
 SOURCE = "source"
 TARGET = "target"
@@ -65,6 +66,8 @@ class FleetGraph:
     def nx(self) -> "DiGraph[Node]":
         """Both clusters. Built when first asked for: a move's walks need only `edges_from`."""
         if self._nx is None:
+            from networkx import DiGraph
+
             graph: DiGraph[Node] = DiGraph()
             for name, cluster in self.clusters.items():
                 graph.add_nodes_from(Node(name, key) for key in cluster.objects)

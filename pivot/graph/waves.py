@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from networkx.utils import UnionFind
-
 from pivot.graph.fates import Fate, Fates
 from pivot.graph.model import Tie
 from pivot.objects.bulk import in_bulk
@@ -27,6 +25,8 @@ def divide(fates: Fates, size: int) -> list[tuple[Key, ...]]:
     for cluster in clusters:
         for part in graph.parts([cluster]):
             homes.setdefault(part, set()).add(cluster)
+
+    from networkx.utils import UnionFind
 
     tied: UnionFind[Key] = UnionFind()
     first_taker: dict[Key, Key] = {}

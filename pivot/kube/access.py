@@ -30,7 +30,8 @@ class RequestRecord:
 
 @dataclass(frozen=True, slots=True)
 class ClientSettings:
-    max_in_flight: int = 16
+    # None for a number that suits the distance to the server.
+    max_in_flight: int | None = None
     # Seconds of silence after which an attempt is given up.
     timeout: float = 30.0
     # Seconds after its first attempt in which a request may be tried again.

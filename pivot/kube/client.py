@@ -1,5 +1,6 @@
 """The verbs of the Kubernetes API, on plain dicts."""
 
+import copy
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field, replace
@@ -82,8 +83,12 @@ class Client:
         return self._sender.requests
 
     @property
+    def most_in_flight(self) -> int:
+        return self._sender.window.most
+
+    @property
     def in_flight_limit(self) -> int:
-        """`max_in_flight`, or less while the server is overloaded."""
+        """`most_in_flight`, or less while the server is overloaded."""
         return self._sender.window.size
 
     @property
@@ -109,6 +114,12 @@ class Client:
         sender = Sender(self._sender.profile, replace(self._sender.settings, **changes), self.name)
         sender.redact = self.redact
         return _opened(sender)
+
+    def hasty(self, retry_for: float) -> "Client":
+        """The same connections and limits, with less patience."""
+        sender = copy.copy(self._sender)
+        sender.settings = replace(sender.settings, retry_for=retry_for)
+        return Client(sender)
 
     async def get(self, resource: Resource, namespace: str, name: str) -> Obj | None:
         # A reference in somebody's spec may hold a name that no object can have, or no namespace.

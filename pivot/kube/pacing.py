@@ -11,6 +11,12 @@ import trio
 FIRST_DELAY = 0.1
 LONGEST_DELAY = 5.0
 
+# Requests in flight, unless the user gives a number. A server nearby is fastest with few. Each
+# millisecond by which even the quickest answer is later than NEAR_SECONDS is worth one more.
+NEAR_IN_FLIGHT = 16
+FAR_IN_FLIGHT = 64
+NEAR_SECONDS = 0.010
+
 # The window is cut at most once in this many seconds, and grows by at most one.
 CUT_INTERVAL = 1.0
 GROWTH_INTERVAL = 0.5
@@ -26,9 +32,11 @@ SLOW_ANSWERS = 5
 class Window:
     """The number in flight: halved under overload, and regained one at a time."""
 
-    def __init__(self, most: int) -> None:
-        self.slots = trio.CapacityLimiter(most)
-        self._most = most
+    def __init__(self, most: int | None) -> None:
+        """With no `most`, the distance to the server decides."""
+        self.most = most or NEAR_IN_FLIGHT
+        self.slots = trio.CapacityLimiter(self.most)
+        self._quickest = 0.0 if most else math.inf
         self._usual: dict[Hashable, float] = {}
         self._slow = 0
         self._healthy = 0
@@ -46,6 +54,8 @@ class Window:
 
     def answered(self, kind: Hashable | None, seconds: float) -> None:
         """Requests of one `kind` should take about as long. None is for those that need not."""
+        if seconds < self._quickest:
+            self._fit_distance(seconds)
         if kind is not None:
             usual = self._usual.get(kind, seconds)
             # The best time seen, drifting up so that a lasting change becomes the new usual.
@@ -53,15 +63,21 @@ class Window:
             if seconds > max(SLOW_SECONDS, SLOW_FACTOR * usual):
                 self._slow += 1
                 if self._slow >= SLOW_ANSWERS:
-                    self._cut(floor=max(1, self._most // 4))
+                    self._cut(floor=max(1, self.most // 4))
                 return
             self._slow = max(0, self._slow - 1)
         self._healthy += 1
-        if self.size < self._most and self._healthy >= self.size:
+        if self.size < self.most and self._healthy >= self.size:
             now = trio.current_time()
             if now >= self._changed_at + GROWTH_INTERVAL:
                 self.slots.total_tokens += 1
                 self._healthy, self._changed_at = 0, now
+
+    def _fit_distance(self, quickest: float) -> None:
+        extra = max(0, round((quickest - NEAR_SECONDS) * 1000))
+        most = min(FAR_IN_FLIGHT, NEAR_IN_FLIGHT + extra)
+        self.slots.total_tokens = most if self.size == self.most else min(self.size, most)
+        self.most, self._quickest = most, quickest
 
     def _cut(self, floor: int) -> None:
         now = trio.current_time()

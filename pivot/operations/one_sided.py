@@ -165,7 +165,7 @@ async def _half(
                 and side_of(record, book.site.identity) == here.name
                 and not record.state.finished
             ):
-                walker = Walker(pace.concurrency, controls.listener, controls.stop)
+                walker = Walker(here.most_in_flight, controls.listener, controls.stop)
                 yield _Half(rules, book.site, Journal([book], record), walker)
                 return
         yield None

@@ -71,7 +71,8 @@ class Choice:
 class Pace:
     """How hard pivot works the API servers, and how patient it is. Times are in seconds."""
 
-    concurrency: int = 16
+    # None for a number that suits the distance to each server.
+    concurrency: int | None = None
     qps: float | None = None
     request_timeout: float = 30
     retry_for: float = 120
@@ -79,7 +80,7 @@ class Pace:
     lease_seconds: int = 15
 
     def __post_init__(self) -> None:
-        if not 1 <= self.concurrency <= MOST_CONCURRENCY:
+        if self.concurrency is not None and not 1 <= self.concurrency <= MOST_CONCURRENCY:
             raise UsageError(
                 f"--concurrency is {self.concurrency}.", f"Give 1 to {MOST_CONCURRENCY}."
             )

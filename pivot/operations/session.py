@@ -80,7 +80,8 @@ class Session:
 
     @property
     def walker(self) -> Walker:
-        return Walker(self.options.pace.concurrency, self.controls.listener, self.controls.stop)
+        width = max((site.client.most_in_flight for site in self.sites), default=1)
+        return Walker(width, self.controls.listener, self.controls.stop)
 
     @property
     def is_one_cluster(self) -> bool:

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from enum import IntEnum
 
-import networkx as nx
-
 from pivot.graph.model import ClusterGraph, Tie
 from pivot.objects.keys import Key
 from pivot.providers.model import Control
@@ -44,11 +42,8 @@ def order(
         needs = after[later]
         if earlier != later and need <= needs.get(earlier, need):
             needs[earlier] = need
-    tangled: nx.DiGraph[Key] = nx.DiGraph()
-    tangled.add_edges_from((earlier, key) for key in _unordered(after) for earlier in after[key])
-    for component in nx.strongly_connected_components(tangled):
-        if len(component) > 1:
-            _break_cycles(after, component)
+    if unordered := _unordered(after):
+        _untangle(after, unordered)
     late_owners: dict[Key, set[Key]] = {}
     for key, earlier_ones in after.items():
         for owner in graph.owners(key):
@@ -98,7 +93,20 @@ def _unordered(after: Mapping[Key, Mapping[Key, Need]]) -> list[Key]:
     return [key for key, count in waiting.items() if count]
 
 
+def _untangle(after: dict[Key, dict[Key, Need]], unordered: list[Key]) -> None:
+    # It is slow to import, and most runs never come here.
+    import networkx as nx
+
+    tangled: nx.DiGraph[Key] = nx.DiGraph()
+    tangled.add_edges_from((earlier, key) for key in unordered for earlier in after[key])
+    for component in nx.strongly_connected_components(tangled):
+        if len(component) > 1:
+            _break_cycles(after, component)
+
+
 def _break_cycles(after: dict[Key, dict[Key, Need]], component: set[Key]) -> None:
+    import networkx as nx
+
     inside = sorted(
         (need, earlier, later)
         for later in component

@@ -6,7 +6,6 @@ may be down to that is a warning.
 
 import re
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import AsyncExitStack
 from functools import partial
 from typing import TypeVar
 
@@ -57,42 +56,36 @@ async def rehearse(subject: Subject) -> list[Finding]:
     if not subject.dry_runs:
         return []
     trials: list[Callable[[], Awaitable[list[Finding]]]] = []
-    async with AsyncExitStack() as stack:
-
-        async def stage(site: Site) -> _Stage:
-            hasty = await stack.enter_async_context(site.client.sibling(retry_for=_RETRY_SECONDS))
-            return _Stage(subject, site, hasty)
-
-        if subject.source:
-            source = await stage(subject.source)
-            live = [
-                key
-                for key in {*subject.paused, *subject.deleted}
-                if not meta.terminating(subject.objects[key])
-            ]
-            chosen = sample(live, lambda k: traits(obj := subject.objects[k], shape_of(obj)))
-            paused, deleted = set(subject.paused), set(subject.deleted)
-            trials += [partial(source.pause, key) for key in chosen if key in paused]
-            trials += [partial(source.strip, key) for key in chosen if key in deleted]
-            trials += [partial(source.delete, key) for key in chosen if key in deleted]
-        if subject.target and subject.written:
-            target, copies = await stage(subject.target), subject.assessment.copies
-            new = [key for key in subject.written if subject.placed[key] is Standing.MISSING]
-            chosen = sample(new, lambda k: traits(copies.original(k), subject.written[k]))
-            trials += [partial(target.create, key) for key in chosen]
-            namespaces = subject.assessment.new_namespaces.values()
-            trials += [partial(target.create_namespace, each) for each in namespaces]
-        results = await tasks.each(lambda trial: trial(), trials)
+    if subject.source:
+        source = _Stage(subject, subject.source)
+        live = [
+            key
+            for key in {*subject.paused, *subject.deleted}
+            if not meta.terminating(subject.objects[key])
+        ]
+        chosen = sample(live, lambda k: traits(obj := subject.objects[k], shape_of(obj)))
+        paused, deleted = set(subject.paused), set(subject.deleted)
+        trials += [partial(source.pause, key) for key in chosen if key in paused]
+        trials += [partial(source.strip, key) for key in chosen if key in deleted]
+        trials += [partial(source.delete, key) for key in chosen if key in deleted]
+    if subject.target and subject.written:
+        target, copies = _Stage(subject, subject.target), subject.assessment.copies
+        new = [key for key in subject.written if subject.placed[key] is Standing.MISSING]
+        chosen = sample(new, lambda k: traits(copies.original(k), subject.written[k]))
+        trials += [partial(target.create, key) for key in chosen]
+        namespaces = subject.assessment.new_namespaces.values()
+        trials += [partial(target.create_namespace, each) for each in namespaces]
+    results = await tasks.each(lambda trial: trial(), trials)
     return _distinct(finding for found in results for finding in found)
 
 
 class _Stage:
-    def __init__(self, subject: Subject, site: Site, hasty: Client) -> None:
+    def __init__(self, subject: Subject, site: Site) -> None:
         self._subject = subject
         self._rules = subject.rules
         self._copies = subject.assessment.copies
         self._site = site
-        self._hasty = hasty
+        self._hasty = site.client.hasty(_RETRY_SECONDS)
 
     async def pause(self, key: Key) -> list[Finding]:
         obj, pause = self._subject.objects[key], self._rules.kind(key).pause

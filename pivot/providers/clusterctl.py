@@ -6,8 +6,7 @@ file, which loses the status. Then it unpauses every Cluster and ClusterClass, a
 """
 
 from collections.abc import Iterator, Mapping
-
-import networkx as nx
+from typing import TYPE_CHECKING
 
 from pivot.objects import managers, meta, paths
 from pivot.objects.findings import Finding
@@ -16,6 +15,9 @@ from pivot.providers.cluster_api import CLUSTER, CLUSTER_CLASS, MOVE_LABEL, RESO
 from pivot.providers.model import Backup, Control
 from pivot.providers.references import Relation
 from pivot.providers.rules import Rules
+
+if TYPE_CHECKING:
+    from networkx import DiGraph
 
 _MANAGER = "clusterctl"
 _PAUSED_KINDS = (CLUSTER, CLUSTER_CLASS)
@@ -99,9 +101,11 @@ def _with_generation_before(paused: Obj, unpaused: Obj) -> Obj:
     return meta.with_metadata(unpaused, generation=generation - 1)
 
 
-def _soft_order(objects: Mapping[Key, Obj], rules: Rules) -> "nx.DiGraph[Key]":
+def _soft_order(objects: Mapping[Key, Obj], rules: Rules) -> "DiGraph[Key]":
     """What clusterctl puts in order by name: a class, its Cluster, then Secrets and bindings."""
-    order: nx.DiGraph[Key] = nx.DiGraph()
+    from networkx import DiGraph
+
+    order: DiGraph[Key] = DiGraph()
     order.add_nodes_from(objects)
     for key, obj in objects.items():
         for link in (link for link in rules.links(obj) if link.to in objects):
@@ -115,8 +119,10 @@ def _soft_order(objects: Mapping[Key, Obj], rules: Rules) -> "nx.DiGraph[Key]":
     return order
 
 
-def _workable_owners(objects: Mapping[Key, Obj], order: "nx.DiGraph[Key]") -> dict[Key, list[Obj]]:
+def _workable_owners(objects: Mapping[Key, Obj], order: "DiGraph[Key]") -> dict[Key, list[Obj]]:
     """clusterctl drops an object whose owner is missing, and cannot cope with a cycle."""
+    from networkx import has_path
+
     by_uid = {meta.uid(obj): key for key, obj in objects.items()}
     # A cycle is cut at its last reference, so those that matter least come last.
     references = sorted(
@@ -127,7 +133,7 @@ def _workable_owners(objects: Mapping[Key, Obj], order: "nx.DiGraph[Key]") -> di
     )
     kept = set()
     for *_, key, owner in references:
-        if not nx.has_path(order, key, owner):
+        if not has_path(order, key, owner):
             order.add_edge(owner, key)
             kept.add((key, owner))
     return {

@@ -47,7 +47,7 @@ def record(planes, namespace):
     return [write for _, write in sorted(writes, key=lambda timed: timed[0])]
 
 
-async def replay(kubeconfigs, writes, owners, in_flight):
+async def replay(kubeconfigs, writes, owners):
     """In the recorded order. A write waits only for its own object, its owners or dependents."""
     uids, versions, last = {}, {}, {}
     created, gone = defaultdict(trio.Event), defaultdict(trio.Event)
@@ -55,7 +55,6 @@ async def replay(kubeconfigs, writes, owners, in_flight):
     for path, (_, above) in owners.items():
         for uid in above:
             dependents[uid].append(path)
-    slots = trio.Semaphore(in_flight)
 
     async def send(clients, write, after, done):
         side, method, path, query, body, name, uid = write
@@ -74,8 +73,7 @@ async def replay(kubeconfigs, writes, owners, in_flight):
             }
         else:
             body["metadata"].pop("resourceVersion", None)
-        async with slots:
-            reply = await clients[side].request(method, path, query=query, body=body)
+        reply = await clients[side].request(method, path, query=query, body=body)
         versions[side, name] = reply["metadata"].get("resourceVersion")
         if uid:
             uids[uid] = reply["metadata"]["uid"]
@@ -84,7 +82,7 @@ async def replay(kubeconfigs, writes, owners, in_flight):
             gone[name].set()
         done.set()
 
-    settings = ClientSettings(max_in_flight=in_flight)
+    settings = ClientSettings()
     async with (
         connect(Access(kubeconfigs[0]), settings) as source,
         connect(Access(kubeconfigs[1]), settings) as target,
@@ -126,4 +124,4 @@ def _unpauses(write):
 
 if __name__ == "__main__":
     job = orjson.loads(Path(sys.argv[1]).read_bytes())
-    print(trio.run(replay, job["kubeconfigs"], job["writes"], job["owners"], job["inFlight"]))
+    print(trio.run(replay, job["kubeconfigs"], job["writes"], job["owners"]))

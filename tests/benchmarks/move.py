@@ -12,7 +12,6 @@ from pathlib import Path
 import orjson
 
 from pivot.durations import parse_duration
-from pivot.operations.options import Pace
 from pivot.sandbox import crds
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import metal3_fleet
@@ -121,7 +120,6 @@ class Bench:
                     "kubeconfigs": self.kubeconfigs,
                     "writes": orjson.loads(writes.replace(model.encode(), namespace.encode())),
                     "owners": owners,
-                    "inFlight": Pace().concurrency,
                 }
             )
         )

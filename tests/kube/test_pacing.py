@@ -63,6 +63,22 @@ async def test_the_window_halves_once_a_burst_and_recovers_slowly(autojump_clock
     assert sizes == [*range(2, 17), *[16] * 5]
 
 
+async def test_the_quickest_answer_sets_the_default_width(autojump_clock):
+    def size_after(window, *latencies):
+        for seconds in latencies:
+            window.answered(None, seconds)
+        return window.size
+
+    assert size_after(Window(None), 0.5, 0.002, 0.5) == 16, "near, and sometimes busy"
+    assert size_after(Window(None), 0.2, 0.045, 0.3) == 51
+    assert size_after(Window(None), 0.3) == 64
+    assert size_after(Window(4), 0.3) == 4
+    overloaded = Window(None)
+    overloaded.rejected()
+    overloaded.rejected()
+    assert size_after(overloaded, 0.3) == 8
+
+
 async def test_only_clearly_rising_latency_shrinks_the_window(autojump_clock):
     async def size_after(latencies):
         window = Window(16)
