@@ -98,6 +98,7 @@ class Attempts:
             await self._note(attempt=run.attempt + (not waiting))
             wait = timing.poll if waiting else timing.wait_after(run.attempt)
             if not await self._term.sleep(min(wait, 30) if stuck else wait):
+                self._log.info("run interrupted", error=error)
                 return None
 
     async def _attempt(self) -> str:

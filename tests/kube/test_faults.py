@@ -37,7 +37,7 @@ async def test_what_can_pass_is_retried_and_recorded(ns, proxy, dial):
     records = []
     async with dial(proxy, on_request=records.append) as client:
         await client.create(CONFIG_MAPS, thing(ns))
-        assert (client.requests, client.in_flight_limit) == (5, 16)
+        assert (client.requests, client.in_flight_limit) == (5, client.most_in_flight)
     assert [(each.attempt, each.status) for each in records] == list(
         enumerate([429, 0, 502, 500, 201], 1)
     )
@@ -181,4 +181,4 @@ async def test_only_overload_shrinks_the_window(proxy, dial, message, shrinks):
     proxy.hook = in_turn(*[Answer(429, message)] * 3)
     async with dial(proxy) as client:
         await client.get(NAMESPACES, "", "default")
-        assert (client.in_flight_limit < 16) == shrinks
+        assert (client.in_flight_limit < client.most_in_flight) == shrinks
