@@ -2,14 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint faults
+.PHONY: demo test test-all lint faults
 
 demo: $(VENV)/installed
 	$(BIN)/pivot demo
 
-test: $(VENV)/installed
+test: ONLY := -m "not thorough"
+test test-all: $(VENV)/installed
 	$(BIN)/python -m compileall -q pivot
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadgroup $(ONLY)
 
 faults: $(VENV)/installed
 	PIVOT_FAULT_POINTS="$${PIVOT_FAULT_POINTS:-all}" $(BIN)/pytest tests/faults/test_sweep.py

@@ -1,3 +1,5 @@
+import gc
+import os
 import re
 import secrets
 
@@ -5,6 +7,26 @@ import pytest
 
 from tests.support.planes import SHARED_CRDS, session_pair
 from tests.support.three_planes import three_planes
+
+# Idle planes use CPU too, so the folders that share a set of them run in one process.
+_LANES = {
+    "faults": ("faults", "files", "objects", "plan"),
+    "systems": ("providers", "move", "controllers", "graph"),
+}
+
+
+def pytest_configure():
+    # A little memory buys CPU time, in this process and in the servers that it starts.
+    gc.set_threshold(20_000)
+    os.environ.setdefault("GOGC", "300")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        folder = item.path.parent.name
+        lane = next((lane for lane, folders in _LANES.items() if folder in folders), "others")
+        item.add_marker(pytest.mark.xdist_group(lane))
 
 
 @pytest.fixture(scope="session")

@@ -92,5 +92,9 @@ def clusterctl_plugin() -> NoReturn:
 
 
 def _collect_seldom() -> None:
-    """Modules and parsed objects have few cycles, and Python would search them again and again."""
-    gc.set_threshold(20_000)
+    """Modules and parsed objects have few cycles, and Python would search them again and again.
+
+    A command that runs without end keeps Python's own pace, so that its memory stays flat.
+    """
+    if {"daemon", "--watch", "--follow"}.isdisjoint(sys.argv):
+        gc.set_threshold(20_000)

@@ -35,11 +35,15 @@ def main():
     given = parser.parse_args()
     plt.rcParams |= {"svg.hashsalt": "pivot", "font.size": 10}
     count = len(given.panels)
-    figure, rows = plt.subplots(count, figsize=(8, 0.4 + 1.5 * count), layout="constrained", squeeze=False)
+    figure, rows = plt.subplots(
+        count, figsize=(8, 0.4 + 1.5 * count), layout="constrained", squeeze=False
+    )
     for [axes], panel in zip(rows, given.panels, strict=True):
         title, _, file = panel.rpartition("=")
         draw(axes, title, orjson.loads(Path(file).read_bytes()))
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+    )
     figure.savefig(given.chart, metadata={"Date": None})
 
 

@@ -62,6 +62,7 @@ def test_a_backup_only_reads_and_its_restore_undoes_all_that_it_added(planes, na
     assert again.json["outcome"] == "already-moved"
 
 
+@pytest.mark.thorough
 def test_a_backup_takes_an_unready_fleet_and_a_change_between_readings(planes, namespace, tmp_path):
     fleet = metal3_fleet(namespace, 1, 1, 1)
     for body in fleet:

@@ -125,6 +125,7 @@ def test_a_move_that_times_out_is_not_left_frozen(planes, sites, held, tmp_path,
     assert (sites.running(planes.source), sites.running(planes.target)) == (RUNNING, set())
 
 
+@pytest.mark.thorough
 def test_a_lost_lease_stops_a_move_and_a_rollback_by_hand_stands(planes, sites, held, tmp_path):
     file, clusters = tmp_path / "daemon.json", {"a": held.proxy, "b": planes.target}
     write_config(file, sites.namespace, clusters, {"evacuate": MOVE})
@@ -204,6 +205,7 @@ def test_reloads_and_rotation_beside_a_dead_cluster(planes, sites, tmp_path):
     assert shown["backup"]["lastSuccess"] and not shown["backup"]["next"]
 
 
+@pytest.mark.thorough
 def test_jobs_follow_the_epoch_and_fence_a_source_that_comes_back(planes, sites, tmp_path):
     source, target = planes
     jobs = {

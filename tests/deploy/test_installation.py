@@ -164,6 +164,7 @@ def replica(folder, port, config):
             print(log.read_text())
 
 
+@pytest.mark.thorough
 def test_prometheus_scrapes_two_replicas_at_work_and_every_panel_has_data(site, tmp_path):
     program("prometheus")
     site.add_fleet("watched")

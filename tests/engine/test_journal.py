@@ -55,6 +55,7 @@ def entries(count):
         yield key, Entry(key, Fate.MOVE, *fields, True, False)
 
 
+@pytest.mark.thorough
 async def test_promise_5_the_journal_holds_100_000_objects(planes, namespace):
     verified = dict(entries(100_000))
     excused = [list(key) for key in verified]

@@ -19,7 +19,7 @@ def sort_of(write):
 
 
 def chosen(points, scenario):
-    wanted = os.environ.get("PIVOT_FAULT_POINTS", "2")
+    wanted = os.environ.get("PIVOT_FAULT_POINTS", "1")
     shard = re.fullmatch(r"([1-9]\d*)/([1-9]\d*)", os.environ.get("PIVOT_FAULT_SHARD", "1/1"))
     if not shard or int(shard[1]) > int(shard[2]):
         pytest.exit("PIVOT_FAULT_SHARD must be like 2/4: the second of four shards.", 4)

@@ -43,6 +43,7 @@ def edit_record(trial, plane, **changes):
     plane.api.patch(*address(page), {"data": {"record.json": json.dumps(record)}})
 
 
+@pytest.mark.thorough
 def test_promise_5_either_api_server_restarts(namespace):
     with lean_pair() as planes:
         trial, restarts = Trial(Pair(*planes), namespace), []

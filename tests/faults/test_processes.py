@@ -19,6 +19,7 @@ from tests.faults.trial import (
     STAGING,
     UNPAUSING,
     VERIFIED,
+    Trial,
     ending,
 )
 from tests.support.commands import finish, start
@@ -41,8 +42,15 @@ def resumed(moment):
     return {field: value for field, value in moment.items() if field != "phase"}
 
 
-def test_promise_5_sigkill_in_each_phase_and_another_machine_finishes(either_way, tmp_path):
-    trial = either_way
+@pytest.mark.parametrize(
+    "flags",
+    [[], pytest.param(["--no-stage"], marks=pytest.mark.thorough)],
+    ids=["staged", "unstaged"],
+)
+def test_promise_5_sigkill_in_each_phase_and_another_machine_finishes(
+    planes, namespace, flags, tmp_path
+):
+    trial = Trial(planes, namespace, flags)
     copying, pausing = resumed(COPYING), resumed(PAUSING)
     early = [pausing, copying] if "--no-stage" in trial.flags() else [copying, pausing]
     unpausing = resumed(UNPAUSING) | {"method": "PATCH"}
@@ -61,6 +69,7 @@ def test_promise_5_sigkill_in_each_phase_and_another_machine_finishes(either_way
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 def test_a_killed_run_delays_the_next_by_its_own_lease_duration(trial):
     with trial.tap() as tap:
         tap.after(STAGING, tap.die)
@@ -72,6 +81,7 @@ def test_a_killed_run_delays_the_next_by_its_own_lease_duration(trial):
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 def test_promise_5_signals_stop_at_a_safe_point_and_say_where_things_stand(trial):
     stops = [
         (signal.SIGINT, STAGING, "source", "still runs on the source"),

@@ -38,6 +38,7 @@ def test_promise_5_every_reply_is_lost_once(either_way):
     either_way.assert_moved()
 
 
+@pytest.mark.thorough
 def test_promise_5_every_reply_of_a_rollback_is_lost_once(trial):
     trial.stop_at(PAUSED)
     with trial.tap() as tap:
@@ -106,6 +107,7 @@ def test_promise_5_a_commit_whose_outcome_is_unknown_is_never_rolled_back(trial)
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 def test_promise_5_a_token_expires_mid_move(planes, namespace, tmp_path):
     trial, source = Trial(planes, namespace), planes.source
     accounts = f"accounts-{namespace}"

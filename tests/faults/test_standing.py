@@ -20,6 +20,7 @@ from tests.support.commands import pivot
 from tests.support.dumps import assert_arrived
 
 
+@pytest.mark.thorough
 def test_status_follows_a_move_from_either_side(trial):
     def seen(*sides):
         run = trial.status(*sides)
@@ -68,6 +69,7 @@ def test_status_follows_a_rollback(trial):
         assert (run["phase"], run["manager"], run["paused"]) == ("rolled-back", "source", False)
 
 
+@pytest.mark.thorough
 def test_promise_5_a_finished_move_says_so_and_the_fleet_can_move_back_and_forth(trial):
     first = trial.run("move").expect(0).json
     so_far = trial.events()

@@ -1,5 +1,7 @@
 """--wait-healthy: exit 0 means that the target's controllers have taken over."""
 
+import pytest
+
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.plane import start_planes
@@ -55,6 +57,7 @@ def test_what_its_user_keeps_paused_is_not_waited_for(planes, namespace):
     pivot("move", *between(*planes, namespace), "--wait-healthy", "1s").expect(0)
 
 
+@pytest.mark.thorough
 def test_bootstrap_to_self_hosted_to_a_fresh_bootstrap(planes, namespace):
     self_hosted, fresh = planes
     duties = (reconcile_cluster, register_host)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import SECRET_MARKER_BASE64, metal3_fleet
 from pivot.sandbox.seeding import seed
@@ -15,6 +17,7 @@ def is_the_pause(request):
     return request.is_write and request.path.endswith("/clusters/cluster-0")
 
 
+@pytest.mark.thorough
 def test_a_plan_brings_its_flags_outlasts_churn_and_resumes(planes, namespace, tmp_path):
     source, target = planes
     new, saved, patch = f"{namespace}-new", tmp_path / "plan.json", tmp_path / "patch.json"

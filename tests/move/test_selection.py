@@ -1,5 +1,7 @@
 """Moving a part of a fleet, while the rest carries on."""
 
+import pytest
+
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.parts import build, local, secret
@@ -65,6 +67,7 @@ def assert_unpaused(plane, objects):
         assert "annotations" not in plane.api.get(*address(obj))["metadata"], address(obj)
 
 
+@pytest.mark.thorough
 def test_one_cluster_of_two_moves_then_the_other_and_one_comes_back(planes, namespace):
     source, target = planes
     classes = f"{namespace}-classes"

@@ -124,6 +124,7 @@ def private_planes():
         yield Pair(*pair)
 
 
+@pytest.mark.thorough
 def test_labels_global_objects_and_every_namespace(private_planes):
     source, target = private_planes
     seed_providers(source)

@@ -1,5 +1,7 @@
 """--wave-size: each wave has its own freeze and commit, and the first is a canary."""
 
+import pytest
+
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
@@ -90,6 +92,7 @@ def test_an_unhealthy_canary_stops_the_rest_however_often_it_is_run(planes, name
     assert owners(planes.target, template) == ["cluster-0", "cluster-1"]
 
 
+@pytest.mark.thorough
 def test_a_wave_that_fails_is_undone_alone_and_the_same_command_goes_on(planes, namespace):
     seed(planes.source, metal3_fleet(namespace, 2, 1, 0))
     before = dump(planes.source, namespace)
@@ -114,6 +117,7 @@ def test_a_wave_that_fails_is_undone_alone_and_the_same_command_goes_on(planes, 
     assert (report["counts"]["move"], report["wave"]["number"]) == (len(before), 2)
 
 
+@pytest.mark.thorough
 def test_waves_take_a_standby_over_without_pruning_the_later_ones(planes, namespace):
     seed(planes.source, metal3_fleet(namespace, 2, 1, 0))
     before = dump(planes.source, namespace)

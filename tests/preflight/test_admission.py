@@ -1,5 +1,7 @@
 """Dry runs against real admission webhooks."""
 
+import pytest
+
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import SECRET_MARKER, metal3_fleet
 from pivot.sandbox.seeding import seed
@@ -13,6 +15,7 @@ PAUSED = "baremetalhost.metal3.io/paused"
 FOR_MOVE = "clusterctl.cluster.x-k8s.io/delete-for-move"
 
 
+@pytest.mark.thorough
 def test_denials_on_both_sides_are_refused_and_masked(planes, namespace, spare):
     def on_source(call):
         if call.kind == "BareMetalHost" and call.operation == "UPDATE":
@@ -78,6 +81,7 @@ def test_what_depends_on_an_earlier_step_only_warns(planes, namespace, spare):
     assert_empty(dump(planes.source, namespace))
 
 
+@pytest.mark.thorough
 def test_a_dead_webhook_is_one_finding_and_can_be_waited_for(planes, namespace, spare):
     with Webhook(planes.target, namespace) as webhook:
         webhook.down()

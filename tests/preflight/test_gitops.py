@@ -81,6 +81,7 @@ def manifest(host):
     return {"apiVersion": HOST[0], "kind": HOST[1], "metadata": metadata, "spec": host["spec"]}
 
 
+@pytest.mark.thorough
 def test_the_printed_order_hands_a_host_from_one_loop_to_the_other(planes, namespace, spare):
     host = manifest(spare[0])
     with (

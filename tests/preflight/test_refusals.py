@@ -3,6 +3,8 @@
 import base64
 import copy
 
+import pytest
+
 from pivot.sandbox.api import address
 from pivot.sandbox.definitions import definition, establish
 from pivot.sandbox.fleet import SECRET_MARKER, metal3_fleet
@@ -66,6 +68,7 @@ def test_every_cause_is_listed_at_once(planes, namespace):
     ]
 
 
+@pytest.mark.thorough
 def test_an_empty_selection_and_one_cluster_under_two_urls(planes, namespace, spare):
     assert refused(planes, f"{namespace}-typo").findings() == {("empty-selection", None)}
     twice = Pair(planes.source, planes.source)
@@ -121,6 +124,7 @@ def test_wait_runs_the_costly_checks_once_the_rest_pass(planes, namespace, spare
     assert reviews[0].time > readings[2].time
 
 
+@pytest.mark.thorough
 def test_a_finished_move_is_reported_without_checking_again(planes, namespace, spare):
     pivot("move", *between(*planes, namespace)).expect(0)
     with FaultProxy(planes.source) as source, FaultProxy(planes.target) as target:

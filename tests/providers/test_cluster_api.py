@@ -76,6 +76,7 @@ def test_a_whole_fleet_arrives_by_the_contract_alone(pair, namespace):
     assert writes[::-1].index("ClusterResourceSet") < writes[::-1].index("Cluster")
 
 
+@pytest.mark.thorough
 def test_a_set_that_runs_on_both_sides_never_sees_a_cluster_without_its_binding(pair, namespace):
     fleet = cluster_api.fleet(Size(namespace, clusters=2, machines=0))
     seed(pair.source, fleet)

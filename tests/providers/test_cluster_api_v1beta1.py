@@ -19,6 +19,8 @@ from tests.support.promises import PAUSING, THROUGH_CLUSTER, assert_promises
 
 OLD, NEW = f"{INFRA}/v1beta1", f"{INFRA}/v1beta2"
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture(scope="module")
 def pair():

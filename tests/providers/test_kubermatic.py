@@ -57,6 +57,7 @@ def test_machines_take_hardware_along_and_no_set_could_scale(three, namespace):
     assert names == [["server-2"], ["server-0", "server-1"]]
 
 
+@pytest.mark.thorough
 def test_a_third_cluster_is_checked_but_never_by_an_objects_kubeconfig(three, namespace):
     where, flags = f"{namespace}-hw", between(*three.pair, namespace)
     with FaultProxy(three.tinkerbell) as inline, FaultProxy(three.tinkerbell) as given:

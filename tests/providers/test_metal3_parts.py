@@ -1,5 +1,7 @@
 """Firmware, images, subscriptions, remediations, claims and hosts that wait for reuse."""
 
+import pytest
+
 from pivot.sandbox import hosts
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import metal3_fleet
@@ -103,6 +105,7 @@ def test_everything_around_a_host_arrives_and_nothing_unsubscribes(planes, names
             assert "deletionTimestamp" not in event.object["metadata"]
 
 
+@pytest.mark.thorough
 def test_one_cluster_takes_its_reserved_hosts_and_shares_the_schema(planes, namespace):
     by_label, by_consumer = (hosts.spare(namespace, n, at) for at, n in enumerate("ab", start=7))
     by_label[0]["metadata"]["labels"][f"{INFRA}/node-reuse"] = "cp-cluster-0"

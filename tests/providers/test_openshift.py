@@ -109,6 +109,7 @@ def refuse_commit(request):
     return None
 
 
+@pytest.mark.thorough
 def test_a_translation_within_one_cluster_can_be_undone_and_deletes_no_host(three, namespace):
     plane = three.source
     seeded(three, namespace, nodes_on=plane)

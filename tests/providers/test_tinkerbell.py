@@ -178,6 +178,7 @@ def test_spares_follow_a_renamed_namespace(three, namespace):
     assert_empty(dump(three.source, namespace))
 
 
+@pytest.mark.thorough
 def test_external_mode_checks_the_third_cluster_and_never_writes_it(three, namespace):
     where, flags = f"{namespace}-hw", between(*three.pair, namespace)
     objects = tinkerbell.fleet(Size(namespace), where)

@@ -70,6 +70,7 @@ def test_promises_1_and_2_hold_for_a_failover_and_its_failback(planes, small, tm
     assert not any(small.sync().json["written"].values())
 
 
+@pytest.mark.thorough
 def test_a_failed_run_leaves_the_standby_and_a_move_then_uses_it(planes, small):
     small.sync()
     before, copies = small.on(small.source), small.on(small.target)

@@ -3,6 +3,7 @@
 import signal
 
 import orjson
+import pytest
 
 from pivot.sandbox.api import wait_for
 from pivot.sandbox.fleet import metal3_fleet
@@ -17,6 +18,7 @@ from tests.support.proxy import FaultProxy
 from tests.support.standbys import Sites, names, writes
 
 
+@pytest.mark.thorough
 def test_after_the_source_is_killed_failover_and_restore_bring_back_equal_objects(
     planes, namespace, tmp_path
 ):
@@ -123,6 +125,7 @@ def test_promises_2_and_3_hold_for_a_drill_which_refuses_a_cluster_in_use(planes
         assert_unchanged(before, sites.on(sites.target))
 
 
+@pytest.mark.thorough
 def test_a_drill_starts_a_sandbox_with_the_snapshots_own_crds(small, tmp_path):
     report = pivot("drill", *small.snapshot(tmp_path), "-o", "json").expect(0).json
     assert (report["outcome"], report["objects"]) == ("passed", len(small.on(small.source)))

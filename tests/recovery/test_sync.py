@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from pivot.sandbox.api import address, wait_for
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
@@ -173,6 +175,7 @@ def test_watch_follows_changes_and_lets_a_failover_in(small):
     assert "stale" not in small.on(target).one("Cluster", "cluster-0")["metadata"].get("labels", {})
 
 
+@pytest.mark.thorough
 def test_a_source_cannot_empty_the_standby_step_by_step(planes, namespace):
     seed(planes.source, metal3_fleet(namespace, 0, 0, 5))
     sites = Sites(*planes, namespace)

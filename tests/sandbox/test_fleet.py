@@ -94,6 +94,7 @@ def test_an_owner_cycle_is_closed(planes, namespace):
     assert hen["ownerReferences"][0]["uid"] == egg["uid"]
 
 
+@pytest.mark.thorough
 def test_the_early_schema_takes_its_own_shape_only(shared_crds):
     sets = [name.replace("capm3-1.14", "capm3-1.13-dev") for name in crds.DEFAULT_SETS]
     real = crds.real(shared_crds / name for name in sets)

@@ -102,6 +102,7 @@ def test_a_server_that_exits_is_quoted(tmp_path):
     assert not (tmp_path / "sandbox").exists()
 
 
+@pytest.mark.thorough
 def test_history_and_new_kinds_survive_a_restart():
     parent = build("example.com/v1", "Widget", "shop", "parent")
     child = build("example.com/v1", "Widget", "shop", "child", [owner(parent)])

@@ -202,6 +202,7 @@ def test_after_a_compaction_it_reads_until_nothing_changes(source, namespace, sn
     assert "compacted" in result.err
 
 
+@pytest.mark.thorough
 def test_a_kind_in_another_etcd_is_noticed(namespace, snap, opened, monkeypatch):
     apiserver = commands.apiserver
 
@@ -278,6 +279,7 @@ def test_what_another_site_manages_is_not_published(source, namespace, snap, ope
     assert "manages none" in snap(source, "--state-namespace", namespace).expect(3).err
 
 
+@pytest.mark.thorough
 def test_a_move_backs_up_once_before_its_first_write(planes, source, namespace, store, key, snap):
     before = dump(source, namespace)
     stored_at_first_write, refusing = [], True

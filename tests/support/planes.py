@@ -20,6 +20,8 @@ from pivot.sandbox.plane import Plane, attach, start_planes, stop
 SHARED_CRDS = Path(__file__).resolve().parents[3] / "shared" / "crds"
 # Every command lists every kind, and no test has any of these.
 _UNUSED_GROUPS = ("autoscaling/v1", "autoscaling/v2", "batch/v1", "resource.k8s.io/v1")
+# They keep the whole history. Tests get their 429s from a proxy, so no time goes on queueing.
+TEST_FLAGS = ("--etcd-compaction-interval=0", "--enable-priority-and-fairness=false")
 
 
 class Pair(NamedTuple):
@@ -42,7 +44,7 @@ def start_pair(sets=crds.DEFAULT_SETS, *, flags=(), directory=None, kinds=None):
         Pair._fields,
         shared_etcd=True,
         crds=[crd for crd in schemas(sets) if not kinds or crd["spec"]["names"]["kind"] in kinds],
-        apiserver_flags=["--etcd-compaction-interval=0", *flags],  # keep the whole history
+        apiserver_flags=[*TEST_FLAGS, *flags],
         directory=directory,
     )
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from pivot.sandbox import crds
 from pivot.sandbox.plane import Plane, attach, start_planes
-from tests.support.planes import SHARED_CRDS
+from tests.support.planes import SHARED_CRDS, TEST_FLAGS
 
 _SETS = ("tinkerbell", "capt", "kubermatic", "openshift-machine-api")
 _OTHERS = {"Cluster", "Machine", "BareMetalHost", "HardwareData"}
@@ -40,7 +40,7 @@ def _start(directory=None):
             *crds.real(SHARED_CRDS / name for name in _SETS),
             *(crd for crd in others if crd["spec"]["names"]["kind"] in _OTHERS),
         ],
-        apiserver_flags=["--etcd-compaction-interval=0"],
+        apiserver_flags=TEST_FLAGS,
         directory=directory,
     )
 

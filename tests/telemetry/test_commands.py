@@ -73,6 +73,7 @@ def test_a_move_shows_its_progress_and_leaves_a_file_and_events(sites, namespace
     assert refused("last_failure_timestamp_seconds") > succeeded
 
 
+@pytest.mark.thorough
 def test_a_failed_move_says_so_and_events_that_fail_harm_no_move(sites, namespace):
     def refusing(resource, status):
         def hook(request):
