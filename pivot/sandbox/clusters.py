@@ -16,6 +16,8 @@ _IPAM = "ipam.metal3.io/v1alpha1"
 _CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"
 _KUBERNETES = "v1.34.1"
 _ENDPOINT = {"host": "127.0.0.1", "port": 1}
+# CAPM3's schema allows a Metal3DataTemplate this many indexes.
+_TEMPLATE_HOLDS = 512
 _FIRST_ADDRESS = ipaddress.IPv4Address("127.1.0.10")
 
 
@@ -130,12 +132,23 @@ class ClusterObjects:
             },
             status={"lastUpdated": SETTLED_AT},
         )
+        firsts = range(0, max(size, 1), _TEMPLATE_HOLDS)
+        self.data_templates = [self._add_data_template(first) for first in firsts]
+        if size:
+            self.pool["status"]["indexes"] = {}
+            for template in self.data_templates:
+                template["status"]["indexes"] = {} if self.shape.early_schema else []
+
+    def _data_template_of(self, index: int) -> str:
+        return f"{self.name}-data{index // _TEMPLATE_HOLDS or ''}"
+
+    def _add_data_template(self, first: int) -> Object:
         pool = {"key": "ip", **local(_IPAM, "IPPool", f"{self.name}-pool")}
         early = self.shape.early_schema
-        self.data_template = self._add(
+        return self._add(
             _INFRA,
             "Metal3DataTemplate",
-            f"{self.name}-data",
+            self._data_template_of(first),
             *([owner(self.cluster)] if self.shape.owns_hosts else []),
             finalizers=(f"metal3datatemplate.{_INFRA_GROUP}",),
             spec={
@@ -145,18 +158,15 @@ class ClusterObjects:
             },
             status={"lastUpdated": SETTLED_AT},
         )
-        if size:
-            self.pool["status"]["indexes"] = {}
-            self.data_template["status"]["indexes"] = {} if early else []
 
-    def _machine_spec(self) -> Object:
+    def _machine_spec(self, index: int = 0) -> Object:
         image = hosts.image()
         if not self.shape.early_schema:
             image["diskFormat"] = image.pop("format")
         return {
             "image": image,
             "automatedCleaningMode": "metadata",
-            "dataTemplate": self._named(f"{self.name}-data"),
+            "dataTemplate": self._named(self._data_template_of(index)),
         }
 
     def _add_machine_template(self, name: str) -> Object:
@@ -305,19 +315,19 @@ class ClusterObjects:
             finalizers=(f"metal3machine.{_INFRA_GROUP}",),
             labels=labels,
             annotations={"metal3.io/BareMetalHost": f"{self.namespace}/{host}"},
-            spec={**self._machine_spec(), "providerID": provider_id},
+            spec={**self._machine_spec(index), "providerID": provider_id},
             status={
                 **self._provisioned(),
                 **{field: self._named(source) for field, source in data.items()},
                 "addresses": [{"type": "InternalIP", "address": address}],
-                "renderedData": self._named(f"{self.name}-data-{index}"),
+                "renderedData": self._named(f"{self._data_template_of(index)}-{index}"),
             },
         )
         self._add_address(self._add_data(infra, index, rendered), address)
         self.objects += hosts.provisioned(host, serial, address, infra, data, self.shape.owns_hosts)
 
     def _add_data(self, infra: Object, index: int, rendered: str) -> Object:
-        name, template = infra["metadata"]["name"], f"{self.name}-data"
+        name, template = infra["metadata"]["name"], self._data_template_of(index)
         claim = self._add(
             _INFRA,
             "Metal3DataClaim",
@@ -343,10 +353,11 @@ class ClusterObjects:
             },
             status={"ready": True},
         )
+        indexes = self.data_templates[index // _TEMPLATE_HOLDS]["status"]["indexes"]
         if self.shape.early_schema:
-            self.data_template["status"]["indexes"][name] = index
+            indexes[name] = index
         else:
-            self.data_template["status"]["indexes"].append({"name": name, "index": index})
+            indexes.append({"name": name, "index": index})
         values = {"metaData": "metadata", "networkData": "network data"}
         stored = self._add_secret(rendered, values, owner(data, controller=True))
         stored["type"] = f"{_INFRA_GROUP}/secret"

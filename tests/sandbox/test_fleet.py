@@ -25,6 +25,18 @@ def test_a_machine_is_twelve_objects_and_a_spare_three():
     assert kinds(clusters=0) == Counter(["BareMetalHost", "HardwareData", "Secret"])
 
 
+def test_a_large_cluster_stays_within_the_indexes_that_a_data_template_may_have():
+    fleet = metal3_fleet("fleet", 1, 600, 0)
+    held = {
+        each["metadata"]["name"]: {entry["name"] for entry in each["status"]["indexes"]}
+        for each in fleet
+        if each["kind"] == "Metal3DataTemplate"
+    }
+    assert [len(names) for names in held.values()] == [512, 88]
+    for claim in (each for each in fleet if each["kind"] == "Metal3DataClaim"):
+        assert claim["metadata"]["name"] in held[claim["spec"]["template"]["name"]]
+
+
 def test_names_are_distinct_and_every_secret_is_marked():
     objects = metal3_fleet("fleet", clusters=3, machines=12, spares=2)
     assert len({key_of(body) for body in objects}) == len(objects)
