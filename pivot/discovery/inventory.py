@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from pivot import tasks
+from pivot.discovery.sharing import share_field_sets
 from pivot.discovery.sources import Source
 from pivot.kube import ForbiddenError
 from pivot.objects import meta
@@ -60,6 +61,7 @@ class Inventory:
 
     def put(self, obj: Obj) -> Obj:
         key = key_of(obj)
+        share_field_sets(obj)
         self.objects[key] = obj
         self._whole.add(key)
         self._by_kind[key.group_kind][key.namespace].add(key)
