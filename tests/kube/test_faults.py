@@ -35,9 +35,9 @@ async def test_what_can_pass_is_retried_and_recorded(ns, proxy, dial):
         Answer(500, 'Internal error occurred: failed calling webhook "a.b": connection refused'),
     )
     records = []
-    async with dial(proxy, on_request=records.append) as client:
+    async with dial(proxy, max_in_flight=16, on_request=records.append) as client:
         await client.create(CONFIG_MAPS, thing(ns))
-        assert (client.requests, client.in_flight_limit) == (5, client.most_in_flight)
+        assert (client.requests, client.in_flight_limit) == (5, 16)
     assert [(each.attempt, each.status) for each in records] == list(
         enumerate([429, 0, 502, 500, 201], 1)
     )
@@ -179,6 +179,6 @@ async def test_a_queued_write_meets_the_fence_late_and_a_sibling_does_not_queue(
 )
 async def test_only_overload_shrinks_the_window(proxy, dial, message, shrinks):
     proxy.hook = in_turn(*[Answer(429, message)] * 3)
-    async with dial(proxy) as client:
+    async with dial(proxy, max_in_flight=16) as client:
         await client.get(NAMESPACES, "", "default")
-        assert (client.in_flight_limit < client.most_in_flight) == shrinks
+        assert (client.in_flight_limit < 16) == shrinks
