@@ -10,18 +10,13 @@ from pivot.kube import AlreadyExistsError
 from pivot.objects import managers, meta
 from pivot.objects.keys import Key, Obj, key_of
 from pivot.plan.ordering import order
-from pivot.providers.model import Control
-
-
-def unstoppable(graph: ClusterGraph, keys: Iterable[Key]) -> set[Key]:
-    return {key for key in keys if graph.rules.control(graph.objects[key]) is Control.UNSTOPPABLE}
 
 
 def describe(
     graph: ClusterGraph, carried: Set[Key], rename: Callable[[Key], Key], body: Callable[[Key], Obj]
 ) -> list[Obj]:
     """Each object in the order of creation, with its owners and dependents by name."""
-    keys = unstoppable(graph, carried)
+    keys = graph.unstoppable & carried
 
     def references(key: Key) -> list[list[object]]:
         owned = (

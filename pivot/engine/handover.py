@@ -21,7 +21,6 @@ from pivot.objects.findings import Finding
 from pivot.plan import checks, pauses
 from pivot.plan.assessment import Assessment
 from pivot.plan.steps import Action, Dag, Phase, Step
-from pivot.providers.model import Control
 from pivot.providers.rules import Rules
 
 # Each round of the freeze reads both sides. More are needed only if something keeps writing.
@@ -120,16 +119,13 @@ class Handover:
 
     async def _note(self, assessment: Assessment, *, frozen: bool) -> None:
         """Before writing anywhere new, lock it and say so in the journal."""
-        record, graph = self.journal.record, assessment.fates.graph
+        record = self.journal.record
         namespaces = {
             side: sorted({*record.namespaces.get(side, ()), *names})
             for side, names in namespaces_of(assessment).items()
         }
         await self.lock.cover(namespaces)
-        unstoppable = frozen and any(
-            self.rules.control(graph.objects[key]) is Control.UNSTOPPABLE
-            for key in assessment.fates.carried
-        )
+        unstoppable = frozen and bool(assessment.fates.unstoppable)
         await self.journal.update(
             namespaces=namespaces,
             counts=assessment.fates.counts(),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from itertools import compress
 
 from pivot.graph.model import ClusterGraph, Edge, Tie
 from pivot.graph.selection import Selection
@@ -43,7 +44,11 @@ class Fates:
     bystanders: frozenset[Key] = frozenset()
 
     def having(self, *fates: Fate) -> list[Key]:
-        return [key for key in self.graph.keys if self.of[key] in fates]
+        return list(compress(self.graph.keys, map(fates.__contains__, self._in_order)))
+
+    @cached_property
+    def _in_order(self) -> list[Fate]:
+        return [self.of[key] for key in self.graph.keys]
 
     def reported(self) -> list[Key]:
         return [key for key in self.graph.keys if key not in self.bystanders]
@@ -54,7 +59,12 @@ class Fates:
 
     @cached_property
     def carried(self) -> frozenset[Key]:
-        return frozenset(key for key, fate in self.of.items() if fate in (Fate.MOVE, Fate.COPY))
+        return frozenset(self.having(Fate.MOVE, Fate.COPY))
+
+    @property
+    def unstoppable(self) -> frozenset[Key]:
+        """What is carried, and is acted on as soon as it exists."""
+        return self.graph.unstoppable & self.carried
 
     @property
     def anchors(self) -> dict[Key, frozenset[Key]]:
@@ -100,20 +110,23 @@ class _Decision:
         self.included = self._matching(selection.include)
         self.excluded = self._matching(selection.exclude)
         self.labels_wanted = parse_selector(selection.selector)
-        kinds = {key.group_kind for key in graph.objects}
-        self.built_in = {kind for kind in kinds if self._is_built_in(kind)}
+        self.built_in = {kind for kind in graph.by_kind if self._is_built_in(kind)}
         self.root_labels = sorted(self.rules.root_labels)
         self.kind_labels: dict[tuple[str, str], Mapping[str, str]] = {
             kind: served.labels if (served := graph.catalog.kinds.get(kind)) else {}
-            for kind in kinds
+            for kind in graph.by_kind
         }
         self.immovable = self.excluded | {
-            key for key in graph.objects if key[:2] in self.built_in and key not in self.included
+            key for kind in self.built_in for key in graph.by_kind[kind] if key not in self.included
         }
         self.going, self.staying = self._split_anchors()
         # Something that is part of both sides is nobody's alone, and so is shared.
-        ours, theirs = self._parts(self.going, self.staying), self._parts(self.staying, self.going)
+        ours, theirs = graph.parts(self.going, self.staying), graph.parts(self.staying, self.going)
         self.ours, self.theirs = ours - theirs, theirs - ours
+        # Any edge that leads elsewhere is open to what goes.
+        self.doubtful = self.staying.union(
+            self.theirs, self.immovable, graph.where(lambda rule: rule.follows_owner)
+        )
 
     def fates(self) -> Fates:
         needed = origins(self.graph, self.staying, self._open_to_staying)
@@ -125,22 +138,18 @@ class _Decision:
             lambda edge: edge.head not in reached and self._open_to_going(edge),
         )
         kept = self._kept(wanted, reached.keys(), needed)
-        fates = {}
-        for key in self.graph.objects:
-            if key in kept and self.rules.kind(key).one_shot:
+        fates = dict.fromkeys(self.graph.objects, Fate.MOVE)
+        unwanted = fates.keys() - wanted.keys()
+        for key in unwanted:
+            fates[key], self.reasons[key] = Fate.STAY, self._why_it_stays(key)
+        for key in kept:
+            fates[key], self.reasons[key] = Fate.COPY, kept[key]
+        for key in self.graph.where(lambda rule: rule.one_shot):
+            if key in wanted:
                 # A copy would run again.
-                fates[key], self.reasons[key] = Fate.STAY, kept[key]
-            elif key in kept:
-                fates[key], self.reasons[key] = Fate.COPY, kept[key]
-            elif key in wanted:
-                fates[key] = Fate.DROP if self.rules.kind(key).one_shot else Fate.MOVE
-            else:
-                fates[key] = Fate.STAY
-                self.reasons[key] = self._why_it_stays(key)
+                fates[key] = Fate.STAY if key in kept else Fate.DROP
         reached_by = {key: edge for key, edge in wanted.items() if edge}
-        outside = {
-            key for key in fates.keys() - wanted.keys() if not self.selection.covers(key.namespace)
-        }
+        outside = {key for key in unwanted if not self.selection.covers(key.namespace)}
         if outside:
             outside -= {edge.head for key in wanted for edge in self.graph.edges_from(key)}
         bystanders = frozenset(
@@ -155,15 +164,16 @@ class _Decision:
         return {key for matcher in matchers for key in self.graph.objects if matcher.matches(key)}
 
     def _split_anchors(self) -> tuple[set[Key], set[Key]]:
-        anchors = {key: kind for key in self.graph.objects if (kind := self.rules.kind(key).anchor)}
-        clusters = {key for key, kind in anchors.items() if kind is Anchor.CLUSTER}
+        parts, anchors = self.graph.parts, set(self.graph.where(lambda rule: rule.anchor))
+        clusters = set(self.graph.where(lambda rule: rule.anchor is Anchor.CLUSTER))
         going = {key for key in clusters if self._chosen(key, self._cluster_is_selected)}
         # A host that a staying cluster holds stays, whoever else lays claim to it.
-        held_back = self._parts(clusters - going, going)
-        held = self._parts(going, clusters - going)
-        barred = (clusters - going) | held_back & anchors.keys() | self.immovable
-        taken = self._parts(going | self._holding_roots(), barred)
-        for host in anchors.keys() - clusters:
+        held_back = parts(clusters - going, going)
+        barred = (clusters - going) | held_back & anchors | self.immovable
+        taken = parts(going | self._holding_roots(), barred)
+        hosts = anchors - clusters
+        held = parts(going, clusters - going) if hosts - held_back - taken else set()
+        for host in hosts:
             if host in held_back:
                 self.reasons[host] = "it is part of a cluster that stays"
             elif host in taken:
@@ -177,16 +187,16 @@ class _Decision:
                 going.add(host)
                 spare = "it is a host that no cluster holds"
                 self.reasons[host] = _INCLUDED if host in self.included else spare
-        return going, anchors.keys() - going
+        return going, anchors - going
 
     def _holding_roots(self) -> set[Key]:
         """Machines that no cluster stands above take their hosts along themselves."""
         return {
             key
-            for key in (() if self.selection.narrowed else self.graph.objects)
-            if self.rules.kind(key).controllers
-            and self.selection.covers(key.namespace)
-            and key not in self.immovable
+            for key in self.graph.where(
+                lambda rule: rule.controllers and not self.selection.narrowed
+            )
+            if self.selection.covers(key.namespace) and key not in self.immovable
         }
 
     def _chosen(self, key: Key, selected: Callable[[Key], str | None]) -> bool:
@@ -217,20 +227,14 @@ class _Decision:
             return "it is a spare host, and --spares was not given"
         return None
 
-    def _parts(self, anchors: set[Key], others: set[Key]) -> set[Key]:
-        return set(
-            origins(self.graph, anchors, lambda e: e.tie is not Tie.USES and e.head not in others)
-        )
-
     def _roots(self, needed: dict[Key, Key]) -> tuple[set[Key], set[Key]]:
         """The roots that move, and those that a narrowed selection only copies."""
         # A host that a cluster holds has no reason of its own: it goes only if it is reached.
         roots = self.going & self.reasons.keys()
         extras = set()
-        for key in self.graph.objects:
-            rule = self.rules.kind(key)
-            label = self._root_label(key)
-            if rule.anchor or not (rule.root or label or key in self.included):
+        for key in self._possible_roots():
+            rule, label = self.rules.kind(key), self._root_label(key)
+            if rule.anchor:
                 continue
             # A move label counts wherever discovery looks, as it does for clusterctl.
             in_scope = self.selection.covers(key.namespace) or not key.namespace
@@ -252,12 +256,19 @@ class _Decision:
                 extras.add(key)
         return roots, extras
 
+    def _possible_roots(self) -> set[Key]:
+        found, lacks_label = set(self.included), self.rules.root_labels.isdisjoint
+        for kind, keys in self.graph.by_kind.items():
+            if self.rules.kind(kind).root or not lacks_label(self.kind_labels[kind]):
+                found.update(keys)
+        objects = self.graph.objects.items()
+        return found | {key for key, obj in objects if not lacks_label(meta.labels(obj))}
+
     def _may_serve_any_wave(self, key: Key) -> bool:
         """Whether every wave gets a copy of a root, since its use may be one that no edge shows."""
         if key in self.theirs or self.rules.kind(key).root or self._runs_once_only(key):
             return False
-        control = self.rules.control(self.graph.objects[key])
-        return bool(self._root_label(key)) or control is Control.INERT
+        return bool(self._root_label(key)) or self.graph.controls[key] is Control.INERT
 
     def _root_label(self, key: Key) -> str | None:
         own, of_kind = meta.labels(self.graph.objects[key]), self.kind_labels[key[:2]]
@@ -268,8 +279,7 @@ class _Decision:
 
     def _runs_once_only(self, key: Key) -> bool:
         """Whether a spare copy would do harm."""
-        control = self.rules.control(self.graph.objects[key])
-        return self.rules.kind(key).allocator or control is Control.UNSTOPPABLE
+        return self.rules.kind(key).allocator or key in self.graph.unstoppable
 
     def _is_built_in(self, kind: GroupKind) -> bool:
         """A workload or the like: nothing pauses it, and it belongs to the cluster that runs it."""
@@ -278,7 +288,7 @@ class _Decision:
 
     def _open_to_going(self, edge: Edge) -> bool:
         head = edge.head
-        return (
+        return head not in self.doubtful or (
             head not in self.staying
             and (edge.tie is Tie.USES or head not in self.theirs)
             and head not in self.immovable
@@ -296,14 +306,15 @@ class _Decision:
         self, wanted: dict[Key, Edge | None], reached: Set[Key], needed: dict[Key, Key]
     ) -> dict[Key, str]:
         seeds = {}
+        shared = set(self.graph.where(lambda rule: rule.shared))
         for key in wanted.keys() - self.going:
             if key in needed:
                 seeds[key] = f"{needed[key]} stays and needs it"
             elif not key.namespace:
                 seeds[key] = "it is cluster-scoped"
-            elif self.rules.kind(key).shared:
+            elif key in shared:
                 seeds[key] = "objects of its kind may serve others"
-            elif not self.selection.covers(key.namespace) and key not in self.ours:
+            elif key not in self.ours and not self.selection.covers(key.namespace):
                 seeds[key] = "it is outside the selected namespaces"
             elif (sharers := self.graph.sharers.get(key)) and (
                 key not in self.ours or any(each not in wanted for each in sharers)
@@ -312,8 +323,7 @@ class _Decision:
             elif key not in reached:
                 seeds[key] = "it has a move label, but is no part of the selection"
         # What a kept object or a class that stays needs is kept too.
-        idle_roots = {k for k in self.graph.objects if k not in wanted and self.rules.kind(k).root}
-        idle_roots |= self.postponed - wanted.keys()
+        idle_roots = self.postponed.union(self.graph.where(lambda rule: rule.root)) - wanted.keys()
         closure = origins(self.graph, seeds.keys() | idle_roots, self._open_to_staying)
         return {
             key: seeds.get(key) or f"{closure[key]} is kept and needs it"

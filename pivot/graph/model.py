@@ -1,14 +1,17 @@
 """One graph of the objects in both clusters. An edge points at what its tail takes along."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from enum import StrEnum
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from pivot.objects import meta
 from pivot.objects.bulk import in_bulk
-from pivot.objects.keys import Key, Obj, group_of
+from pivot.objects.keys import GroupKind, Key, Obj, group_of
 from pivot.objects.resources import Catalog
+from pivot.providers.model import Control, Kind
 from pivot.providers.references import Link, Relation
 from pivot.providers.rules import Rules
 
@@ -26,7 +29,8 @@ class Tie(StrEnum):
     COPY_OF = "copy-of"
 
 
-_TIES = {Relation.USES: Tie.USES, Relation.HOLDS: Tie.HOLDS}
+_JOINS = Relation.JOINS
+_TIES = {Relation.USES: Tie.USES, Relation.HOLDS: Tie.HOLDS, _JOINS: Tie.HOLDS}
 
 
 class Node(NamedTuple):
@@ -90,6 +94,9 @@ class ClusterGraph:
         self.name = name
         self.objects = dict(objects)
         self.catalog = catalog
+        self._cluster_scoped: set[tuple[str, str]] = {
+            kind for kind, served in catalog.kinds.items() if not served.preferred.namespaced
+        }
         self.by_uid = {meta.uid(obj): key for key, obj in self.objects.items()}
         # References to objects that discovery has not seen.
         self.unresolved: dict[Key, list[Link]] = {}
@@ -97,11 +104,21 @@ class ClusterGraph:
         self.sharers: dict[Key, list[Key]] = {}
         self._outgoing: dict[Key, list[Edge]] = {key: [] for key in self.objects}
         self._owners: dict[Key, list[Key]] = {}
+        self._holders: dict[Key, list[Key]] = {key: [] for key in self.objects}
+        # The edges that have a `first`.
+        self.strict_edges: list[Edge] = []
+        # What each object owns or holds, for the walks that need no more of an edge.
+        self._below: dict[Key, list[Key]] = {key: [] for key in self.objects}
         self._anchors: dict[Key, frozenset[Key]] | None = None
+        self.controls: dict[Key, Control] = {}
         # In a fixed order, so that "why" gives one answer however the lists arrived.
         self.keys = sorted(self.objects)
-        for key in self.keys:
-            self._add_edges(key, self.objects[key])
+        self.by_kind = {
+            GroupKind(*kind): list(keys) for kind, keys in groupby(self.keys, itemgetter(0, 1))
+        }
+        self._add_edges()
+        how = Control.UNSTOPPABLE
+        self.unstoppable = frozenset(key for key, each in self.controls.items() if each is how)
 
     def refilled(self, objects: Mapping[Key, Obj]) -> "ClusterGraph | None":
         """The same graph over a newer reading, or None if an edge or a fate could differ."""
@@ -118,8 +135,13 @@ class ClusterGraph:
 
     def _shape(self, obj: Obj) -> object:
         """All of an object that its edges and its fate depend on."""
-        links, control = list(self.rules.links(obj)), self.rules.control(obj)
+        links, control = self.rules.links(obj), self.rules.control(obj)
         return meta.uid(obj), meta.owners(obj), meta.labels(obj), links, control
+
+    def where(self, holds: Callable[[Kind], object]) -> list[Key]:
+        """In order, the objects of those kinds whose rule passes the test."""
+        kinds = filter(lambda kind: holds(self.rules.kind(kind)), self.by_kind)
+        return [key for kind in kinds for key in self.by_kind[kind]]
 
     def edges_from(self, key: Key) -> Sequence[Edge]:
         return self._outgoing[key]
@@ -132,19 +154,25 @@ class ClusterGraph:
     def owners(self, key: Key) -> list[Key]:
         return self._owners[key]
 
+    def holders(self, key: Key) -> list[Key]:
+        return self._holders[key]
+
     def dependents(self, key: Key) -> list[Key]:
         return [edge.head for edge in self.edges_from(key) if edge.tie is Tie.OWNS]
 
-    def parts(self, starts: Iterable[Key]) -> set[Key]:
-        """The objects themselves, and all that they own or hold, however indirectly."""
-        found = set(starts)
-        frontier = list(found)
+    def parts(self, starts: Iterable[Key], barred: Set[Key] = frozenset()) -> set[Key]:
+        """The objects themselves, and all that they own or hold, however indirectly.
+
+        The walk neither enters nor passes what is `barred`.
+        """
+        found = frontier = set(starts)
         while frontier:
-            for edge in self.edges_from(frontier.pop()):
-                if edge.tie is not Tie.USES and edge.head not in found:
-                    found.add(edge.head)
-                    frontier.append(edge.head)
+            frontier = self._next_below(frontier) - found - barred
+            found |= frontier
         return found
+
+    def _next_below(self, keys: Iterable[Key]) -> set[Key]:
+        return set(chain.from_iterable(map(self._below.__getitem__, keys)))
 
     def anchors(self) -> dict[Key, frozenset[Key]]:
         """For each object, the nearest anchors of which it is a part."""
@@ -154,46 +182,53 @@ class ClusterGraph:
         return self._anchors
 
     def _nearest_anchors(self) -> dict[Key, frozenset[Key]]:
-        nearest: dict[Key, set[Key]] = {}
-        for anchor in (key for key in self.objects if self.rules.kind(key).anchor):
-            frontier = [anchor]
-            while frontier:
-                for edge in self.edges_from(frontier.pop()):
-                    head = edge.head
-                    if edge.tie is Tie.USES or head == anchor or anchor in nearest.get(head, ()):
-                        continue
-                    nearest.setdefault(head, set()).add(anchor)
-                    if not self.rules.kind(head).anchor:
-                        frontier.append(head)
-        return {key: frozenset(found) for key, found in nearest.items()}
+        anchors = set(self.where(lambda rule: rule.anchor))
+        nearest: dict[Key, frozenset[Key]] = {}
+        several: dict[Key, set[Key]] = {}
+        for anchor in anchors:
+            passed, alone = self.parts([anchor], anchors), frozenset([anchor])
+            for key in self._next_below(passed) - alone:
+                if (first := nearest.setdefault(key, alone)) is not alone:
+                    several.setdefault(key, set(first)).add(anchor)
+        return nearest | {key: frozenset(found) for key, found in several.items()}
 
     def resolve(self, key: Key) -> Key:
         """A reference does not say whether its kind has namespaces; the cluster does."""
-        served = self.catalog.kinds.get(key.group_kind)
-        return key._replace(namespace="") if served and not served.preferred.namespaced else key
+        return key._replace(namespace="") if key[:2] in self._cluster_scoped else key
 
-    def _add_edges(self, key: Key, obj: Obj) -> None:
-        found = (self.by_uid.get(ref.get("uid", "")) for ref in meta.owners(obj))
-        self._owners[key] = [owner for owner in found if owner is not None]
-        for owner in self._owners[key]:
-            self._add(Edge(owner, key, Tie.OWNS, "an owner reference"))
-        for link in self.rules.links(obj):
-            if link.relation is Relation.MENTIONS:
-                continue
-            other = link.to if link.to in self.objects else self.resolve(link.to)
-            first = other if link.first else None
-            if link.shared:
-                self.sharers.setdefault(other, []).append(key)
-            if other not in self.objects:
-                self.unresolved.setdefault(key, []).append(link._replace(to=other))
-            elif link.relation is Relation.JOINS:
-                self._add(Edge(other, key, Tie.HOLDS, link.via, first))
-            else:
-                self._add(Edge(key, other, _TIES[link.relation], link.via, first))
-
-    def _add(self, edge: Edge) -> None:
-        if edge.tail != edge.head or edge.tie is Tie.OWNS:
-            self._outgoing[edge.tail].append(edge)
+    def _add_edges(self) -> None:
+        rules, by_uid, outgoing, below = self.rules, self.by_uid, self._outgoing, self._below
+        # Edges name an object by one and the same key, which makes every later look-up quicker.
+        known = dict(zip(self.keys, self.keys, strict=True))
+        owns, uses = Tie.OWNS, Tie.USES
+        for key in self.keys:
+            obj = self.objects[key]
+            self.controls[key] = rules.control(obj)
+            owners = self._owners[key] = []
+            for reference in meta.owners(obj):
+                if owner := by_uid.get(reference.get("uid", "")):
+                    owners.append(owner)
+                    outgoing[owner].append(Edge(owner, key, owns, "an owner reference"))
+                    below[owner].append(key)
+            for link in rules.links(obj):
+                to, relation, via, _, first, shared = link
+                if (tie := _TIES.get(relation)) is None:
+                    continue
+                other = known.get(to) or known.get(to := self.resolve(to))
+                if shared:
+                    self.sharers.setdefault(to, []).append(key)
+                if other is None:
+                    link = link if to is link.to else link._replace(to=to)
+                    self.unresolved.setdefault(key, []).append(link)
+                elif other is not key:
+                    tail, head = (other, key) if relation is _JOINS else (key, other)
+                    edge = Edge(tail, head, tie, via, other if first else None)
+                    outgoing[tail].append(edge)
+                    if first:
+                        self.strict_edges.append(edge)
+                    if tie is not uses:
+                        below[tail].append(head)
+                        self._holders[head].append(tail)
 
 
 def _bundles(cluster: ClusterGraph) -> Iterator[tuple[Node, Node, dict[str, list[Edge]]]]:

@@ -32,12 +32,15 @@ def forest(graph: ClusterGraph, starts: Iterable[Key], is_open: IsOpen) -> dict[
     queues: tuple[deque[Edge], ...] = (deque(), deque(), deque(), deque())
     owned, held, labelled, used = queues
 
+    from_part = {Tie.OWNS: owned, Tie.HOLDS: held, Tie.USES: used}
+    from_cluster = from_part | {Tie.HOLDS: labelled}
+
     def offer(key: Key) -> None:
-        holding = labelled if graph.rules.kind(key).anchor is Anchor.CLUSTER else held
-        for edge in graph.edges_from(key):
-            if edge.head not in reached:
-                tie = edge.tie
-                (owned if tie is Tie.OWNS else used if tie is Tie.USES else holding).append(edge)
+        if edges := graph.edges_from(key):
+            by_tie = from_cluster if graph.rules.kind(key).anchor is Anchor.CLUSTER else from_part
+            for edge in edges:
+                if edge.head not in reached:
+                    by_tie[edge.tie].append(edge)
 
     for key in reached:
         offer(key)

@@ -72,8 +72,7 @@ def _taken_along(
 
 def _can_be_shared(fates: Fates, key: Key) -> bool:
     """Whether each side can run a copy of its own."""
-    rules = fates.graph.rules
-    rule, control = rules.kind(key), rules.control(fates.graph.objects[key])
+    rule, control = fates.graph.rules.kind(key), fates.graph.controls[key]
     if rule.anchor or rule.allocator or rule.one_shot or control is Control.UNSTOPPABLE:
         return False
     return control is not Control.THROUGH_ANCHOR or key not in fates.anchors

@@ -34,7 +34,7 @@ class Key(NamedTuple):
         return f"{self.kind}/{self.path}"
 
     def to_json(self) -> dict[str, str]:
-        return self._asdict()
+        return {"group": self[0], "kind": self[1], "namespace": self[2], "name": self[3]}
 
 
 SECRET = GroupKind("", "Secret")

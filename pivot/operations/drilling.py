@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import trio
 
-from pivot.engine import dormant
 from pivot.engine.convergence import converge, unsettled
 from pivot.engine.events import Notice, PhaseStarted
 from pivot.engine.failures import ChecksRefusedError, FindingsError, StoppedError
@@ -149,7 +148,7 @@ def _result(
 ) -> Obj:
     assert session.target is not None
     fates = assessment.fates
-    restless = dormant.unstoppable(fates.graph, fates.carried)
+    restless = fates.unstoppable
     return {
         "outcome": "failed" if recovery is None else "passed",
         "target": session.target.identity.server,

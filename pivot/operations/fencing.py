@@ -6,7 +6,7 @@ import trio
 
 from pivot import tasks
 from pivot.discovery.survey import read_graph
-from pivot.engine import dormant, pausing
+from pivot.engine import pausing
 from pivot.engine.demotion import demote
 from pivot.engine.epochs import Transfer, read_epochs, record_transfers
 from pivot.engine.events import PhaseStarted
@@ -68,7 +68,7 @@ async def fence(options: MoveOptions, controls: Controls, *, dry_run: bool = Fal
             ]
             if not dry_run and (running or fenced.news or fenced.overtaken):
                 await _stop(session, source, target, graph, fenced, running)
-            restless = sorted(dormant.unstoppable(graph, fenced.stopped))
+            restless = sorted(graph.unstoppable.intersection(fenced.stopped))
             findings: list[Finding] = [
                 standby.NOT_FENCED.on(key, "no pause stops its controller") for key in restless
             ]

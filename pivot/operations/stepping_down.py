@@ -24,7 +24,7 @@ async def step_down(session: Session, record: Record, verified: Manifest) -> Man
     moved = {key: entry for key, entry in verified.items() if entry.fate is Fate.MOVE}
     graph = await read_graph(source.inventory, rules, SOURCE, record.namespaces[SOURCE], moved)
     present = {key for key, entry in moved.items() if graph.by_uid.get(entry.uid) == key}
-    restless = dormant.unstoppable(graph, present)
+    restless = graph.unstoppable.intersection(present)
     remaining = {
         key: entry._replace(fate=Fate.STAY) for key, entry in moved.items() if key not in restless
     }

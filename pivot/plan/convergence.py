@@ -2,7 +2,6 @@
 
 from collections.abc import Set
 
-from pivot.graph.fates import Fate
 from pivot.graph.model import TARGET, ClusterGraph
 from pivot.objects import meta
 from pivot.objects.bulk import in_bulk
@@ -11,6 +10,15 @@ from pivot.plan.copies import Copies, Standing
 from pivot.plan.ordering import Need, order
 from pivot.plan.steps import Action, Dag, Phase, Step
 from pivot.providers.model import Control
+
+_RESTORE = Phase.RESTORE, Action.RESTORE
+# The step with which each sort of write begins, and the one that must follow it.
+_STEPS = {
+    Action.CREATE: ((Phase.COPY, Action.CREATE), _RESTORE),
+    Action.UPDATE: ((Phase.COPY, Action.UPDATE), _RESTORE),
+    Action.ADOPT: ((Phase.COPY, Action.ADOPT), None),
+    Action.RESTORE: (_RESTORE, None),
+}
 
 
 def stale_copies(copies: Copies) -> set[Key]:
@@ -24,7 +32,7 @@ def with_members(target: ClusterGraph, stale: set[Key], copies: Copies) -> set[K
         for key, anchors in target.anchors().items()
         if anchors & stale
         and copies.claim.covers(target.objects[key])
-        and target.rules.control(target.objects[key]) is Control.THROUGH_ANCHOR
+        and target.controls[key] is Control.THROUGH_ANCHOR
     }
 
 
@@ -33,16 +41,15 @@ def plan_writes(copies: Copies, *, frozen: bool, pruned: Set[Key] = frozenset())
     """Unstoppable objects are written only while the source is `frozen`."""
     fates, to_target = copies.fates, copies.mapping.key
     graph = fates.graph
-    keys = {
-        key
-        for key in fates.carried
-        if frozen or graph.rules.control(graph.objects[key]) is not Control.UNSTOPPABLE
-    }
+    keys = fates.carried if frozen else fates.carried - fates.unstoppable
     standing = {
-        key: Standing.MISSING if to_target(key) in pruned else copies.standing(to_target(key))
-        for key in keys
+        source: found
+        for key, source in copies.sources.items()
+        if key in copies.target
+        and key not in pruned
+        and (found := copies.standing(key)) is not Standing.STALE
     }
-    new = {key for key in keys if standing[key] in (Standing.MISSING, Standing.STALE)}
+    new = keys - standing.keys()
     uids = hash(frozenset(meta.uid(copies.target[to_target(key)]) for key in keys - new))
 
     writes: dict[Key, Action] = dict.fromkeys(new, Action.CREATE)
@@ -87,27 +94,25 @@ def _repair(copies: Copies, key: Key, uids: int) -> Action | None:
 
 
 def _ordered(copies: Copies, writes: dict[Key, Action]) -> Dag:
+    if not writes:
+        return {}
     fates, to_target = copies.fates, copies.mapping.key
     # Each object's first step, and the step after which it is whole.
     first: dict[Key, Step] = {}
     whole: dict[Key, Step] = {}
     dag: Dag = {}
-    for key in fates.having(Fate.MOVE, Fate.COPY):
-        if (action := writes.get(key)) is None:
-            continue
-        phase = Phase.RESTORE if action is Action.RESTORE else Phase.COPY
-        step = first[key] = whole[key] = Step(phase, action, TARGET, to_target(key))
-        dag[step] = set()
-        if action in (Action.CREATE, Action.UPDATE):
-            whole[key] = Step(Phase.RESTORE, Action.RESTORE, TARGET, step.key)
-            dag[whole[key]] = {step}
-
-    ordering = order(fates.graph, writes.keys(), fates.anchors)
+    ordering, complete = order(fates.graph, writes.keys(), fates.anchors), Need.COMPLETE
+    for key in ordering.after:
+        there, (begin, end) = to_target(key), _STEPS[writes[key]]
+        first[key] = Step(*begin, TARGET, there)
+        whole[key] = Step(*end, TARGET, there) if end else first[key]
     for key, earlier in ordering.after.items():
-        dag[first[key]] = {
-            whole[other] if need is Need.COMPLETE else first[other]
-            for other, need in earlier.items()
+        opening, closing = first[key], whole[key]
+        dag[opening] = {
+            whole[other] if need is complete else first[other] for other, need in earlier.items()
         }
+        if closing is not opening:
+            dag[closing] = {opening}
     for key, owners in ordering.late_owners.items():
         link = Step(Phase.COPY, Action.LINK, TARGET, to_target(key))
         dag[link] = {whole[key], *(first[owner] for owner in owners)}
@@ -115,8 +120,8 @@ def _ordered(copies: Copies, writes: dict[Key, Action]) -> Dag:
     # A stored resourceVersion is right only once its object is written. If other steps wait for
     # this one, waiting could close a cycle, so the next round puts the version right instead.
     awaited = set[Step]().union(*dag.values())
-    for key, step in whole.items():
-        if copies.rules.kind(key).stored_versions and step not in awaited:
+    for key in fates.graph.where(lambda rule: rule.stored_versions):
+        if (step := whole.get(key)) and step not in awaited:
             read = (copies.sources[each] for each in copies.versions_read(to_target(key)))
             dag[step] |= {
                 whole[other]

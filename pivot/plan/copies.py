@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from pivot.graph.fates import Fates
+from pivot.graph.fates import Fate, Fates
 from pivot.graph.mapping import KeyMapping
 from pivot.objects import managers, marks, meta, paths
 from pivot.objects.compare import Difference
@@ -93,7 +93,7 @@ class Copies:
         self._versions = versions
         # Copies of the claim that lie outside the selection, and so are not stale.
         self.spared: set[Key] = set()
-        self.sources = {mapping.key(key): key for key in sorted(fates.carried)}
+        self.sources = {mapping.key(key): key for key in fates.having(Fate.MOVE, Fate.COPY)}
 
     def original(self, key: Key) -> Obj:
         return self.fates.graph.objects[self.sources[key]]

@@ -1,6 +1,9 @@
 """The plan as a versioned JSON value. What people read is rendered from it."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
@@ -12,9 +15,10 @@ from pivot.plan.copies import Standing
 from pivot.plan.editing import edits_made
 from pivot.plan.removals import plan_removal
 from pivot.plan.steps import Action, Dag, Phase, Step
-from pivot.providers.model import Control
 
 PLAN_VERSION = 1
+
+_KEY = attrgetter("key")
 
 
 @in_bulk()
@@ -48,7 +52,7 @@ def _stages(
     late = writes
     if stage and live_source:
         staged, late = writes, {}
-        if any(graph.rules.control(graph.objects[k]) is Control.UNSTOPPABLE for k in fates.carried):
+        if fates.unstoppable:
             staged = assessment.write_steps(frozen=False, after=prune)
             late = _rest(writes, staged, assessment)
     copying = [assessment.namespace_steps(), prune]
@@ -120,36 +124,41 @@ class _Names(dict[Key, Obj]):
 
 def _numbered(dag: Dag, stage: str, first_id: int, names: Mapping[Key, Obj]) -> Iterator[Obj]:
     """The steps in waves, each after its prerequisites. Steps are slow to hash, so by index."""
-    steps = sorted(dag, key=lambda step: (step.phase, step.action, *step.key))
-    index = {step: at for at, step in enumerate(steps)}
-    before = [[index[other] for other in dag[step]] for step in steps]
+    by_action: dict[tuple[Phase, Action], list[Step]] = defaultdict(list)
+    for step in dag:
+        by_action[step[:2]].append(step)
+    # Those of one action come nearly in order, which makes them quick to sort.
+    steps = [step for each in sorted(by_action) for step in sorted(by_action[each], key=_KEY)]
+    index = dict(zip(steps, itertools.count()))
+    before = [list(map(index.__getitem__, dag[step])) for step in steps]
     followers: list[list[int]] = [[] for _ in steps]
     for at, earlier in enumerate(before):
         for other in earlier:
             followers[other].append(at)
     waiting = list(map(len, before))
-    ids: dict[int, int] = {}
+    ids, number = [0] * len(steps), first_id
     wave = [at for at, count in enumerate(waiting) if not count]
     while wave:
         ready = []
         for at in sorted(wave):
             phase, action, cluster, key, _ = steps[at]
-            ids[at] = first_id + len(ids)
+            ids[at] = number
             yield {
-                "id": ids[at],
+                "id": number,
                 "stage": stage,
                 "phase": str(phase),
                 "action": str(action),
                 "cluster": cluster,
                 "object": names[key],
-                "after": sorted([ids[other] for other in before[at]]),
+                "after": sorted(map(ids.__getitem__, before[at])),
             }
+            number += 1
             for follower in followers[at]:
                 waiting[follower] -= 1
                 if not waiting[follower]:
                     ready.append(follower)
         wave = ready
-    assert len(ids) == len(steps), "the steps form a cycle"
+    assert number - first_id == len(steps), "the steps form a cycle"
 
 
 def _object(assessment: Assessment, key: Key, names: Mapping[Key, Obj]) -> Obj:

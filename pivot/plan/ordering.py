@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from enum import IntEnum
 
-from pivot.graph.model import ClusterGraph, Tie
+from pivot.graph.model import ClusterGraph
 from pivot.objects.keys import Key
 from pivot.providers.model import Control
 
@@ -20,7 +20,10 @@ class Need(IntEnum):
     HOLDER = 3
 
 
-_NEEDS = {Tie.OWNS: Need.OWNER, Tie.HOLDS: Need.HOLDER}
+# An enum's members are slow to look up, and these are wanted for every object.
+_GUARD, _OWNER, _HOLDER = Need.GUARD, Need.OWNER, Need.HOLDER
+_THROUGH_ANCHOR = Control.THROUGH_ANCHOR
+_USUAL_DEPTH = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,16 +37,17 @@ class Ordering:
 def order(
     graph: ClusterGraph, keys: Set[Key], anchors: Mapping[Key, Set[Key]], *, removing: bool = False
 ) -> Ordering:
-    after: dict[Key, dict[Key, Need]] = {key: {} for key in keys}
-    outliving = {key for key in keys if removing and graph.rules.kind(key).outlives_anchor}
-    for earlier, later, need in _wishes(graph, keys, anchors):
-        if later in outliving and earlier in anchors.get(later, ()):
-            earlier, later, need = later, earlier, Need.GUARD
-        needs = after[later]
-        if earlier != later and need <= needs.get(earlier, need):
-            needs[earlier] = need
-    if unordered := _unordered(after):
-        _untangle(after, unordered)
+    after = {key: _above(graph, key, keys, anchors) for key in graph.keys if key in keys}
+    for earlier, later in _whole_first(graph, keys):
+        if earlier != later and earlier in keys and later in keys:
+            after[later][earlier] = min(Need.COMPLETE, after[later].get(earlier, Need.COMPLETE))
+    for key in graph.where(lambda rule: removing and rule.outlives_anchor):
+        if key in after:
+            for anchor in after[key].keys() & anchors.get(key, ()):
+                del after[key][anchor]
+                after[anchor][key] = Need.GUARD
+    if doubtful := _maybe_cyclic(after):
+        _untangle(after, doubtful)
     late_owners: dict[Key, set[Key]] = {}
     for key, earlier_ones in after.items():
         for owner in graph.owners(key):
@@ -52,53 +56,58 @@ def order(
     return Ordering(after, late_owners)
 
 
-def _wishes(
-    graph: ClusterGraph, keys: Set[Key], anchors: Mapping[Key, Set[Key]]
-) -> Iterator[tuple[Key, Key, Need]]:
-    control = {key: graph.rules.control(graph.objects[key]) for key in keys}
-    unstoppable = {key for key, how in control.items() if how is Control.UNSTOPPABLE}
+def _above(
+    graph: ClusterGraph, key: Key, keys: Set[Key], anchors: Mapping[Key, Set[Key]]
+) -> dict[Key, Need]:
+    """Its holders, owners and guards, each with the strongest need."""
+    needs = dict.fromkeys(graph.holders(key), _HOLDER)
+    for owner in graph.owners(key):
+        needs[owner] = _OWNER
+    if graph.controls[key] is _THROUGH_ANCHOR:
+        for anchor in anchors.get(key, ()):
+            needs[anchor] = _GUARD
+    needs.pop(key, None)
+    return needs if needs.keys() <= keys else {k: need for k, need in needs.items() if k in keys}
+
+
+def _whole_first(graph: ClusterGraph, keys: Set[Key]) -> Iterator[tuple[Key, Key]]:
+    """Pairs of which the first must be whole before the second is created."""
+    for tail, head, _, _, first in graph.strict_edges:
+        yield (tail, head) if first == tail else (head, tail)
+    unstoppable = graph.unstoppable & keys
     late = {key for key in unstoppable if graph.rules.kind(key).last}
-    yield from ((other, key, Need.COMPLETE) for key in late for other in keys if other not in late)
-    for key, how in control.items():
-        if how is Control.THROUGH_ANCHOR:
-            for anchor in anchors.get(key, ()):
-                if anchor in control:
-                    yield anchor, key, Need.GUARD
-        for _, head, tie, _, first in graph.edges_from(key):
-            if head not in control:
-                continue
-            if need := _NEEDS.get(tie):
-                yield key, head, need
-            if first:
-                yield first, head if first == key else key, Need.COMPLETE
-            # Its controller acts at once, so everything that it could look at must be there.
-            if unstoppable and (key in unstoppable or head in unstoppable):
-                last, other = (key, head) if key in unstoppable else (head, key)
-                yield other, last, Need.COMPLETE
+    yield from ((other, key) for key in late for other in keys if other not in late)
+    # Its controller acts at once, so everything that it could look at must be there.
+    for key in keys if unstoppable else ():
+        for edge in graph.edges_from(key):
+            if key in unstoppable:
+                yield edge.head, key
+            elif edge.head in unstoppable:
+                yield key, edge.head
 
 
-def _unordered(after: Mapping[Key, Mapping[Key, Need]]) -> list[Key]:
-    """What lies on a cycle or behind one. In most fleets that is nothing."""
-    waiting = {key: len(earlier) for key, earlier in after.items()}
-    followers: dict[Key, list[Key]] = {}
-    for key, earlier in after.items():
-        for other in earlier:
-            followers.setdefault(other, []).append(key)
-    ready = [key for key, count in waiting.items() if not count]
-    for key in ready:
-        for follower in followers.get(key, ()):
-            waiting[follower] -= 1
-            if not waiting[follower]:
-                ready.append(follower)
-    return [key for key, count in waiting.items() if count]
+def _maybe_cyclic(after: Mapping[Key, Mapping[Key, Need]]) -> list[Key]:
+    """All that lies on a cycle, with what is behind one or very deep. Mostly that is nothing."""
+    placed: set[Key] = set()
+    left = list(after)
+    for _ in range(_USUAL_DEPTH):
+        waiting, left = left, []
+        for key in waiting:
+            if placed.issuperset(after[key]):
+                placed.add(key)
+            else:
+                left.append(key)
+        if len(left) == len(waiting):
+            break
+    return left
 
 
-def _untangle(after: dict[Key, dict[Key, Need]], unordered: list[Key]) -> None:
+def _untangle(after: dict[Key, dict[Key, Need]], doubtful: list[Key]) -> None:
     # It is slow to import, and most runs never come here.
     import networkx as nx
 
     tangled: nx.DiGraph[Key] = nx.DiGraph()
-    tangled.add_edges_from((earlier, key) for key in unordered for earlier in after[key])
+    tangled.add_edges_from((earlier, key) for key in doubtful for earlier in after[key])
     for component in nx.strongly_connected_components(tangled):
         if len(component) > 1:
             _break_cycles(after, component)

@@ -4,7 +4,7 @@ A cluster's controller pauses its hosts with a value of its own and later takes 
 pivot's pause must be on them first.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from functools import cache
 
 from pivot.graph.fates import Fate, Fates
@@ -16,8 +16,7 @@ from pivot.providers.model import Control
 
 
 def pausable(fates: Fates) -> list[Key]:
-    going = fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
-    return [key for key in going if fates.graph.rules.kind(key).pause]
+    return [key for key in _with_pause(fates.graph) if fates.of[key] is not Fate.STAY]
 
 
 def plan_pause(fates: Fates) -> Dag:
@@ -42,7 +41,8 @@ def detachable(fates: Fates) -> list[Key]:
 def plan_unpause(
     graph: ClusterGraph, runs: frozenset[str], phase: Phase, but: frozenset[Key] = frozenset()
 ) -> Dag:
-    held = [k for k in graph.objects if k not in but and _is_held(graph, k, runs)]
+    others = (key for key in _with_pause(graph) if key not in but)
+    held = [key for key in others if marks.held_by(graph.objects[key]) in runs]
     return ranked(graph, held, phase, Action.UNPAUSE)
 
 
@@ -52,7 +52,8 @@ def ranked(graph: ClusterGraph, keys: Iterable[Key], phase: Phase, action: Actio
     ranks = {key: pause.rank if (pause := graph.rules.kind(key).pause) else 0 for key in steps}
     dag: Dag = {step: set() for step in steps.values()}
     # A pool that all clusters share may own every address, so each stretch is walked only once.
-    next_to = cache(lambda key: _nearest(graph, key, ranks))
+    stops = {*ranks, *graph.where(lambda rule: rule.pause and rule.pause.rank)}
+    next_to = cache(lambda key: ranks.keys() & _up_to(graph, key, stops))
     for key in (key for key, rank in ranks.items() if rank > 0):
         for other in _reachable(key, ranks, next_to):
             if ranks[other] != ranks[key]:
@@ -65,10 +66,9 @@ def must_fall_quiet(fates: Fates) -> Iterator[tuple[Key, bool]]:
     """What a move waits for after pausing, and whether a pause reaches its controller."""
     graph = fates.graph
     for key in fates.having(Fate.MOVE, Fate.COPY, Fate.DROP):
-        obj = graph.objects[key]
         anchors = fates.anchors.get(key, frozenset())
         stopped = graph.rules.kind(key).pause is not None or (
-            graph.rules.control(obj) is Control.THROUGH_ANCHOR
+            graph.controls[key] is Control.THROUGH_ANCHOR
             and bool(anchors)
             and anchors <= fates.carried
         )
@@ -76,8 +76,8 @@ def must_fall_quiet(fates: Fates) -> Iterator[tuple[Key, bool]]:
             yield key, stopped
 
 
-def _is_held(graph: ClusterGraph, key: Key, runs: frozenset[str]) -> bool:
-    return bool(graph.rules.kind(key).pause) and marks.held_by(graph.objects[key]) in runs
+def _with_pause(graph: ClusterGraph) -> list[Key]:
+    return graph.where(lambda rule: rule.pause)
 
 
 def _reachable(
@@ -92,14 +92,11 @@ def _reachable(
     return found
 
 
-def _nearest(graph: ClusterGraph, start: Key, ranks: Mapping[Key, int]) -> set[Key]:
-    """The objects in `ranks` that can be reached without passing another."""
-    found, frontier = {start}, [start]
+def _up_to(graph: ClusterGraph, start: Key, stops: Set[Key]) -> set[Key]:
+    """What can be reached without passing a stop."""
+    found, frontier = {start}, {start}
     while frontier:
-        for edge in graph.edges_from(frontier.pop()):
-            if (head := edge.head) not in found:
-                found.add(head)
-                pause = graph.rules.kind(head).pause
-                if head not in ranks and not (pause and pause.rank):
-                    frontier.append(head)
-    return {key for key in found if key in ranks}
+        frontier = {edge.head for key in frontier for edge in graph.edges_from(key)} - found
+        found |= frontier
+        frontier = frontier - stops
+    return found

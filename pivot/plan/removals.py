@@ -16,20 +16,19 @@ from pivot.providers.rules import Rules
 def plan_removal(
     graph: ClusterGraph, doomed: Set[Key], anchors: Mapping[Key, Set[Key]], phase: Phase
 ) -> Dag:
-    delete = {key: Step(phase, Action.DELETE, graph.name, key) for key in doomed}
-    waits: dict[Key, set[Step]] = {key: set() for key in doomed}
-    ordering = order(graph, doomed, anchors, removing=True)
+    ordering, delete = order(graph, doomed, anchors, removing=True), Action.DELETE
+    waits: dict[Key, set[Step]] = {key: set() for key in ordering.after}
+    dag: Dag = {}
     for key, earlier in ordering.after.items():
-        step = delete[key]
+        step = Step(phase, delete, graph.name, key)
+        dag[step] = waits[key]
         for other in earlier:
             waits[other].add(step)
-    dag: Dag = {delete[key]: steps for key, steps in waits.items()}
 
     outliving = {key: owners - {key} for key, owners in ordering.late_owners.items()}
-    for key in doomed:
-        for dependent in graph.dependents(key):
-            if dependent not in doomed:
-                outliving.setdefault(dependent, set()).add(key)
+    for key in graph.keys:
+        if key not in doomed and (owners := waits.keys() & graph.owners(key)):
+            outliving[key] = owners
     for key, owners in outliving.items():
         if not owners:
             continue

@@ -1,7 +1,7 @@
 """Judges a fleet and its place on the target, and gives every finding at once."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from difflib import get_close_matches
 
 from pivot.graph.fates import Fate, Fates
@@ -37,7 +37,7 @@ class FleetView:
         if obj is None:
             return None
         obj = graph.rules.lifted(obj)
-        for edit in self._mapping.edits_for(obj) if self.goes(key) else ():
+        for edit in self._mapping.edits_for(obj) if self._mapping.edits and self.goes(key) else ():
             obj = edit.apply(obj)
         return obj
 
@@ -111,6 +111,7 @@ def _arrived(target: Mapping[Key, Obj], mapping: KeyMapping) -> dict[Key, Obj]:
 
 def review_source(fates: Fates, mapping: KeyMapping, claim: Claim) -> Iterator[Finding]:
     graph, view = fates.graph, FleetView(fates, mapping)
+    kept, staying = set(fates.having(Fate.COPY)), set(fates.having(Fate.STAY))
     for provider in graph.rules.providers:
         yield from provider.review(view) if provider.review else ()
     for key in fates.having(Fate.MOVE, Fate.COPY, Fate.DROP):
@@ -121,11 +122,11 @@ def review_source(fates: Fates, mapping: KeyMapping, claim: Claim) -> Iterator[F
             yield checks.HELD_BY_ANOTHER_RUN.on(key, f"run {run} has paused it")
         if rule.check:
             yield from rule.check(view.get(key) or obj, view)
-        if fates.of[key] is Fate.COPY and _is_exclusive(fates, key):
+        if key in kept and _is_exclusive(fates, key):
             yield checks.LIVE_ON_BOTH_SIDES.on(
                 key, f"it would run in both clusters: {fates.reasons[key]}"
             )
-        yield from _review_edges(fates, key)
+        yield from _review_edges(fates, key, staying, moves=key not in kept)
         if mapping.namespaces and key in fates.carried:
             for path, old in leftover_namespaces(obj, mapping, graph.rules):
                 yield checks.NAMESPACE_LEFT_OVER.on(key, f"{path} still names {old}")
@@ -154,11 +155,11 @@ def review_kinds(
 
 def review_target(copies: Copies) -> Iterator[Finding]:
     fates = copies.fates
-    for key in sorted(fates.carried):
-        if (other := copies.sources[copies.mapping.key(key)]) != key:
-            yield checks.NAME_COLLISION.on(key, f"it and {other} would get the same name")
+    for key in sorted(fates.carried.difference(copies.sources.values())):
+        other = copies.sources[copies.mapping.key(key)]
+        yield checks.NAME_COLLISION.on(key, f"it and {other} would get the same name")
     for key, source in copies.sources.items():
-        if copies.standing(key) is not Standing.FOREIGN:
+        if key not in copies.target or copies.standing(key) is not Standing.FOREIGN:
             continue
         actual, rule = copies.target[key], copies.rules.kind(key)
         if meta.uid(actual) == meta.uid(copies.original(key)):
@@ -182,17 +183,12 @@ def review_target(copies: Copies) -> Iterator[Finding]:
 
 
 def _is_exclusive(fates: Fates, key: Key) -> bool:
-    rules = fates.graph.rules
-    return (
-        rules.kind(key).allocator or rules.control(fates.graph.objects[key]) is Control.UNSTOPPABLE
-    )
+    graph = fates.graph
+    return graph.rules.kind(key).allocator or key in graph.unstoppable
 
 
 def _is_member(fates: Fates, key: Key) -> bool:
-    graph = fates.graph
-    return (
-        graph.rules.control(graph.objects[key]) is Control.THROUGH_ANCHOR and key in fates.anchors
-    )
+    return fates.graph.controls[key] is Control.THROUGH_ANCHOR and key in fates.anchors
 
 
 def _are_twins(actual: Obj, copies: Copies, key: Key) -> bool:
@@ -204,11 +200,11 @@ def _are_twins(actual: Obj, copies: Copies, key: Key) -> bool:
     )
 
 
-def _review_edges(fates: Fates, key: Key) -> Iterator[Finding]:
-    graph, moves = fates.graph, fates.of[key] is not Fate.COPY
+def _review_edges(fates: Fates, key: Key, staying: Set[Key], *, moves: bool) -> Iterator[Finding]:
+    graph = fates.graph
     for reference in meta.owners(graph.objects[key]) if moves else ():
         owner = graph.by_uid.get(reference.get("uid", ""))
-        if owner is None or fates.of[owner] is Fate.STAY:
+        if owner is None or owner in staying:
             what = f"{owner} stays" if owner else f"{owner_key(key, reference)} was not found"
             yield checks.OWNER_STAYS.on(key, f"its owner {what}, so the copy drops that reference")
     for link in graph.unresolved.get(key, ()):
@@ -219,7 +215,7 @@ def _review_edges(fates: Fates, key: Key) -> Iterator[Finding]:
     reported = set()
     for edge in graph.edges_from(key):
         head = edge.head
-        if fates.of[head] is not Fate.STAY or (head, edge.tie) in reported:
+        if head not in staying or (head, edge.tie) in reported:
             continue
         reported.add((head, edge.tie))
         if edge.tie is Tie.OWNS:

@@ -17,7 +17,7 @@ from pivot.plan import epochs
 from pivot.plan.copies import Claim, Copies
 from pivot.plan.epochs import HANDED_OVER
 from pivot.providers.described import paused_by_other_rules
-from pivot.providers.model import Anchor, Control
+from pivot.providers.model import Anchor
 
 NO_STANDBY = Check(
     "no-standby",
@@ -106,7 +106,7 @@ def fingerprint(graph: ClusterGraph, unit: Key) -> str:
     """Of the names of its members, less those that a standby keeps as data until a failover."""
 
     def is_copied(key: Key) -> bool:
-        return graph.rules.control(graph.objects[key]) is not Control.UNSTOPPABLE
+        return key not in graph.unstoppable
 
     parts = origins(graph, [unit], lambda edge: edge.tie is not Tie.USES and is_copied(edge.head))
     used = {e.head for key in parts for e in graph.edges_from(key) if is_copied(e.head)}

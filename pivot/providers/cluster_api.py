@@ -1,6 +1,7 @@
 """Cluster API itself, and the contract that its providers follow (v1beta1 and v1beta2)."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from pivot.objects import meta, paths
 from pivot.objects.keys import SECRET, GroupKind, Key, Obj, key_of
@@ -70,8 +71,14 @@ def _named_secrets(cluster: Obj) -> Iterator[Link]:
 
 def _cluster_label(obj: Obj) -> Iterator[Link]:
     if name := meta.labels(obj).get(CLUSTER_NAME):
-        cluster = Key(*CLUSTER, obj["metadata"].get("namespace", ""), name)
-        yield Link(cluster, Relation.JOINS, f"the label {CLUSTER_NAME}", optional=True)
+        yield _joins_cluster(obj["metadata"].get("namespace", ""), name)
+
+
+# Nearly every object of a fleet has this link.
+@lru_cache(maxsize=4096)
+def _joins_cluster(namespace: str, name: str) -> Link:
+    cluster = Key(*CLUSTER, namespace, name)
+    return Link(cluster, Relation.JOINS, f"the label {CLUSTER_NAME}", optional=True)
 
 
 def _provider_secrets(provider: Obj) -> Iterator[tuple[GroupKind, str]]:

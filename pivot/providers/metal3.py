@@ -157,7 +157,7 @@ def _check_machine(machine: Obj, fleet: Fleet) -> Iterator[Finding]:
 def _host_links(host: Obj) -> Iterator[Link]:
     key = key_of(host)
     for kind in _SAME_NAME_CHILDREN:
-        yield Link(key._replace(kind=kind), Relation.HOLDS, "its name", optional=True)
+        yield Link(Key(GROUP, kind, key.namespace, key.name), Relation.HOLDS, "its name", True)
     # Up to CAPM3 1.13, only this label says for whom a released host is reserved.
     prefix, _, name = meta.labels(host).get(_NODE_REUSE, "").partition("-")
     if prefix in _REUSERS and not paths.get(host, "spec.consumerRef"):

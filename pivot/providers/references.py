@@ -1,6 +1,6 @@
 """References by name from one object to another, as a provider's table declares them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -48,8 +48,8 @@ class Ref:
     namespace_field: str = ""
     shared: bool = False
 
-    def links(self, obj: Obj) -> Iterator[Link]:
-        home = obj["metadata"].get("namespace", "")
+    def links(self, obj: Obj) -> list[Link]:
+        found = []
         for at, value in paths.find(obj, self.path):
             if isinstance(value, str):
                 namespace, _, name = value.rpartition("/")
@@ -62,12 +62,11 @@ class Ref:
             else:
                 continue
             if kind and name and isinstance(name, str):
-                to = Key(
-                    *kind, namespace if namespace and isinstance(namespace, str) else home, name
-                )
-                yield Link(
-                    to, self.relation, paths.show(at), self.optional, self.first, self.shared
-                )
+                if not (namespace and isinstance(namespace, str)):
+                    namespace = obj["metadata"].get("namespace", "")
+                to, via = Key(kind[0], kind[1], namespace, name), paths.show(at)
+                found.append(Link(to, self.relation, via, self.optional, self.first, self.shared))
+        return found
 
     def renamed(self, obj: Obj, rename: Callable[[str], str]) -> Obj:
         """The object with every namespace that this reference spells out renamed."""

@@ -1,6 +1,6 @@
 """Every provider's tables, merged: the one thing that the rest of pivot asks about a kind."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from pivot.objects import meta
@@ -22,7 +22,8 @@ class Rules:
     def __init__(self, providers: Sequence[Provider]) -> None:
         self.providers = tuple(providers)
         self._listed = _CORE | {name: kind for p in providers for name, kind in p.kinds.items()}
-        self._kinds: dict[tuple[str, str], Kind] = {}
+        self._kinds: dict[tuple[str, ...], Kind] = {}
+        self._metadata_links = [p.metadata_links for p in providers if p.metadata_links]
         self.translations = {x.name: x for p in providers for x in p.translations}
         self.root_labels = frozenset(x for p in providers for x in p.root_labels)
         self.cluster_labels = frozenset(x for p in providers for x in p.cluster_labels)
@@ -39,10 +40,11 @@ class Rules:
 
     def kind(self, of: tuple[str, ...]) -> Kind:
         """The rule for a Key or a GroupKind."""
-        name = (of[0], of[1])
-        if name not in self._kinds:
-            self._kinds[name] = self._look_up(GroupKind(*name))
-        return self._kinds[name]
+        name = of[0], of[1]
+        try:
+            return self._kinds[name]
+        except KeyError:
+            return self._kinds.setdefault(name, self._look_up(GroupKind(*name)))
 
     def of(self, obj: Obj) -> Kind:
         return self.kind((group_of(obj["apiVersion"]), obj["kind"]))
@@ -58,16 +60,17 @@ class Rules:
         rule = self.of(obj)
         return rule.control_of(obj) if rule.control_of else rule.control
 
-    def links(self, obj: Obj) -> Iterator[Link]:
+    def links(self, obj: Obj) -> list[Link]:
         rule = self.of(obj)
+        found: list[Link] = []
         for ref in rule.refs:
-            yield from ref.links(obj)
+            found += ref.links(obj)
         if rule.links:
-            yield from rule.links(obj)
+            found += rule.links(obj)
         if not rule.anchor and rule is not _UNKNOWN:
-            for provider in self.providers:
-                if provider.metadata_links:
-                    yield from provider.metadata_links(obj)
+            for links in self._metadata_links:
+                found += links(obj)
+        return found
 
     def lifted(self, obj: Obj) -> Obj:
         """The object as its user left it: neither paused nor detached by pivot."""
