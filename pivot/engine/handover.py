@@ -10,6 +10,7 @@ from pivot.engine.convergence import converge, unsettled
 from pivot.engine.epochs import transfers
 from pivot.engine.events import PhaseStarted
 from pivot.engine.failures import FindingsError
+from pivot.engine.groundwork import Groundwork
 from pivot.engine.journal import Journal
 from pivot.engine.locking import Lock
 from pivot.engine.manifest import Manifest
@@ -74,12 +75,12 @@ class Handover:
             or unsettled(assessment, frozen=True),
         )
 
-    async def commit(self, assessment: Assessment) -> Manifest:
+    async def commit(self, assessment: Assessment, groundwork: Groundwork) -> Manifest:
         self._enter(Phase.COMMIT)
         if assessment.copies.mapping.translation:
             await relinking.relink(self.target, self.journal.record, assessment.copies)
         await self.assessor.lookout.confirm_stopped(assessment.fates.carried)
-        verified = manifest.build(assessment)
+        verified = manifest.build(assessment, groundwork)
         to_target = assessment.copies.mapping.key
         excused = {to_target(f.key) for f in assessment.findings if f.allowed and f.key}
         await self.journal.commit(

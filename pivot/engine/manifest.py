@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from pivot.engine.groundwork import Groundwork
 from pivot.graph.fates import Fate
 from pivot.objects import meta
 from pivot.objects.keys import Key, Obj
@@ -36,7 +37,7 @@ class Entry(NamedTuple):
 Manifest = dict[Key, Entry]
 
 
-def build(assessment: Assessment) -> Manifest:
+def build(assessment: Assessment, groundwork: Groundwork) -> Manifest:
     fates, copies = assessment.fates, assessment.copies
     graph = fates.graph
     doomed = fates.having(Fate.MOVE, Fate.DROP)
@@ -51,7 +52,7 @@ def build(assessment: Assessment) -> Manifest:
             fate,
             meta.uid(obj),
             meta.version(obj),
-            content.digest(obj, graph.rules),
+            groundwork.digest(key, obj),
             tuple(meta.finalizers(obj)),
             tuple(ref["uid"] for ref in meta.owners(obj)),
             tuple(sorted(fates.anchors.get(key, ()))),

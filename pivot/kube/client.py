@@ -12,7 +12,7 @@ import trio
 from pivot.errors import UsageError
 from pivot.kube.access import Access, ClientSettings
 from pivot.kube.errors import CredentialError, ExpiredError, NotFoundError
-from pivot.kube.profile import Profile
+from pivot.kube.loader import load_profile
 from pivot.kube.sender import JSON, Call, Sender
 from pivot.kube.watch import Watch
 from pivot.objects.keys import NAMESPACE, Obj
@@ -40,20 +40,13 @@ async def connect(
     access: Access, settings: ClientSettings | None = None, name: str = "source"
 ) -> AsyncIterator["Client"]:
     """Load the credentials. Nothing is sent to the cluster until the first request."""
-    profile = await trio.to_thread.run_sync(_load_profile, access, abandon_on_cancel=True)
+    profile = await trio.to_thread.run_sync(load_profile, access, abandon_on_cancel=True)
     try:
         await profile.credentials.current()
     except CredentialError as error:
         raise UsageError(f"No credentials for the {name}. {error.cause}", error.remedy) from None
     async with _opened(Sender(profile, settings or ClientSettings(), name)) as client:
         yield client
-
-
-def _load_profile(access: Access) -> Profile:
-    # Importing `kubernetes` takes a quarter of a second.
-    from pivot.kube.loader import load_profile
-
-    return load_profile(access)
 
 
 @asynccontextmanager
@@ -166,7 +159,9 @@ class Client:
             page = await self._sender.fetch(replace(call, query=query))
             if "items" not in page:
                 raise self._sender.not_kubernetes(call)
-            items += [item | identity for item in page["items"] or ()]
+            for item in page["items"] or ():
+                item.update(identity)
+                items.append(item)
             metadata = page.get("metadata") or {}
             if not metadata.get("continue"):
                 return Listing(items, metadata.get("resourceVersion", ""))
@@ -218,7 +213,8 @@ class Client:
         dry_run: bool = False,
     ) -> Obj:
         """A failed `test` step, or another uid or resourceVersion, is a ConflictError."""
-        query = _write_query(manager, dry_run)
+        # Looking for unknown fields would only yield warnings, and slows the server down.
+        query = _write_query(manager, dry_run) | {"fieldValidation": "Ignore"}
         call = _on_object("PATCH", "patch", resource, namespace, name, subresource, query, patch)
         return await self._sender.fetch(call)
 

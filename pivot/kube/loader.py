@@ -1,9 +1,10 @@
 # mypy: allow-untyped-calls
 """Loads a context's or a pod's credentials. The only module that imports `kubernetes`.
 
-That package's loader sees one cluster and one user, already checked, and only the fields that it
-reads as client-go does. Left to itself it writes keys to temporary files, hides a failed plugin,
-refreshes OIDC tokens without verifying TLS, ignores impersonation and quotes tokens in errors.
+That package loads a user's token or password, and a pod's service account. It takes longer to
+import than a small plan takes to make, so users who have neither do without it. Given more, it
+writes keys to temporary files, hides a failed plugin, refreshes OIDC tokens without verifying
+TLS, ignores impersonation and quotes tokens in errors.
 """
 
 import base64
@@ -12,8 +13,6 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
-
-from kubernetes.config import ConfigException, incluster_config, kube_config
 
 from pivot.errors import UsageError
 from pivot.kube.access import Access
@@ -25,11 +24,12 @@ from pivot.kube.plugin import PluginSource
 from pivot.kube.profile import Profile
 from pivot.kube.tls import Trust
 
-SERVICE_ACCOUNT = Path(incluster_config.SERVICE_TOKEN_FILENAME).parent
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_IN_POD = "KUBERNETES_SERVICE_HOST"
 
 
 def load_profile(access: Access) -> Profile:
-    if access.in_cluster and not os.environ.get(incluster_config.SERVICE_HOST_ENV_NAME):
+    if access.in_cluster and not os.environ.get(_IN_POD):
         raise UsageError(
             "A cluster is `in_cluster`, but this is no pod.", "Give it a `kubeconfig`."
         )
@@ -39,28 +39,28 @@ def load_profile(access: Access) -> Profile:
 
 def _from_context(context: Context) -> Profile:
     cluster, user = context.cluster, context.user
-    loaded = _load_static(cluster, user)
+    if not cluster.text("server"):
+        raise cluster.wrong("has no `server`")
+    authorization, proxy_url = _authorization(user), cluster.text("proxy-url").strip()
     try:
-        url = parse_url(loaded.host, ("https", "http"))
+        url = parse_url(cluster.text("server").strip().rstrip("/"), ("https", "http"))
     except ValueError as error:
         raise cluster.wrong(f"has a `server` that {error}") from None
     try:
-        proxy = parse_url(loaded.proxy) if loaded.proxy else proxy_from_environment(url)
+        proxy = parse_url(proxy_url) if proxy_url else proxy_from_environment(url)
     except ValueError as error:
         raise cluster.wrong(f"has a `proxy-url` that {error}") from None
-    trust = Trust(_material(cluster, "certificate-authority"), loaded.verify_ssl)
+    verify = not cluster.flag("insecure-skip-tls-verify")
+    trust = Trust(_material(cluster, "certificate-authority"), verify)
     if trust.authority and not trust.verify:
         raise cluster.wrong(
             "has both a certificate authority and `insecure-skip-tls-verify`", "Remove one."
         )
     # Like client-go, never send credentials in the clear.
-    source = (
-        _source(context, loaded.api_key.get("BearerToken", ""), trust)
-        if url.scheme == "https"
-        else FileSource(Identity())
-    )
+    secure = url.scheme == "https"
+    source = _source(context, authorization, trust) if secure else FileSource(Identity())
     return Profile(
-        Endpoint(url, proxy, loaded.tls_server_name),
+        Endpoint(url, proxy, cluster.text("tls-server-name").strip()),
         Credentials(source, trust),
         context.namespace,
         _impersonation(user),
@@ -68,19 +68,19 @@ def _from_context(context: Context) -> Profile:
     )
 
 
-def _load_static(cluster: Entry, user: Entry) -> SimpleNamespace:
-    if not cluster.text("server"):
-        raise cluster.wrong("has no `server`")
+def _authorization(user: Entry) -> str:
     if user.text("username") and (user.text("token") or user.text("tokenFile")):
         raise user.wrong("has both a token and a username", "Remove one.")
     login = {"token": user.text("token").strip()}
     if user.text("username"):
         login |= {key: user.text(key) for key in ("username", "password")}
-    server = {key: cluster.text(key).strip() for key in ("server", "tls-server-name", "proxy-url")}
-    insecure = {"insecure-skip-tls-verify": cluster.flag("insecure-skip-tls-verify")}
+    if not any(login.values()):
+        return ""
+    from kubernetes.config import ConfigException, kube_config
+
     document = {
         "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        "clusters": [{"name": "it", "cluster": server | insecure}],
+        "clusters": [{"name": "it", "cluster": {}}],
         "users": [{"name": "it", "user": login}],
     }
     loaded = SimpleNamespace(api_key={})
@@ -88,7 +88,7 @@ def _load_static(cluster: Entry, user: Entry) -> SimpleNamespace:
         kube_config.KubeConfigLoader(document, active_context="it").load_and_set(loaded)
     except (ConfigException, ValueError):
         raise user.wrong("has credentials that cannot be loaded") from None
-    return loaded
+    return str(loaded.api_key.get("BearerToken", ""))
 
 
 def _source(context: Context, authorization: str, trust: Trust) -> Source:
@@ -123,11 +123,8 @@ def _material(entry: Entry, key: str) -> bytes:
     inline, path = "".join(entry.text(f"{key}-data").split()), entry.path(key)
     if inline and path:
         raise entry.wrong(f"has both `{key}` and `{key}-data`", "Remove one.")
-    if not inline and not path:
-        return b""
-    fields = {f"{key}-data": inline} if inline else {key: path}
     try:
-        return base64.b64decode(kube_config.FileOrData(fields, key).as_data(), validate=True)
+        return Path(path).read_text().encode() if path else base64.b64decode(inline, validate=True)
     except OSError as error:
         raise entry.wrong(
             f"names the `{key}` {path}, which cannot be read: {error.strerror}", "Check the path."
@@ -157,12 +154,14 @@ def _impersonation(user: Entry) -> tuple[tuple[str, str], ...]:
 
 
 def _from_pod() -> Profile:
-    if not os.environ.get(incluster_config.SERVICE_HOST_ENV_NAME):
+    if not os.environ.get(_IN_POD):
         raise UsageError(
             "There is no kubeconfig: none was named, KUBECONFIG is unset and ~/.kube/config "
             "does not exist.",
             "Name one with --kubeconfig.",
         )
+    from kubernetes.config import ConfigException, incluster_config
+
     token, authority = SERVICE_ACCOUNT / "token", SERVICE_ACCOUNT / "ca.crt"
     named = SERVICE_ACCOUNT / "namespace"
     loaded = SimpleNamespace(api_key={})

@@ -15,4 +15,5 @@ class Profile:
     compress: bool = True
     # Until the cluster has answered once, silence more likely means a wrong address than an outage.
     answered: bool = False
-    warnings_seen: set[str] = field(default_factory=set)
+    # Each masked text, and the hash of each header, which may quote a secret.
+    warnings_seen: set[str | int] = field(default_factory=set)

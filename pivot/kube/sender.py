@@ -217,11 +217,15 @@ class Sender:
             return
         seen = self.profile.warnings_seen
         for header in head.all(b"warning"):
+            # Most come again for every object of a kind, and masking one is slow.
+            if hash(header) in seen:
+                continue
+            if len(seen) >= MAX_WARNINGS:
+                seen.clear()
+            seen.add(hash(header))
             for quoted in _WARNING.findall(header):
                 text = self._safe(call, re.sub(r"\\(.)", r"\1", quoted))
                 if text not in seen:
-                    if len(seen) >= MAX_WARNINGS:
-                        seen.clear()
                     seen.add(text)
                     listener(text)
 

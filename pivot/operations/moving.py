@@ -10,6 +10,7 @@ import trio
 from pivot import preflight
 from pivot.engine.events import Checked, Notice, PhaseStarted
 from pivot.engine.failures import ChecksRefusedError, FindingsError, LeaseLostError, StoppedError
+from pivot.engine.groundwork import Groundwork
 from pivot.engine.handover import Handover, namespaces_of
 from pivot.engine.journal import Journal, ManifestLostError
 from pivot.engine.locking import Lock
@@ -232,15 +233,17 @@ class _Mover:
             self._show(assessment.findings)
             if self._options.stage and handover.source and "paused" not in journal.record.times:
                 assessment = await handover.stage(assessment)
+            groundwork = Groundwork(assessment)
             async with reminding(
                 assessment.findings, lambda: journal.record.seconds_paused(), self._listener
             ):
                 assessment = await handover.freeze(assessment, detach=self._options.detach_hosts)
             self._course.note(assessment.findings)
             with self._session.controls.stop.deferred():
-                verified = await handover.commit(assessment)
+                verified = await handover.commit(assessment, groundwork)
+                copies = groundwork.graph_of_copies(assessment)
                 await handover.release.run(
-                    verified, {TARGET: assessment.graph_of_copies(), SOURCE: assessment.fates.graph}
+                    verified, {TARGET: copies, SOURCE: assessment.fates.graph}
                 )
         except (StoppedError, LeaseLostError):
             raise

@@ -1,5 +1,6 @@
 """One reading of both clusters, and what follows from it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,18 +33,18 @@ class Assessment:
     def target(self) -> ClusterGraph:
         """Adds the target to the source's graph, with an edge from each copy to its original."""
         fleet, copies = self.fates.graph.fleet, self.copies
-        graph = fleet.add_cluster(TARGET, copies.target, self.target_catalog or Catalog({}))
+        graph = self._graph_of(copies.target, fleet)
         for key, source in copies.sources.items():
             if copies.standing(key) is not Standing.MISSING:
                 fleet.add_copy(key, source)
         return graph
 
     def graph_of_copies(self) -> ClusterGraph:
-        """The target without whatever else lives there."""
-        there = self.copies.target
-        copies = {key: there[key] for key in self.copies.sources if key in there}
-        catalog = self.target_catalog or Catalog({})
-        return FleetGraph(self.copies.rules).add_cluster(TARGET, copies, catalog)
+        return self._graph_of(self.copies.present())
+
+    def _graph_of(self, there: Mapping[Key, Obj], fleet: FleetGraph | None = None) -> ClusterGraph:
+        fleet = fleet or FleetGraph(self.copies.rules)
+        return fleet.add_cluster(TARGET, there, self.target_catalog or Catalog({}))
 
     @property
     def source_namespaces(self) -> set[str]:
@@ -65,9 +66,7 @@ class Assessment:
         stale = stale_copies(self.copies)
         if not stale:
             return None, {}
-        graph = FleetGraph(self.copies.rules).add_cluster(
-            TARGET, self.copies.target, self.target_catalog or Catalog({})
-        )
+        graph = self._graph_of(self.copies.target)
         doomed = with_members(graph, stale, self.copies)
         return graph, plan_removal(graph, doomed, graph.anchors(), Phase.COPY)
 

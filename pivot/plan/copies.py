@@ -95,6 +95,10 @@ class Copies:
         self.spared: set[Key] = set()
         self.sources = {mapping.key(key): key for key in fates.having(Fate.MOVE, Fate.COPY)}
 
+    def present(self) -> dict[Key, Obj]:
+        """The target without whatever else lives there."""
+        return {key: self.target[key] for key in self.sources if key in self.target}
+
     def original(self, key: Key) -> Obj:
         return self.fates.graph.objects[self.sources[key]]
 
