@@ -9,12 +9,12 @@ from cyclopts import Parameter
 
 from pivot.cli.flags import CLUSTERS, MoveFlags
 from pivot.cli.styled import Line, Styled
-from pivot.cli.text import counted
 from pivot.durations import show_duration
 from pivot.errors import UsageError
 from pivot.kube.access import Access
 from pivot.objects.keys import Key, Obj
 from pivot.operations.options import MoveOptions
+from pivot.wording import counted
 
 if TYPE_CHECKING:
     from pivot.operations.controls import Controls

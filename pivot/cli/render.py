@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from pivot.cli.styled import Line, Styled
-from pivot.cli.text import counted
+from pivot.cli.text import LISTS_THEM
 from pivot.durations import show_duration
 from pivot.objects.keys import Key, Obj
+from pivot.wording import counted
 
 # Errors are always listed in full. This many warnings of one check are, unless -v asks for all.
 _WARNINGS_SHOWN = 5
@@ -28,7 +29,7 @@ def findings(found: Sequence[Obj], verbosity: int) -> Iterator[Line]:
             yield f"  {name(each['object']) + ': ' if each['object'] else ''}{each['message']}"
             yield from (f"      {detail}" for detail in each["details"])
         if len(shown) < len(group):
-            yield f"  and {len(group) - len(shown):,} more (-v 1 lists them)"
+            yield f"  and {len(group) - len(shown):,} more{LISTS_THEM}"
         if level != "allowed":
             yield Styled(f"  {remedy}", "dim")
 

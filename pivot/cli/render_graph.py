@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from pivot.cli import render
 from pivot.cli.styled import Line, Styled
-from pivot.cli.text import counted
 from pivot.objects.keys import Obj
+from pivot.wording import counted
 
 
 class Look(NamedTuple):

@@ -7,8 +7,9 @@ from itertools import groupby
 
 from pivot.cli import render
 from pivot.cli.styled import Line, Styled
-from pivot.cli.text import counted
+from pivot.cli.text import listed
 from pivot.objects.keys import Key, Obj
+from pivot.wording import counted
 
 _NAMES_SHOWN = 4
 _KINDS_SHOWN = 4
@@ -112,16 +113,12 @@ def _waves(waves: Sequence[list[Obj]], verbosity: int) -> Iterator[Line]:
         )
     for number, clusters in enumerate(waves, 1):
         names = [Key(**each).path for each in clusters]
-        if not verbosity and len(names) > _NAMES_SHOWN:
-            names[_NAMES_SHOWN:] = [f"and {len(names) - _NAMES_SHOWN:,} more (-v 1 lists them)"]
+        names = listed(names, _NAMES_SHOWN, verbosity, indent="")
         yield f"  {number}. {', '.join(names) or 'Spare hosts, and all else that no cluster takes'}"
 
 
-def _names(names: list[str], verbosity: int) -> Iterator[Line]:
-    shown = names if verbosity else names[:_NAMES_SHOWN]
-    yield from (f"    {each}" for each in shown)
-    if len(shown) < len(names):
-        yield f"    and {len(names) - len(shown):,} more (-v 1 lists them)"
+def _names(names: list[str], verbosity: int) -> list[str]:
+    return listed(names, _NAMES_SHOWN, verbosity, indent="    ")
 
 
 def _steps(steps: list[Obj], verbosity: int) -> Iterator[Line]:

@@ -9,9 +9,10 @@ import orjson
 from pivot.cli import exporting, render
 from pivot.cli.flags import OutputFlags
 from pivot.cli.styled import Line, Styled, write
-from pivot.cli.text import counted
+from pivot.cli.text import listed
 from pivot.durations import show_duration
 from pivot.objects.keys import Obj
+from pivot.wording import counted
 
 _NAMES_SHOWN = 8
 
@@ -201,8 +202,5 @@ def _snapshot(snapshot: Obj) -> Line:
     return f"Snapshot {snapshot['id']} is {show_duration(snapshot['ageSeconds'])} old."
 
 
-def _listed(names: list[str], verbosity: int) -> Iterator[Line]:
-    shown = names if verbosity else names[:_NAMES_SHOWN]
-    yield from (f"  {name}" for name in shown)
-    if len(shown) < len(names):
-        yield f"  and {len(names) - len(shown):,} more (-v 1 lists them)"
+def _listed(names: list[str], verbosity: int) -> list[str]:
+    return listed(names, _NAMES_SHOWN, verbosity)

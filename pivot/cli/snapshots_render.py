@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from pivot.cli import render, running
 from pivot.cli.flags import OutputFlags
 from pivot.cli.styled import Line, Styled
-from pivot.cli.text import counted
+from pivot.cli.text import listed
 from pivot.durations import show_duration
 from pivot.objects.keys import Obj
 from pivot.operations.controls import Controls
+from pivot.wording import counted
 
 _SHOWN = 10
 _SIGNS = {
@@ -117,10 +118,8 @@ def pruned(document: Obj, _: int) -> Iterator[Line]:
 def _reasons(title: str, found: list[Obj], verbosity: int) -> Iterator[Line]:
     if found:
         yield Styled(title, "yellow")
-    for each in found if verbosity else found[:_SHOWN]:
-        yield f"  {render.name(each['object'])}: {each['reason']}"
-    if not verbosity and len(found) > _SHOWN:
-        yield f"  and {len(found) - _SHOWN:,} more (-v 1 lists them)"
+    lines = [f"{render.name(each['object'])}: {each['reason']}" for each in found]
+    yield from listed(lines, _SHOWN, verbosity)
 
 
 def _size(size: int) -> str:

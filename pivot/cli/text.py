@@ -1,6 +1,11 @@
 """Text from clusters and files, made safe for a terminal."""
 
 import re
+from collections.abc import Sequence
+
+from pivot.wording import shortened
+
+LISTS_THEM = " (-v 1 lists them)"
 
 # Control characters could move the cursor or retitle the window; these others reorder a line.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -14,5 +19,6 @@ def one_line(text: str) -> str:
     return clean(text).replace("\n", "\\n")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def listed(lines: Sequence[str], most: int, verbosity: int, indent: str = "  ") -> list[str]:
+    shown = shortened(lines, len(lines) if verbosity else most, LISTS_THEM)
+    return [indent + line for line in shown]

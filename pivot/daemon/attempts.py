@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -12,12 +11,9 @@ import trio
 from pivot import tasks
 from pivot.daemon import actions
 from pivot.daemon.complaints import error_text
-from pivot.daemon.home import Ledger
-from pivot.daemon.jobs import Job
-from pivot.daemon.monitor import Monitor
+from pivot.daemon.duty import Duty
 from pivot.daemon.observing import observing
 from pivot.daemon.state import Run
-from pivot.daemon.term import Term
 from pivot.daemon.threads import FullCollections, apart
 from pivot.durations import show_duration
 from pivot.engine.failures import BusyError, StoppedError
@@ -31,7 +27,6 @@ from pivot.operations.controls import Controls
 from pivot.operations.moving import NothingToResumeError
 from pivot.operations.reports import UnfinishedError, manager
 from pivot.telemetry import logs
-from pivot.telemetry.metrics import Metrics
 
 Operation = Callable[[Controls], Awaitable[Obj]]
 
@@ -41,25 +36,10 @@ class _FinalError(PivotError):
 
 
 class Attempts:
-    def __init__(
-        self,
-        job: Job,
-        run: Run,
-        *,
-        resumed: bool,
-        term: Term,
-        ledger: Ledger,
-        monitor: Monitor,
-        metrics: Metrics,
-        now: Callable[[], datetime],
-    ) -> None:
-        self._job = job
+    def __init__(self, duty: Duty, run: Run, *, resumed: bool) -> None:
+        job = duty.job
+        self._duty = duty
         self._run = run
-        self._term = term
-        self._ledger = ledger
-        self._monitor = monitor
-        self._metrics = metrics
-        self._now = now
         self._log = logs.logger(job=job.name, run=run.id)
         self._first = not resumed
         # Whether the fleet may be without a manager. The run does not end while it is.
@@ -69,16 +49,16 @@ class Attempts:
 
     async def see_through(self) -> Run | None:
         """The run as it ended, or None if it is left to the next holder."""
-        job, timing = self._job, self._job.timing
+        job, timing = self._duty.job, self._duty.job.timing
         self._log.info("run started" if self._first else "run resumed", action=job.action)
         while True:
             try:
                 if not (problem := await self._attempt()):
-                    return self._run.but(finished=self._now(), result="succeeded", error="")
+                    return self._run.but(finished=self._duty.now(), result="succeeded", error="")
                 error: Exception = PivotError(problem)
             except Exception as raised:
                 error = raised
-            if self._term.halted.is_set():
+            if self._duty.term.halted.is_set():
                 self._log.info("run interrupted", error=error)
                 return None
             self._log.error("attempt failed", attempt=self._run.attempt, error=error)
@@ -94,16 +74,16 @@ class Attempts:
             stuck = self._frozen and (job.work.options.rollback or run.timed_out)
             spent = run.attempt > timing.retries and not (stuck or waiting)
             if spent or isinstance(error, _FinalError):
-                return run.but(finished=self._now(), result="failed")
+                return run.but(finished=self._duty.now(), result="failed")
             await self._note(attempt=run.attempt + (not waiting))
             wait = timing.poll if waiting else timing.wait_after(run.attempt)
-            if not await self._term.sleep(min(wait, 30) if stuck else wait):
+            if not await self._duty.term.sleep(min(wait, 30) if stuck else wait):
                 self._log.info("run interrupted", error=error)
                 return None
 
     async def _attempt(self) -> str:
         """Returns what is wrong with the report, if anything."""
-        job = self._job
+        job = self._duty.job
         if job.hands_over and self._run.subject != job.subject:
             raise _FinalError(
                 "The job was changed while this run was interrupted.",
@@ -116,7 +96,7 @@ class Attempts:
             if job.follows and len(job.sides) > 1:
                 # If no side can say, the operation itself will refuse or fail, and say why.
                 with suppress(KubeError, UsageError):
-                    side = await self._monitor.look()
+                    side = await self._duty.monitor.look()
             self._run = self._run.but(side=side)
             document = await self._timed(partial(actions.perform, job, side))
         plain = {key: v for key, v in document.items() if not isinstance(v, dict | list)}
@@ -126,7 +106,7 @@ class Attempts:
         return actions.problem_in(document)
 
     async def _hand_over(self) -> Obj:
-        job, run = self._job, self._run
+        job, run = self._duty.job, self._run
         if not run.timed_out:
             try:
                 return await self._resume_or_begin()
@@ -140,7 +120,7 @@ class Attempts:
         raise _FinalError(f"The {job.action} timed out. {outcome}", "Consider a longer `timeout`.")
 
     async def _resume_or_begin(self) -> Obj:
-        job, run = self._job, self._run
+        job, run = self._duty.job, self._run
         if run.side and not self._first:
             try:
                 return await self._timed(partial(actions.resume, job, run.side, run.started))
@@ -151,21 +131,21 @@ class Attempts:
                     raise _FinalError("It was rolled back while it was interrupted.") from None
         self._frozen = False
         if not run.side:
-            side = await self._monitor.look() if job.follows else job.source
-            await self._ledger.change(lambda state: state.but(running=run.but(side=side)))
+            side = await self._duty.monitor.look() if job.follows else job.source
+            await self._duty.ledger.change(lambda state: state.but(running=run.but(side=side)))
             self._run = run.but(side=side)
-        if run.is_late(job, self._now()):
+        if run.is_late(job, self._duty.now()):
             raise _FinalError("Its start deadline has passed, so it does not begin.", run.error)
         return await self._timed(partial(actions.perform, job, self._run.side))
 
     async def _timed(self, operation: Operation) -> Obj:
-        return await self._observed(operation, self._job.timing.timeout)
+        return await self._observed(operation, self._duty.job.timing.timeout)
 
     async def _observed(self, operation: Operation, timeout: float | None) -> Obj:
-        job, log = self._job, logs.listener(self._run.id, job=self._job.name)
+        job, log = self._duty.job, logs.listener(self._run.id, job=self._duty.job.name)
 
         async def inside(stop: Stop) -> Obj:
-            with self._metrics.run(job.name, job.action) as observed:
+            with self._duty.metrics.run(job.name, job.action) as observed:
                 controls = observing(log, observed, stop)
                 try:
                     document = await _within(timeout, partial(operation, controls), stop)
@@ -179,19 +159,19 @@ class Attempts:
             raise nothing
 
         with FullCollections.deferred() if job.hands_over else nullcontext():
-            return await apart(inside, self._term.halted)
+            return await apart(inside, self._duty.term.halted)
 
     async def _note(self, **changes: object) -> None:
         """A home that does not answer must not keep a frozen fleet waiting."""
         run = self._run = self._run.but(**changes)
         with suppress(KubeError, UsageError):
-            await self._ledger.change(lambda state: state.but(running=run))
+            await self._duty.ledger.change(lambda state: state.but(running=run))
 
     async def _write_report(self, document: Obj) -> None:
-        stamped = {"operation": self._job.action, "startedAt": self._run.started, **document}
+        stamped = {"operation": self._duty.job.action, "startedAt": self._run.started, **document}
         text = orjson.dumps(stamped, option=orjson.OPT_INDENT_2) + b"\n"
         try:
-            await trio.to_thread.run_sync(write_private, Path(self._job.work.report), text)
+            await trio.to_thread.run_sync(write_private, Path(self._duty.job.work.report), text)
         except (PivotError, OSError) as error:
             self._log.warning("the report could not be written", error=error)
 

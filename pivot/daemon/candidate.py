@@ -11,6 +11,7 @@ import trio
 
 from pivot import tasks
 from pivot.daemon.complaints import Complaints
+from pivot.daemon.duty import Duty
 from pivot.daemon.home import JobLease, Ledger
 from pivot.daemon.jobs import Job
 from pivot.daemon.monitor import Monitor
@@ -115,7 +116,8 @@ class Candidate:
                 await self.ledger.claim()
                 if monitored:
                     nursery.start_soon(monitor.run)
-                await work(Scheduler(self.job, term, self.ledger, monitor, self._metrics, now))
+                duty = Duty(self.job, term, self.ledger, monitor, self._metrics, now)
+                await work(Scheduler(duty))
                 nursery.cancel_scope.cancel()
         finally:
             self._term = None

@@ -1,20 +1,15 @@
 """A sync job with `watch`: follows the fleet whenever the job has nothing else to do."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
 
 import trio
 
 from pivot import tasks
 from pivot.daemon.actions import problem_in
 from pivot.daemon.complaints import error_text
-from pivot.daemon.home import Ledger
-from pivot.daemon.jobs import Job
-from pivot.daemon.monitor import Monitor
+from pivot.daemon.duty import Duty
 from pivot.daemon.observing import observing
 from pivot.daemon.state import Run, new_id
-from pivot.daemon.term import Term
 from pivot.daemon.threads import apart
 from pivot.engine.stopping import Stop
 from pivot.errors import PivotError, UsageError
@@ -22,18 +17,11 @@ from pivot.kube import KubeError
 from pivot.operations import following
 from pivot.operations.syncing import SyncReport
 from pivot.telemetry import logs
-from pivot.telemetry.metrics import Metrics
 
 
-async def follow(
-    job: Job,
-    term: Term,
-    ledger: Ledger,
-    monitor: Monitor,
-    metrics: Metrics,
-    now: Callable[[], datetime],
-) -> None:
+async def follow(duty: Duty) -> None:
     """Returns when a run is requested, the fleet changes sides, or the sync is refused."""
+    job, term, monitor, now = duty.job, duty.term, duty.monitor, duty.now
     with suppress(KubeError, UsageError):
         await monitor.look()
     side, over = monitor.manager, trio.Event()
@@ -48,7 +36,7 @@ async def follow(
         latest = begun.but(finished=now(), result=result, error=problem)
 
     async def inside(stop: Stop) -> None:
-        with metrics.run(job.name, job.action) as observed:
+        with duty.metrics.run(job.name, job.action) as observed:
 
             def on_round(report: SyncReport) -> None:
                 document = report.to_json()
@@ -81,7 +69,7 @@ async def follow(
         nonlocal stored
         run = latest
         with suppress(KubeError, UsageError):
-            state = await ledger.change(lambda state: state if run is stored else state.ended(run))
+            state = await duty.ledger.change(lambda was: was if run is stored else was.ended(run))
             stored = run
             if state.request:
                 over.set()

@@ -5,43 +5,26 @@ from datetime import datetime
 
 from pivot.daemon import continuous
 from pivot.daemon.attempts import Attempts
-from pivot.daemon.home import Ledger
-from pivot.daemon.jobs import Job
-from pivot.daemon.monitor import Monitor
+from pivot.daemon.duty import Duty
 from pivot.daemon.state import JobState, Run, advanced
-from pivot.daemon.term import Term
 from pivot.errors import UsageError
 from pivot.kube import KubeError
 from pivot.telemetry import logs
-from pivot.telemetry.metrics import Metrics
 
 
 class Scheduler:
-    def __init__(
-        self,
-        job: Job,
-        term: Term,
-        ledger: Ledger,
-        monitor: Monitor,
-        metrics: Metrics,
-        now: Callable[[], datetime],
-    ) -> None:
-        self._job = job
-        self._term = term
-        self._ledger = ledger
-        self._monitor = monitor
-        self._metrics = metrics
-        self._now = now
-        self._log = logs.logger(job=job.name)
+    def __init__(self, duty: Duty) -> None:
+        self._duty = duty
+        self._log = logs.logger(job=duty.job.name)
 
     async def run(self, loaded: datetime) -> None:
-        job, term, now = self._job, self._term, self._now
+        job, term, now = self._duty.job, self._duty.term, self._duty.now
         while not term.ending.is_set():
             state = await self.step(lambda state: advanced(state, job, now(), loaded))
             if state.running:
                 continue
             if job.timing.continuous and not job.timing.suspended:
-                await continuous.follow(job, term, self._ledger, self._monitor, self._metrics, now)
+                await continuous.follow(self._duty)
                 continue
             # Never for long, since the wall clock may be set and `pivot run` may ask.
             slot = state.next_slot(job, state.last_slot or now())
@@ -58,38 +41,29 @@ class Scheduler:
             before = state
             return advance(state)
 
-        state = await self._ledger.change(noting)
+        state = await self._duty.ledger.change(noting)
         if state.recent[:1] != before.recent[:1]:
             self._log.warning("run missed", run=state.recent[0].id, slot=state.recent[0].slot)
         if state.running:
-            attempts = Attempts(
-                self._job,
-                state.running,
-                resumed=before.running is not None,
-                term=self._term,
-                ledger=self._ledger,
-                monitor=self._monitor,
-                metrics=self._metrics,
-                now=self._now,
-            )
+            attempts = Attempts(self._duty, state.running, resumed=before.running is not None)
             if ended := await attempts.see_through():
                 await self._record(ended)
         return state
 
     async def _record(self, run: Run) -> None:
         self._log.info("run finished", run=run.id, result=run.result, report=run.report)
-        self._monitor.synced()
+        self._duty.monitor.synced()
 
         def recorded(state: JobState) -> JobState:
             # A handover never begins on the heels of another, for a slot that passed meanwhile.
-            if self._job.hands_over and state.last_slot and run.finished:
+            if self._duty.job.hands_over and state.last_slot and run.finished:
                 state = state.but(last_slot=max(state.last_slot, run.finished))
             return state.ended(run)
 
         while True:
             try:
-                await self._ledger.change(recorded)
+                await self._duty.ledger.change(recorded)
                 return
             except (KubeError, UsageError):
-                if not await self._term.sleep(self._job.timing.poll):
+                if not await self._duty.term.sleep(self._duty.job.timing.poll):
                     raise

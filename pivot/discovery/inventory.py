@@ -77,7 +77,7 @@ class Inventory:
         scopes: Iterable[Scope],
         *,
         whole: Iterable[GroupKind] = (),
-        only: Selector | None = None,
+        only: Selector = _ANY_LABELS,
     ) -> None:
         """List these scopes. Kinds in `whole` come with their content the first time.
 
@@ -88,7 +88,7 @@ class Inventory:
         async def one(scope: Scope) -> None:
             again = self._has_listed(scope)
             content = scope.kind in with_content and not again
-            labels = only if only and again else _ANY_LABELS
+            labels = only if again else _ANY_LABELS
             try:
                 found = await self._source.list(
                     self.resource(scope.kind), scope.namespace, whole=content, labels=str(labels)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from enum import Enum, auto
 
 from pivot.discovery.focus import scan_around
 from pivot.discovery.inventory import Inventory, Scope
@@ -73,20 +74,25 @@ def _only_filled_in(graph: ClusterGraph, inventory: Inventory) -> bool:
     )
 
 
-class Surveyor:
-    """Reads a source. The first reading lists every kind; a quick one lists the fleet's only."""
+class Reading(Enum):
+    """How much is listed. The first reading is a full one."""
 
+    FULL = auto()
+    # Only the kinds that a fleet is known to have.
+    QUICK = auto()
+    # A quick one that leaves out the clusters of other waves too.
+    FOCUSED = auto()
+
+
+class Surveyor:
     def __init__(self, inventory: Inventory, rules: Rules) -> None:
         self.inventory = inventory
         self._rules = rules
         self._with_content = {k for k in inventory.catalog.kinds if rules.kind(k).needs_content}
         self._latest: tuple[Selection, Fates] | None = None
 
-    async def survey(
-        self, selection: Selection, *, quick: bool = False, focused: bool = False
-    ) -> Fates:
-        """A `focused` reading is a quick one that leaves out the clusters that stay."""
-        inventory = self.inventory
+    async def survey(self, selection: Selection, reading: Reading = Reading.FULL) -> Fates:
+        inventory, quick = self.inventory, reading is not Reading.FULL
         done = set(inventory.listed | inventory.forbidden) if quick else set()
         asked: set[Key] = set()
         went = self._went() if quick else set()
@@ -94,7 +100,7 @@ class Surveyor:
         # What was fetched by name is in no list, so it must be asked for again.
         for key in [key for key in inventory.objects if not inventory.covers(key)]:
             inventory.forget(key)
-        if focused:
+        if reading is Reading.FOCUSED:
             await scan_around(inventory, self._rules, pending, went)
             pending = set()
         while True:

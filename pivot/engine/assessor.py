@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from pivot import tasks
 from pivot.discovery.focus import scan_around
 from pivot.discovery.inventory import Inventory, Scope
-from pivot.discovery.survey import Surveyor, scopes_in
+from pivot.discovery.survey import Reading, Surveyor, scopes_in
 from pivot.engine.lookout import Lookout
+from pivot.engine.namespaces import Namespaces
 from pivot.graph.fates import Fate, Fates
 from pivot.graph.mapping import KeyMapping
 from pivot.graph.model import TARGET, FleetGraph
 from pivot.graph.selection import Selection
-from pivot.objects import meta
 from pivot.objects.bulk import in_bulk
 from pivot.objects.findings import Check, Finding
-from pivot.objects.keys import NAMESPACE, Key, Obj
+from pivot.objects.keys import NAMESPACE, Key
 from pivot.plan import checks, relinks, review, standby
 from pivot.plan.allowances import Allowances
 from pivot.plan.assessment import Assessment
@@ -24,6 +24,7 @@ from pivot.plan.epochs import Epochs, review_epochs
 from pivot.plan.saved import Reviewed
 from pivot.plan.versions import Versions
 from pivot.providers.rules import Rules
+from pivot.wording import joined
 
 _KINDS_NAMED = 8
 
@@ -66,21 +67,16 @@ class Assessor:
         self.epochs: tuple[Epochs, Epochs] = ({}, {})
         self._lessons = Lessons()
         self._skipped: dict[Key, Finding] = {}
-        self._namespaces: dict[str, Obj | None] = {}
+        self._namespaces = Namespaces(source, target, request.mapping)
         self._latest: Assessment | None = None
         self.lookout = Lookout(rules, (), request.mapping, request.allowances)
 
-    async def assess(self, *, quick: bool = False, frozen: bool = False) -> Assessment:
-        """A quick reading lists only the kinds that a fleet is known to have.
-
-        While a wave is `frozen`, it leaves out the other waves too.
-        """
-        if not quick:
+    async def assess(self, reading: Reading = Reading.FULL) -> Assessment:
+        if reading is Reading.FULL:
             self.reconsider()
-        focused = quick and frozen and self.request.selection.wave is not None
         fates, _ = await tasks.both(
-            lambda: self._survey(quick, focused),
-            lambda: tasks.both(self._note_epochs, lambda: self._scan_target(quick, focused)),
+            lambda: self._survey(reading),
+            lambda: tasks.both(self._note_epochs, lambda: self._scan_target(reading)),
         )
         while True:
             await self._fetch_target(fates)
@@ -91,35 +87,43 @@ class Assessor:
                     assessment = replace(assessment, findings=findings)
                 self._latest = assessment
                 return assessment
-            fates = await self._survey(quick=True)
+            fates = await self._survey(Reading.QUICK)
 
     def reconsider(self) -> None:
         """Let the next reading judge again what earlier ones skipped."""
-        self._skipped, self._namespaces = {}, {}
+        self._skipped = {}
+        self._namespaces = Namespaces(self._source, self._target, self.request.mapping)
 
     async def _note_epochs(self) -> None:
         if self._read_epochs:
             self.epochs = await self._read_epochs()
 
-    async def _survey(self, quick: bool, focused: bool = False) -> Fates:
+    async def _survey(self, reading: Reading) -> Fates:
         selection = replace(self.request.selection, skipped=frozenset(self._skipped))
-        fates = await self._surveyor.survey(selection, quick=quick, focused=focused)
+        fates = await self._surveyor.survey(selection, reading)
         return relinks.settled(fates, self.request.mapping)
 
-    async def _scan_target(self, quick: bool, focused: bool) -> None:
+    async def _scan_target(self, reading: Reading) -> None:
         target = self._target
         if target is None:
             return
-        if quick and self._latest:
+        if reading is not Reading.FULL and self._latest:
             keys = {*self._latest.copies.sources, *self._claimed(target)}
             scopes = {_scope(target, key) for key in keys}
-            await (
-                scan_around(target, self._rules, scopes, keys) if focused else target.scan(scopes)
-            )
+            if reading is Reading.FOCUSED:
+                await scan_around(target, self._rules, scopes, keys)
+            else:
+                await target.scan(scopes)
         else:
             selected = self.request.selection.namespaces
             names = {*map(self.request.mapping.namespace, selected), *self._earlier_namespaces}
-            await target.scan(scopes_in(target.catalog, names if selected else [""]))
+            await self._namespaces.read(selected)
+            await target.scan(
+                scope
+                for scope in scopes_in(target.catalog, names if selected else [""])
+                # A namespace that was removed by force may have left part of a fleet behind.
+                if scope.namespace not in self._namespaces.absent or self._rules.knows(scope.kind)
+            )
 
     async def _fetch_target(self, fates: Fates) -> None:
         target = self._target
@@ -128,31 +132,12 @@ class Assessor:
         keys = {self.request.mapping.key(key) for key in fates.carried}
         await target.scan({_scope(target, key) for key in keys} - target.listed - target.forbidden)
         present = {key for key in keys if key in target.objects or not target.covers(key)}
-        unseen = sorted({key.namespace for key in keys if key.namespace} - self._namespaces.keys())
-        olds = sorted({key.namespace for key in fates.carried}, reverse=True)
-        old_name = {self.request.mapping.namespace(old): old for old in olds}
         await tasks.both(
             lambda: target.fetch(present | self._claimed(target)),
-            lambda: tasks.each(
-                lambda name: self._read_namespace(name, old_name.get(name, name)), unseen
+            lambda: self._namespaces.read(
+                {key.namespace for key in fates.carried}, {key.namespace for key in keys}
             ),
         )
-
-    async def _read_namespace(self, name: str, old: str) -> None:
-        """Notes the namespace to create, a terminating one, or None if the target's will do."""
-        assert self._target is not None
-        key = Key(*NAMESPACE, "", name)
-        self._target.forget(key)
-        await self._target.fetch([key])
-        if found := self._target.objects.get(key):
-            self._namespaces[name] = found if meta.terminating(found) else None
-        elif key in self._target.unreadable:
-            self._namespaces[name] = None
-        else:
-            self._namespaces[name] = _namespace_like(
-                await self._source.peek(key._replace(name=old)), name
-            )
-        self._target.forget(key)
 
     @property
     def skipped(self) -> dict[Key, Finding]:
@@ -160,7 +145,7 @@ class Assessor:
         return self._skipped
 
     def namespace_created(self, name: str) -> None:
-        self._namespaces[name] = None
+        self._namespaces.absent.pop(name, None)
 
     def _claimed(self, target: Inventory) -> set[Key]:
         return {key for key, obj in target.objects.items() if self.claim.covers(obj)}
@@ -190,9 +175,8 @@ class Assessor:
             found += review.review_kinds(fates, target.catalog, request.mapping)
             found += review.review_target(copies)
         needed = {key.namespace for key in copies.sources}
-        namespaces = {name: obj for name, obj in self._namespaces.items() if obj and name in needed}
-        for name in [name for name, obj in namespaces.items() if meta.terminating(obj)]:
-            del namespaces[name]
+        namespaces = {name: new for name, new in self._namespaces.absent.items() if name in needed}
+        for name in sorted(self._namespaces.terminating & needed):
             key = Key(*NAMESPACE, "", name)
             found.append(checks.NAMESPACE_TERMINATING.on(key, "the target is deleting it"))
         findings = request.allowances.mark(found)
@@ -250,9 +234,8 @@ class Assessor:
         ]
         others += inventory.catalog.unavailable
         if others:
-            more = f" and {len(others) - _KINDS_NAMED} more" if len(others) > _KINDS_NAMED else ""
             yield checks.KINDS_NOT_SEEN.on(
-                None, f"could not list {', '.join(others[:_KINDS_NAMED])}{more} on the {side}"
+                None, f"could not list {joined(others, _KINDS_NAMED)} on the {side}"
             )
         if not inventory.catalog.labels_known:
             yield checks.KINDS_NOT_SEEN.on(
@@ -285,11 +268,3 @@ def outermost_anchors(fates: Fates, key: Key) -> set[Key]:
 def _scope(inventory: Inventory, key: Key) -> Scope:
     everywhere = Scope(key.group_kind, "")
     return everywhere if everywhere in inventory.listed else Scope(key.group_kind, key.namespace)
-
-
-def _namespace_like(original: Obj | None, name: str) -> Obj:
-    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
-    if original is None:
-        return namespace
-    labels = {k: v for k, v in meta.labels(original).items() if k != "kubernetes.io/metadata.name"}
-    return meta.with_metadata(namespace, labels=labels, annotations=meta.annotations(original))

@@ -33,8 +33,7 @@ class Copier:
             else:
                 await self._update(key)
         if step.action in (Action.RESTORE, Action.LINK):
-            await self._restore_status(key)
-            await self._restore_managers(key)
+            await self._restore_managers(key, await self._restore_status(key))
 
     async def _create(self, key: Key) -> None:
         wanted = self._copies.wanted(key)
@@ -57,16 +56,17 @@ class Copier:
         else:
             self._accept(key, wanted, reply, status=not resource.has_status)
 
-    async def _update(self, key: Key) -> None:
+    async def _update(self, key: Key) -> Obj | None:
+        """Returns what the copy should be, if it is ours."""
         resource = self._inventory.resource(key)
 
-        async def send(actual: Obj) -> None:
+        async def send(actual: Obj) -> Obj | None:
             if self._copies.standing(key) is not Standing.OURS:
-                return
+                return None
             wanted = self._copies.wanted(key)
             drift = self._copies.drift(key, wanted)
             if all(resource.has_status and each.path[0] == "status" for each in drift):
-                return
+                return wanted
             # With no field managers in the request, the server keeps those that it has.
             body = meta.with_metadata(
                 wanted, resourceVersion=meta.version(actual), managedFields=None
@@ -79,18 +79,18 @@ class Copier:
                 self._copies.lessons.immutable.add(key)
             else:
                 self._accept(key, wanted, reply, status=not resource.has_status)
+            return wanted
 
-        await self._site.until_no_conflict(key, send)
+        return await self._site.until_no_conflict(key, send)
 
-    async def _restore_status(self, key: Key) -> None:
+    async def _restore_status(self, key: Key) -> Obj | None:
         resource = self._inventory.resource(key)
         if not resource.has_status:
-            await self._update(key)
-            return
+            return await self._update(key)
 
-        async def send(actual: Obj) -> None:
+        async def send(actual: Obj) -> Obj | None:
             if self._copies.standing(key) is not Standing.OURS:
-                return
+                return None
             wanted = self._copies.wanted(key)
             status = wanted.get("status")
             # Fields that comparison ignores are still carried, once.
@@ -104,14 +104,15 @@ class Copier:
                     resource, body, subresource="status", manager=writer
                 )
                 self._accept(key, wanted, reply, status=True, rest=False)
+            return wanted
 
-        await self._site.until_no_conflict(key, send)
+        return await self._site.until_no_conflict(key, send)
 
-    async def _restore_managers(self, key: Key) -> None:
+    async def _restore_managers(self, key: Key, wanted: Obj | None) -> None:
         def change(actual: Obj) -> Obj:
-            if self._copies.standing(key) is not Standing.OURS:
+            if wanted is None or self._copies.standing(key) is not Standing.OURS:
                 return actual
-            entries = managers.entries(self._copies.wanted(key))
+            entries = managers.entries(wanted)
             written[:] = entries
             if all(map(managers.is_pivots, entries)) or managers.identical(
                 entries, managers.entries(actual)

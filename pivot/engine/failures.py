@@ -19,6 +19,11 @@ class ChecksRefusedError(FindingsError, RefusedError):
 
     exit_code = RefusedError.exit_code
 
+    def __init__(
+        self, findings: Sequence[Finding], cause: str = "Refused. Nothing was changed."
+    ) -> None:
+        super().__init__(cause, findings)
+
 
 class HeldBackError(PivotError):
     """One step declines to touch its object. Steps that do not wait for it go on."""

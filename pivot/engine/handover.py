@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import trio
 
+from pivot.discovery.survey import Reading
 from pivot.engine import manifest, pausing, relinking
 from pivot.engine.assessor import Assessor
 from pivot.engine.convergence import converge, unsettled
@@ -107,7 +108,8 @@ class Handover:
         self.walker.listener(PhaseStarted(phase))
 
     async def _assess(self, *, frozen: bool) -> Assessment:
-        assessment = await self.assessor.assess(quick=True, frozen=frozen)
+        focused = frozen and self.assessor.request.selection.wave is not None
+        assessment = await self.assessor.assess(Reading.FOCUSED if focused else Reading.QUICK)
         if assessment.blocking:
             raise FindingsError(
                 "The fleet changed, and no longer passes the checks.", assessment.blocking

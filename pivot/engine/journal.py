@@ -18,6 +18,7 @@ from pivot import tasks
 from pivot.engine import manifest
 from pivot.engine.failures import LeaseLostError
 from pivot.engine.manifest import Manifest
+from pivot.engine.pages import ROLE
 from pivot.engine.records import Record, State
 from pivot.engine.sites import MOST_CONFLICTS, Site
 from pivot.errors import PivotError
@@ -26,7 +27,6 @@ from pivot.objects import meta, paths
 from pivot.objects.keys import Obj
 from pivot.objects.resources import CONFIG_MAPS
 
-_ROLE = "pivot.internal/journal"
 _RUN = "pivot.internal/run"
 _RECORD = "record.json"
 _PACKED_RECORD = "record.json.gz"
@@ -68,7 +68,7 @@ class Book:
     async def records(self) -> list[Record]:
         """Oldest first."""
         listing = await self._client.list(
-            CONFIG_MAPS, self._namespace, label_selector=f"{_ROLE}=record"
+            CONFIG_MAPS, self._namespace, label_selector=f"{ROLE}=record"
         )
         found = [self._remember(each) for each in listing.items]
         return sorted(found, key=lambda record: (record.times.get("started", ""), record.id))
@@ -133,7 +133,7 @@ class Book:
             ) from None
 
     async def discard(self, run: str, *, record_too: bool) -> None:
-        selector = f"{_RUN}={run}" + ("" if record_too else f",{_ROLE}=manifest")
+        selector = f"{_RUN}={run}" + ("" if record_too else f",{ROLE}=manifest")
 
         async def delete(page: Obj) -> None:
             name, uid = page["metadata"]["name"], meta.uid(page)
@@ -151,7 +151,7 @@ class Book:
         raise PivotError(f"The journal of run {run} keeps changing.", "Find what writes to it.")
 
     def _page(self, name: str, run: str, role: str, **content: Obj) -> Obj:
-        metadata = {"name": name, "namespace": self._namespace, "labels": {_ROLE: role, _RUN: run}}
+        metadata = {"name": name, "namespace": self._namespace, "labels": {ROLE: role, _RUN: run}}
         return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, **content}
 
     def _remember(self, page: Obj) -> Record:

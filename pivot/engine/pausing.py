@@ -16,6 +16,7 @@ from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, pauses
 from pivot.plan.allowances import Allowances
 from pivot.providers.rules import Rules
+from pivot.wording import and_others
 
 Pending = Callable[[], Iterator[Finding]]
 
@@ -109,7 +110,7 @@ async def wait_until_none(
             break
         if announced != len(findings) and interval >= _LAST_POLL:
             announced = len(findings)
-            more = f" (and {announced - 1} more)" if announced > 1 else ""
+            more = and_others(announced)
             walker.listener(Waiting(f"for {findings[0].key}: {findings[0].message}{more}"))
         await walker.stop.sleep(interval)
         interval = min(interval * 1.5, _LAST_POLL)

@@ -8,6 +8,7 @@ import trio
 from pivot import tasks
 from pivot.engine.events import Listener, Notice
 from pivot.objects.findings import Finding
+from pivot.wording import and_others
 
 _POLL_SECONDS = 0.5
 
@@ -19,8 +20,7 @@ async def reminding(
     async def remind(after: float, concerned: list[Finding]) -> None:
         while (seconds := seconds_paused() or 0.0) < after:  # noqa: ASYNC110
             await trio.sleep(_POLL_SECONDS)
-        first = concerned[0]
-        more = f" (and {len(concerned) - 1} more)" if concerned[1:] else ""
+        first, more = concerned[0], and_others(len(concerned))
         listener(Notice(f"Paused for {seconds:.0f} s. {first}{more}. {first.remedy}"))
 
     async with tasks.nursery() as opened:

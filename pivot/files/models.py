@@ -16,6 +16,7 @@ from pydantic_core import ErrorDetails
 from pivot.errors import UsageError
 from pivot.files.documents import Document, read_documents
 from pivot.files.limits import MAX_SETTINGS_BYTES, Location, printable
+from pivot.wording import shortened
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -71,9 +72,7 @@ def validate(documents: Sequence[Document], model: type[M]) -> list[M]:
     lines = [f"{source}:{line}: {text}" for line, text in sorted(set(problems))]
     if len(lines) == 1:
         raise UsageError(lines[0], "Correct that line.")
-    shown = lines[:MAX_PROBLEMS_SHOWN]
-    if len(lines) > len(shown):
-        shown.append(f"and {len(lines) - len(shown)} more.")
+    shown = shortened(lines, MAX_PROBLEMS_SHOWN, ".")
     raise UsageError(
         "\n  ".join([f"{source} has {len(lines)} problems:", *shown]), "Correct those lines."
     )

@@ -18,6 +18,7 @@ import yaml
 from pivot.errors import UsageError
 from pivot.kube.access import Access
 from pivot.objects.keys import Obj
+from pivot.wording import joined
 
 MAX_BYTES = 16 * 2**20
 _CHECK = "Correct the file; `kubectl config view` must be able to read it."
@@ -222,5 +223,4 @@ def _suggest(kind: str, wanted: str, names: Iterable[str]) -> str:
     near += [each for each in known if wanted and wanted in each and each not in near]
     if near:
         return f"Did you mean {' or '.join(map(repr, near[:5]))}?"
-    more = f" and {len(known) - 10} more" if len(known) > 10 else ""
-    return f"Name one of {', '.join(map(repr, known[:10]))}{more}."
+    return f"Name one of {joined([repr(each) for each in known], 10)}."

@@ -14,10 +14,11 @@ from pivot.kube.access import ClientSettings, RequestRecord
 from pivot.kube.credentials import Credential
 from pivot.kube.errors import ApiError, CredentialError, KubeError, UnreachableError
 from pivot.kube.failures import REMEDIES, Failure
+from pivot.kube.http1 import Head
 from pivot.kube.pacing import Backoff, TokenBucket, Window, retry_after
 from pivot.kube.profile import Profile
 from pivot.kube.redaction import mask, mask_secret, printable
-from pivot.kube.transport import Connection, Head, Pool, TransportError
+from pivot.kube.transport import Connection, Pool, TransportError
 from pivot.objects.keys import Obj
 
 # A cluster that has never answered is tried for the first, and waited for up to the second.

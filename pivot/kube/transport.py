@@ -3,13 +3,12 @@
 import select
 import ssl
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
 
-import h11
 import trio
 
+from pivot.kube import http1
 from pivot.kube.endpoint import Endpoint
+from pivot.kube.http1 import Head, Headers
 from pivot.kube.tls import Trust
 from pivot.kube.tunnel import TunnelError, open_tunnel
 
@@ -18,13 +17,12 @@ CONNECT_TIMEOUT = 10.0
 MAX_IDLE = 50.0
 _READ_SIZE = 2**16
 
-Headers = Sequence[tuple[bytes, bytes]]
-
 _FAULTS = (
     OSError,
     trio.BrokenResourceError,
     trio.ClosedResourceError,
-    h11.ProtocolError,
+    http1.BadRequestError,
+    http1.BadAnswerError,
     zlib.error,
     TunnelError,
 )
@@ -40,15 +38,6 @@ class TransportError(Exception):
         self.stale = stale
 
 
-@dataclass(frozen=True, slots=True)
-class Head:
-    status: int
-    headers: Headers
-
-    def all(self, name: bytes) -> list[str]:
-        return [value.decode(errors="replace") for key, value in self.headers if key == name]
-
-
 class Connection:
     def __init__(
         self, stream: trio.abc.Stream, tcp: trio.SocketStream, host: str, tls: ssl.SSLContext
@@ -58,32 +47,23 @@ class Connection:
         self._stream = stream
         self._socket = tcp.socket
         self._host = (b"Host", host.encode())
-        self._http = h11.Connection(h11.CLIENT, max_incomplete_event_size=2**20)
+        self._answers = http1.Answers()
         self._gzip: zlib._Decompress | None = None
 
     async def send(
         self, method: str, target: str, headers: Headers, body: bytes | None, timeout: float
     ) -> Head:
-        fields = [self._host, *headers]
-        if body is not None:
-            fields.append((b"Content-Length", b"%d" % len(body)))
-        http = self._http
+        answers = self._answers
+        answers.expect()
         try:
-            wire = http.send(h11.Request(method=method, target=target, headers=fields))
-            if body:
-                wire += http.send(h11.Data(data=body))
-            http.send(h11.EndOfMessage())
+            wire = http1.request(method, target, [self._host, *headers], body)
             with trio.move_on_after(timeout):
                 await self._stream.send_all(wire)
-                while not isinstance(event := http.next_event(), h11.Response):
-                    if event is h11.NEED_DATA:
-                        await self._receive()
-                    elif not isinstance(event, h11.InformationalResponse):
-                        raise ConnectionResetError
-                head = Head(event.status_code, list(event.headers))
-                zipped = (b"content-encoding", b"gzip") in head.headers
+                while answers.head is None:
+                    await self._receive()
+                zipped = (b"content-encoding", b"gzip") in answers.head.headers
                 self._gzip = zlib.decompressobj(wbits=31) if zipped else None
-                return head
+                return answers.head
         except _FAULTS as error:
             raise _explain(error, stale=self.idle_since is not None) from None
         raise _silence(timeout)
@@ -91,13 +71,13 @@ class Connection:
     async def read_some(self, timeout: float) -> bytes | None:
         """The next piece of the body, or None at its end."""
         try:
-            while (event := self._http.next_event()) is h11.NEED_DATA:
+            while not (piece := self._answers.take_body()) and not self._answers.is_complete:
                 with trio.move_on_after(timeout) as waiting:
                     await self._receive()
                 if waiting.cancelled_caught:
                     raise _silence(timeout)
-            if isinstance(event, h11.Data):
-                return self._gzip.decompress(event.data) if self._gzip else bytes(event.data)
+            if piece:
+                return self._gzip.decompress(piece) if self._gzip else piece
         except _FAULTS as error:
             raise _explain(error) from None
         return None
@@ -109,15 +89,12 @@ class Connection:
         return b"".join(pieces)
 
     async def _receive(self) -> None:
-        self._http.receive_data(bytes(await self._stream.receive_some(_READ_SIZE)))
+        self._answers.feed(await self._stream.receive_some(_READ_SIZE))
 
     def rest(self) -> bool:
         """Get ready for another request, if the last exchange ended cleanly."""
-        if self._http.our_state is not h11.DONE or self._http.their_state is not h11.DONE:
-            return False
-        self._http.start_next_cycle()
         self.idle_since = trio.current_time()
-        return not self._http.trailing_data[0]
+        return self._answers.can_go_on
 
     def is_stale(self) -> bool:
         """Anything to read on an idle connection is the server hanging up."""
@@ -213,7 +190,7 @@ def _silence(timeout: float) -> TransportError:
 
 
 def _explain(error: BaseException, *, stale: bool = False) -> TransportError:
-    """Built from the kind of fault alone: h11's own messages quote headers and bodies."""
+    """Built from the kind of fault alone: a library's message may quote a header or a body."""
     while inner := error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__:
         error = inner
     if isinstance(error, ssl.SSLCertVerificationError):
@@ -231,7 +208,7 @@ def _explain(error: BaseException, *, stale: bool = False) -> TransportError:
     if isinstance(error, TunnelError):
         remedy = "" if error.can_pass else "Check `proxy-url` in the kubeconfig, or HTTPS_PROXY."
         return TransportError(str(error), remedy=remedy)
-    if isinstance(error, h11.LocalProtocolError):
+    if isinstance(error, http1.BadRequestError):
         return TransportError("the request is not valid HTTP", remedy="Check the kubeconfig.")
     if isinstance(error, ConnectionRefusedError):
         return TransportError("the connection was refused")

@@ -56,7 +56,7 @@ class Activation:
         if running := await lookout.running_for(
             {Key(*each["key"]): each["object"] for each in asleep}
         ):
-            raise ChecksRefusedError("Refused. Nothing was unpaused.", running)
+            raise ChecksRefusedError(running, "Refused. Nothing was unpaused.")
         await dormant.wake(self._target, asleep)
         live |= {Key(*each["key"]) for each in asleep}
         if session.options.wait_healthy is not None:

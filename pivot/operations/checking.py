@@ -22,6 +22,7 @@ from pivot.plan.identifiers import review_identifiers
 from pivot.plan.standby import NO_STANDBY
 from pivot.plan.steps import Phase
 from pivot.preflight import Writes
+from pivot.wording import and_others
 
 _POLL_SECONDS = 2.0
 
@@ -68,17 +69,16 @@ async def check(
         assessment = _with(session, assessment, _findings(session, assessment, history))
         if session.is_one_cluster or is_finished(assessment):
             return assessment
-        if not can_wait(assessment) and not inspect:
-            return assessment
         if not can_wait(assessment):
+            if not inspect:
+                return assessment
             subject = _subject(session, assessment, dry_runs=not history.unfinished)
             found = await preflight.inspect(subject)
             assessment = replace(assessment, findings=session.request.allowances.mark(found))
             if not can_wait(assessment):
                 return assessment
         blocking = assessment.blocking
-        more = f" (and {len(blocking) - 1} more)" if len(blocking) > 1 else ""
-        controls.listener(Waiting(f"for {blocking[0]}{more}"))
+        controls.listener(Waiting(f"for {blocking[0]}{and_others(len(blocking))}"))
         await controls.stop.sleep(max(0, min(_POLL_SECONDS, deadline - trio.current_time())))
         assessment = await assessor.assess()
         history = replace(history, records=(await read_history(session)).records)
@@ -101,7 +101,7 @@ def _subject(
 
 def _refuse(findings: list[Finding]) -> None:
     if any(finding.blocks for finding in findings):
-        raise ChecksRefusedError("Refused. Nothing was changed.", findings)
+        raise ChecksRefusedError(findings)
 
 
 def _findings(session: Session, assessment: Assessment, history: History) -> list[Finding]:

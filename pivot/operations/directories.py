@@ -10,6 +10,7 @@ import orjson
 import trio
 
 from pivot import tasks
+from pivot.discovery.survey import Reading
 from pivot.engine.assessor import Assessor
 from pivot.engine.events import Checked, Notice, PhaseStarted, Waiting
 from pivot.engine.failures import ChecksRefusedError
@@ -157,12 +158,12 @@ async def _steady_reading(session: Session) -> tuple[Assessment, list[Finding]]:
     listener(PhaseStarted(Phase.VERIFY))
     changed: list[Key] = []
     for reading in range(1, _MOST_READINGS):
-        earlier, assessment = assessment, await assessor.assess(quick=True)
+        earlier, assessment = assessment, await assessor.assess(Reading.QUICK)
         changed = _changed(earlier.fates, assessment.fates, strict=reading < _STRICT_READINGS)
         if not changed:
             break
     if refused := [each for each in assessment.blocking if each.check in _STOPS_A_BACKUP]:
-        raise ChecksRefusedError("Refused. Nothing was written.", refused)
+        raise ChecksRefusedError(refused, "Refused. Nothing was written.")
     findings = [_as_warning(finding) for finding in assessment.findings]
     return assessment, findings + [
         checks.TAKEN_MID_CHANGE.on(key, "it changed between the last two readings")

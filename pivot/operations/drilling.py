@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import trio
 
+from pivot.discovery.survey import Reading
 from pivot.engine.convergence import converge, unsettled
 from pivot.engine.events import Notice, PhaseStarted
 from pivot.engine.failures import ChecksRefusedError, FindingsError, StoppedError
@@ -89,10 +90,10 @@ async def _drill(session: Session, lock: Lock, started: float) -> Obj:
         *_in_use(session, assessment),
         *rivals(session, history, namespaces_of(assessment)),
     ]:
-        raise ChecksRefusedError("Refused. Nothing was changed.", in_use)
+        raise ChecksRefusedError(in_use)
     if history.standby:
         finding = standby.SCRATCH_IN_USE.on(None, "it holds a standby of the snapshot's source")
-        raise ChecksRefusedError("Refused. Nothing was changed.", [finding])
+        raise ChecksRefusedError([finding])
     # A fleet that has moved on since, or is gone from here, can still be rehearsed.
     assessment = replace(
         assessment, findings=[f for f in assessment.findings if f.check is not HANDED_OVER]
@@ -117,7 +118,7 @@ async def _drill(session: Session, lock: Lock, started: float) -> Obj:
         listener(PhaseStarted(Phase.COPY))
         await converge(target, assessor, assessment, session.walker, frozen=False, persist=True)
         listener(PhaseStarted(Phase.VERIFY))
-        if differing := unsettled(await assessor.assess(quick=True), frozen=False):
+        if differing := unsettled(await assessor.assess(Reading.QUICK), frozen=False):
             raise FindingsError("The copies differ from the snapshot.", differing)
         recovery = trio.current_time() - started
     except FindingsError as error:

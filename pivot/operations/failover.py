@@ -83,7 +83,7 @@ async def refuse_if_alive(options: MoveOptions, controls: Controls) -> None:
         return
     if alive:
         finding = standby.SOURCE_ANSWERS.on(None, "the source is not down")
-        raise ChecksRefusedError("Refused. Nothing was changed.", [finding])
+        raise ChecksRefusedError([finding])
 
 
 async def _answers(options: MoveOptions, controls: Controls, seconds: float) -> bool:

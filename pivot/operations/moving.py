@@ -40,8 +40,6 @@ from pivot.plan.copies import Claim, Standing
 from pivot.plan.epochs import HANDED_OVER, units
 from pivot.plan.steps import Phase
 
-_REFUSED = "Refused. Nothing was changed."
-
 
 class NothingToResumeError(RefusedError):
     def __init__(self, latest: Record | None) -> None:
@@ -134,9 +132,10 @@ class _Mover:
             if history.latest and self._is_finished(history, assessment):
                 await self._session.journal(history.latest).tidy()
                 return await self._report(Outcome.ALREADY_MOVED, history.latest)
+            if assessment.blocking and self._course.latest:
+                raise ChecksRefusedError(assessment.findings, "The next wave is refused.")
             if assessment.blocking:
-                cause = "The next wave is refused." if self._course.latest else _REFUSED
-                raise ChecksRefusedError(cause, assessment.findings)
+                raise ChecksRefusedError(assessment.findings)
             if self._options.backup and not self._course.backup:
                 from pivot.operations.snapshot_taking import back_up
 
@@ -287,10 +286,13 @@ class _Mover:
             await require_health(session, record)
         except FindingsError as error:
             raise UnfinishedError(error, record) from error
-        renames = session.request.mapping.namespaces
-        claim = claim or Claim.of(record.id)
-        claim = replace(claim, runs=claim.runs | self._course.runs)
-        steps = await preflight.next_steps(session.source, self._target, claim, renames)
+        steps: list[str] = []
+        # Only the last wave's report is shown.
+        if outcome is not Outcome.MOVED or not record.more_waves or self._options.last_wave:
+            renames = session.request.mapping.namespaces
+            claim = claim or Claim.of(record.id)
+            claim = replace(claim, runs=claim.runs | self._course.runs)
+            steps = await preflight.next_steps(session.source, self._target, claim, renames)
         requests = sum(site.client.requests for site in session.sites)
         return Report(
             outcome,

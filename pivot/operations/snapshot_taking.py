@@ -172,7 +172,7 @@ async def _capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Fin
     # After the objects, so that a handover in between is noticed.
     epochs, standby = await _history(session, site, findings)
     if any(finding.blocks for finding in findings):
-        raise ChecksRefusedError("Refused. No snapshot was taken.", findings)
+        raise ChecksRefusedError(findings, "Refused. No snapshot was taken.")
     reading, left_out = without_foreign(reading, selection, epochs, standby)
     fates = reading.fates
     ours = [key for key in units(fates.graph, fates.anchors) if key in fates.carried]

@@ -56,7 +56,7 @@ async def supply(options: MoveOptions, order: Order, controls: Controls) -> Obj:
             copies = Supplies(graph, target.inventory.objects, _claim(session), order.supply)
             findings = session.request.allowances.mark([*findings, *_review(copies, target)])
             if any(each.blocks for each in findings):
-                raise ChecksRefusedError("Refused. Nothing was changed.", findings)
+                raise ChecksRefusedError(findings)
             entries = [_entry(copies, key) for key in sorted(objects)]
             if not order.dry_run:
                 await _write(session, target, copies)

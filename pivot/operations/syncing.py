@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import trio
 
+from pivot.discovery.survey import Reading
 from pivot.engine import bookkeeping
 from pivot.engine.assessor import Assessor
 from pivot.engine.convergence import converge
@@ -123,7 +124,7 @@ def triaged(session: Session, assessor: Assessor, assessment: Assessment) -> lis
     if assessor.skipped and not assessment.fates.having(Fate.MOVE):
         refusals = list(assessor.skipped.values())
     if refusals:
-        raise ChecksRefusedError("Refused. Nothing was changed.", refusals)
+        raise ChecksRefusedError(refusals)
     # Being left out is as it should be for what was handed over, and a failure for anything else.
     failed = {
         key: why for key, why in assessor.skipped.items() if why.check is not epochs.HANDED_OVER
@@ -181,7 +182,8 @@ class Syncer:
             self._fresh = Standby.new(self.session.source_identity)
         self._assessor.claim = (history.standby or self._fresh).claim()
         self._assessor.reconsider()
-        assessment = self.latest = await self._assessor.assess(quick=self.latest is not None)
+        reading = Reading.QUICK if self.latest else Reading.FULL
+        assessment = self.latest = await self._assessor.assess(reading)
         more = list(rivals(self.session, history, namespaces_of(assessment)))
         if self._origin and history.standby:
             newer = standby.review_age(

@@ -143,7 +143,7 @@ class _Taker:
         found = _completed(found, cut_short, graph)
         copies = filter(found.claim().covers, graph.objects.values())
         if unknown := list(paused_by_other_rules(copies, session.rules)):
-            raise ChecksRefusedError("Refused. Nothing was changed.", unknown)
+            raise ChecksRefusedError(unknown)
         verdict = await verdicts.judge(session, found, graph, taking)
         result = Takeover(
             outcome="checked",
@@ -242,7 +242,7 @@ class _Taker:
             )
         where = ", ".join(self._selection.namespaces) or "any namespace"
         finding = standby.NO_STANDBY.on(None, f"the target holds no standby in {where}")
-        raise ChecksRefusedError("Refused. Nothing was changed.", [finding])
+        raise ChecksRefusedError([finding])
 
     async def _vouch(
         self, found: Standby, cut_short: list[Record], graph: ClusterGraph, chosen: Sequence[Key]

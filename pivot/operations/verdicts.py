@@ -120,7 +120,7 @@ def _chosen(
         ),
     ]
     if mistakes:
-        raise ChecksRefusedError("Refused. Nothing was changed.", mistakes)
+        raise ChecksRefusedError(mistakes)
     return chosen
 
 
@@ -144,4 +144,4 @@ async def _confirm(
         findings += filter(None, compared)
     findings = session.request.allowances.mark(findings)
     if any(finding.blocks for finding in findings):
-        raise ChecksRefusedError("Refused. Nothing was changed.", findings)
+        raise ChecksRefusedError(findings)

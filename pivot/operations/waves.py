@@ -10,6 +10,7 @@ from pivot.objects.keys import Key
 from pivot.operations.reports import Outcome, Report
 from pivot.operations.session import Session
 from pivot.plan.assessment import Assessment
+from pivot.wording import joined
 
 _NAMES_SHOWN = 5
 
@@ -81,10 +82,8 @@ def narrowed(session: Session, wave: Wave | None) -> Session:
 
 
 def heading(wave: Wave) -> str:
-    names = [Key(*key).path for key in wave.clusters]
-    if len(names) > _NAMES_SHOWN:
-        names[_NAMES_SHOWN:] = [f"and {len(names) - _NAMES_SHOWN:,} more"]
-    return f"Wave {wave.number} of {wave.of}: {', '.join(names) or 'all that is left'}."
+    names = joined([Key(*key).path for key in wave.clusters], _NAMES_SHOWN)
+    return f"Wave {wave.number} of {wave.of}: {names or 'all that is left'}."
 
 
 def _after(previous: Record | None) -> Wave:

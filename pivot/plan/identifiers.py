@@ -13,6 +13,7 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import CONFIG_MAP, SECRET, Key, Obj
 from pivot.plan import checks
 from pivot.providers.model import Kind
+from pivot.wording import shortened
 
 _UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _VERSION_FIELD = re.compile(r'[vV]ersion":"(\d+)"')
@@ -38,12 +39,10 @@ def review_identifiers(fates: Fates) -> Iterator[Finding]:
     }
     found = [line for key in sorted(fates.carried) for line in _stale(key, fates, versions)]
     if found:
-        more = [f"and {len(found) - _MOST_NAMED} more"] if found[_MOST_NAMED:] else []
         yield checks.STALE_IDENTIFIERS.on(
             None,
             f"the copies keep UIDs or resourceVersions of the source ({len(found)})",
-            *found[:_MOST_NAMED],
-            *more,
+            *shortened(found, _MOST_NAMED),
         )
 
 

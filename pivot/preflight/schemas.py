@@ -9,6 +9,7 @@ from pivot.objects.resources import CRDS, Resource
 from pivot.preflight import checks
 from pivot.preflight.shapes import unknown_fields
 from pivot.preflight.subject import Subject
+from pivot.wording import shortened
 
 _MOST_DETAILS = 10
 
@@ -70,9 +71,7 @@ def _pruned(subject: Subject, keys: list[Key], schemas: list[Obj]) -> list[Findi
     affected = [key for key in keys if lost[subject.written[key]]]
     if not affected:
         return []
-    fields = sorted(set().union(*lost.values()))
-    if len(fields) > _MOST_DETAILS:
-        fields[_MOST_DETAILS:] = [f"and {len(fields) - _MOST_DETAILS:,} more"]
+    fields = shortened(sorted(set().union(*lost.values())), _MOST_DETAILS)
     others = f" and {len(affected) - 1:,} more of its kind" if len(affected) > 1 else ""
     return [
         checks.FIELD_PRUNED.on(

@@ -14,6 +14,7 @@ from pivot.providers.cluster_api import CLUSTER, INFRASTRUCTURE
 from pivot.providers.model import Control, Fleet, Kind, Provider
 from pivot.providers.pause import Pause
 from pivot.providers.references import Link, Ref, Relation
+from pivot.wording import shortened
 
 ASO = "serviceoperator.azure.com"
 POLICY = f"{ASO}/reconcile-policy"
@@ -146,12 +147,10 @@ def _review_the_rest(fleet: Fleet) -> Iterator[Finding]:
         ):
             brought.append(str(key))
     if brought:
-        more = [f"and {len(brought) - _MOST_NAMED} more"] if brought[_MOST_NAMED:] else []
         yield RESOURCES_STAY.on(
             None,
             f"ASO resources that no cluster owns stay on the source ({len(brought)})",
-            *brought[:_MOST_NAMED],
-            *more,
+            *shortened(brought, _MOST_NAMED),
         )
 
 

@@ -7,6 +7,7 @@ from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import GroupKind, Key, Obj, group_of, key_of
 from pivot.providers.appliers import APPLICATION_SET, TOOLS, Mark, Tool, set_resumes
 from pivot.providers.model import Provider
+from pivot.wording import joined
 
 GITOPS_ACTIVE = Check("gitops-active", "Suspend it.")
 GITOPS_RESUMES = Check(
@@ -194,8 +195,7 @@ def next_steps(
 
 
 def _some(keys: Collection[Key]) -> str:
-    more = f" and {len(keys) - _MOST_NAMED:,} more" if len(keys) > _MOST_NAMED else ""
-    return ", ".join(map(str, sorted(keys)[:_MOST_NAMED])) + more
+    return joined(sorted(keys), _MOST_NAMED)
 
 
 PROVIDER = Provider(name="gitops", exemptions=exemptions)

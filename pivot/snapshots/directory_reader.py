@@ -12,6 +12,7 @@ from pivot.files.limits import Location, printable
 from pivot.objects.keys import Key, Obj, group_of, key_of
 from pivot.objects.shape import find_flaw, normalize
 from pivot.snapshots.directory_layout import CLEARING, PLACING, WRITING, locked_entries
+from pivot.wording import joined
 
 # Other tools' files, which lie beside manifests. Objects in them are still read.
 _TOOL_FILES = frozenset(
@@ -182,6 +183,5 @@ def _keep_once(new: _Found, found: dict[Key, _Found]) -> None:
 def _nothing_found(path: Path, skipped: list[Skipped]) -> UsageError:
     cause = f"{printable(path)} holds no Kubernetes objects."
     if skipped:
-        more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
-        cause += f" Skipped: {', '.join(map(str, skipped[:5]))}{more}."
+        cause += f" Skipped: {joined(skipped, 5)}."
     return UsageError(cause, "Name the directory that directly holds the .yaml or .json files.")

@@ -28,6 +28,7 @@ from pivot.snapshots.directory_layout import (
     file_names,
     locked_entries,
 )
+from pivot.wording import joined
 
 # A file system commits flushes that wait together as one.
 _FLUSHES_AT_ONCE = 8
@@ -89,10 +90,9 @@ def _earlier_files(path: Path, entries: list[os.DirEntry[str]]) -> list[str]:
         )
     others = [entry for entry in entries if not _is_staging(entry)]
     if foreign := [printable(entry.name) for entry in others if not _is_object_file(entry)]:
-        more = f" and {len(foreign) - 5} more" if len(foreign) > 5 else ""
         raise UsageError(
             f"{printable(path)} holds what neither pivot nor clusterctl wrote: "
-            f"{', '.join(foreign[:5])}{more}.",
+            f"{joined(foreign, 5)}.",
             "clusterctl would read that as objects. Move it away, or name an empty directory.",
         )
     return [entry.name for entry in others]

@@ -12,7 +12,7 @@ import pytest
 from pivot import __version__
 from tests.support.commands import pivot
 
-HEAVY = "rich trio kubernetes networkx pydantic yaml h11 prometheus_client obstore pyrage"
+HEAVY = "rich trio kubernetes networkx pydantic yaml httptools prometheus_client obstore pyrage"
 ALL_HELP = """
 import sys
 from pivot.cli.app import app, run

@@ -8,6 +8,7 @@ import trio
 
 from pivot.cli.daemon_options import read_config
 from pivot.daemon import actions, attempts
+from pivot.daemon.duty import Duty
 from pivot.daemon.monitor import Monitor
 from pivot.daemon.scheduler import Scheduler
 from pivot.daemon.state import JobState, Request, Run
@@ -56,7 +57,7 @@ class Timeline:
 
     async def up(self, seconds, action, **keys):
         job, term, metrics = self.job(action, **keys), Term(), Metrics()
-        scheduler = Scheduler(job, term, self, Monitor(job, term, metrics), metrics, self.now)
+        scheduler = Scheduler(Duty(job, term, self, Monitor(job, term, metrics), metrics, self.now))
         with trio.move_on_after(seconds):
             await scheduler.run(self.now())
 

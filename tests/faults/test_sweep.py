@@ -14,6 +14,7 @@ SCENARIOS = {
     "staged-then-rollback": ((), "move", "rollback"),
     "unstaged-then-resume": (("--no-stage",), "move", "move"),
     "unstaged-then-rollback": (("--no-stage",), "move", "rollback"),
+    "waves-then-resume": (("--wave-size", "1"), "move", "move"),
     "rollback-then-rollback": ((), "rollback", "rollback"),
     "rollback-then-move": ((), "rollback", "move"),
 }

@@ -38,7 +38,7 @@ def names(listing):
 def test_importing_the_settings_and_errors_loads_nothing_heavy():
     code = "import sys; from pivot.kube import Access, KubeError; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"trio", "kubernetes", "h11", "yaml", "ssl"} & set(loaded)
+    assert not {"trio", "kubernetes", "httptools", "yaml", "ssl"} & set(loaded)
 
 
 async def test_writes_and_their_preconditions(plane, ns, dial):
@@ -249,3 +249,13 @@ async def test_the_catalog(plane, ns, proxy, dial, two_versions):
         assert guessed.kinds[two_versions] == replace(widget, labels={})
         with pytest.raises(ForbiddenError, match='cannot list resource "secrets"'):
             await weak.list(SECRETS, ns)
+
+
+def test_a_user_with_a_certificate_does_not_wait_for_the_kubernetes_package(plane):
+    code = (
+        "import sys; from pivot.kube import Access; from pivot.kube.loader import load_profile; "
+        "load_profile(Access(sys.argv[1])); print('kubernetes' in sys.modules)"
+    )
+    kubeconfigs = (plane.kubeconfig, plane.kubeconfig_for(token="any"))
+    loaded = [subprocess.check_output([sys.executable, "-c", code, each]) for each in kubeconfigs]
+    assert loaded == [b"False\n", b"True\n"]

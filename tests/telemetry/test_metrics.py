@@ -112,7 +112,7 @@ def test_a_pause_that_a_failed_run_leaves_keeps_ageing(metrics, state, age):
     ("error", "result"),
     [
         (KeyError("a bug"), "failed"),
-        (ChecksRefusedError("No.", [checks.EMPTY_SELECTION.on(None, "none")]), "refused"),
+        (ChecksRefusedError([checks.EMPTY_SELECTION.on(None, "none")]), "refused"),
         (StoppedError("Stopped."), "stopped"),
     ],
 )
