@@ -16,7 +16,9 @@ from pivot.providers.model import Kind
 from pivot.wording import shortened
 
 _UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_VERSION_FIELD = re.compile(r'[vV]ersion":"(\d+)"')
+# Far quicker to look for, since it begins with a fixed character.
+_PART_OF_UID = re.compile(r"-[0-9a-f]{4}-[0-9a-f]{4}-")
+_VERSION_FIELD = re.compile(r'ersion":"(\d+)"')
 _MOST_NAMED = 10
 
 
@@ -71,9 +73,9 @@ def _stale(key: Key, fates: Fates, versions: Mapping[str, Key]) -> Iterator[str]
     graph = fates.graph
     rule, obj = graph.rules.kind(key), _searched(key, fates)
     text = orjson.dumps(obj).decode()
-    if graph.by_uid.keys().isdisjoint(_UID.findall(text)) and versions.keys().isdisjoint(
-        _VERSION_FIELD.findall(text)
-    ):
+    uids = _UID.findall(text) if _PART_OF_UID.search(text) else ()
+    numbers = _VERSION_FIELD.findall(text)
+    if graph.by_uid.keys().isdisjoint(uids) and versions.keys().isdisjoint(numbers):
         return
     remapped = {at for at, _ in _remappable(obj, rule, graph.by_uid)}
     for at, value in paths.leaves(obj):
