@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pivot.cli.styled import Line, Styled
-from pivot.cli.text import LISTS_THEM
+from pivot.cli.text import LISTS_THEM, listed
 from pivot.durations import show_duration
 from pivot.objects.keys import Key, Obj
 from pivot.wording import counted
@@ -89,9 +89,14 @@ def next_steps(steps: Sequence[str]) -> Iterator[Line]:
         yield f"  {number}. {step}"
 
 
-def status(document: Obj, _: int) -> Iterator[Line]:
+def status(document: Obj, verbosity: int) -> Iterator[Line]:
     for side in document["unreachable"]:
         yield Styled(f"The {side} does not answer.", "yellow")
+    if contested := [name(each) for each in document["contested"]]:
+        yield Styled("Both clusters manage these, and may fight over their machines:", "red")
+        yield from listed(contested, _WARNINGS_SHOWN, verbosity)
+        yield "After a failover, run `pivot fence`. Otherwise pause them on one side."
+        yield ""
     if not document["runs"] and not document["standbys"]:
         yield "No run is on record here."
     for index, run in enumerate(document["runs"]):

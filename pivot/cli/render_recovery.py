@@ -43,8 +43,10 @@ def restore(document: Obj, verbosity: int) -> Iterator[Line]:
 
 
 def failover(document: Obj, verbosity: int) -> Iterator[Line]:
-    yield from render.findings(document["findings"], verbosity)
     outcome = document["outcome"]
+    # A planned one has shown its findings before its first write, as a move does.
+    if outcome == "checked" or not document["planned"]:
+        yield from render.findings(document["findings"], verbosity)
     if outcome == "already-failed-over":
         yield f"The target has taken over already, in run {document['run']}."
     elif document["planned"]:
@@ -185,6 +187,8 @@ def _unplanned(document: Obj, verbosity: int) -> Iterator[Line]:
         if by_reason:
             yield "Check those against the real machines, then run `pivot release`."
         yield "Keep the old site isolated. When its API server is back, run `pivot fence`."
+    elif names:
+        yield "The old source may still run these. Keep it isolated, and run `pivot fence` again."
 
 
 def _doubts(units: list[Obj], verbosity: int) -> Iterator[Line]:

@@ -58,11 +58,14 @@ async def follow(duty: Duty) -> None:
         try:
             await apart(inside, over)
         except Exception as error:
-            log.error("the sync has stopped", error=error)
-            note(error_text(error))
-            # Usually the fleet has been handed over, which the monitor is about to see.
-            with trio.move_on_after(job.timing.backoff):
-                await over.wait()
+            # Usually the fleet has been handed over, and the job has only to turn round.
+            with suppress(PivotError):
+                await monitor.look()
+            if monitor.manager == side:
+                log.error("the sync has stopped", error=error)
+                note(error_text(error))
+                with trio.move_on_after(job.timing.backoff):
+                    await over.wait()
         over.set()
 
     async def store() -> None:

@@ -14,6 +14,8 @@ PAUSE = "pivot.internal/pause"
 PAUSE_VERSION = 1
 # Holds the id of the run that detached the object.
 DETACH = "pivot.internal/detach-v1"
+# Stands where a run's id does in a pause mark. No rollback or resume will ever lift it.
+FENCE = "fence"
 
 _COPY_PREFIX = f"{managers.PIVOT}/copy/v1/"
 

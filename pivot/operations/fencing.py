@@ -32,9 +32,6 @@ from pivot.providers.model import Anchor
 
 FENCE_VERSION = 1
 
-# Stands where a run's id does in the pause mark. No rollback or resume will ever lift it.
-_FENCE = "fence"
-
 
 @dataclass(frozen=True, slots=True)
 class _Fenced:
@@ -177,7 +174,7 @@ async def _stop(
 
         async def pause(step: Step) -> None:
             try:
-                await pausing.pause(source, session.rules, step.key, _FENCE)
+                await pausing.pause(source, session.rules, step.key, marks.FENCE)
             except (DeniedError, HeldBackError) as error:
                 failed.append(checks.STEP_FAILED.on(step.key, error.cause))
 

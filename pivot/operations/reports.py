@@ -10,6 +10,7 @@ from pivot.engine.records import Record, State
 from pivot.errors import PivotError
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
+from pivot.operations.history import FAILOVER
 
 REPORT_VERSION = 1
 
@@ -135,7 +136,8 @@ def _of_handover(record: Record, fleet: str, move: str) -> str:
             rest = f"What is left {'of it ' if record.wave else ''}on the source is paused."
             return f"The target manages the {fleet}. {rest} {_AGAIN} to finish."
         case State.DONE:
-            return "The target has the fleet, and the source is retired."
+            source = "its standby" if record.operation == FAILOVER else "retired"
+            return f"The target has the fleet, and the source is {source}."
         case State.ROLLED_BACK:
             undone = f"The {move} was rolled back: the source manages the {fleet}."
             return f"{undone} {_AGAIN} to retry."

@@ -61,6 +61,8 @@ async def rollback(
 
 async def _undoable(session: Session, history: History) -> Record | None:
     latest = history.latest
+    if history.unfinished is None:
+        _refuse_for_other_runs(session, history)
     if latest and latest.state.handed_over:
         command = f"`pivot {latest.operation}`"
         if latest.wave and latest.more_waves:
@@ -77,32 +79,34 @@ async def _undoable(session: Session, history: History) -> Record | None:
             f"Run {latest.id} has committed: the fleet belongs to the target.",
             f"{finish}To bring the fleet back, run {command} with the two clusters swapped.",
         )
-    if history.unfinished is None:
-        # "Nothing to undo" would be a dangerous answer to flags that are only slightly off.
-        selection = session.request.selection
-        deciding = history.records[session.sites[0].name]
-        for other in history.records[session.sites[-1].name]:
-            if (
-                other.state in (State.OPEN, State.COMMITTED)
-                and other.source.same_as(session.source_identity)
-                and any(map(selection.covers, other.namespaces.get(SOURCE, ())))
-                and other.id not in {each.id for each in deciding}
-            ):
-                raise RefusedError(
-                    f"Run {other.id} is {other.state}, but its record on the source was deleted.",
-                    "The runbook says how to go on without it.",
-                )
-        for other in deciding:
-            if not other.state.finished and any(map(selection.covers, _touched(other))):
-                raise RefusedError(
-                    f"No unfinished run has these flags, but run {other.id} is {other.state}.",
-                    f"It goes from {other.source.server} to {other.target.server}, "
-                    f"and its flags were: {flags_of(other)}",
-                )
-        if latest and not _overtaken(latest, history):
-            found = await tasks.each(lambda site: has_leftovers(site, latest), session.sites)
-            return latest if any(found) else None
+    if latest and history.unfinished is None and not _overtaken(latest, history):
+        found = await tasks.each(lambda site: has_leftovers(site, latest), session.sites)
+        return latest if any(found) else None
     return history.unfinished
+
+
+def _refuse_for_other_runs(session: Session, history: History) -> None:
+    """An answer about a finished run would be dangerous while another has the fleet in hand."""
+    selection = session.request.selection
+    deciding = history.records[session.sites[0].name]
+    for other in history.records[session.sites[-1].name]:
+        if (
+            other.state in (State.OPEN, State.COMMITTED)
+            and other.source.same_as(session.source_identity)
+            and any(map(selection.covers, other.namespaces.get(SOURCE, ())))
+            and other.id not in {each.id for each in deciding}
+        ):
+            raise RefusedError(
+                f"Run {other.id} is {other.state}, but its record on the source was deleted.",
+                "The runbook says how to go on without it.",
+            )
+    for other in deciding:
+        if not other.state.finished and any(map(selection.covers, _touched(other))):
+            raise RefusedError(
+                f"No unfinished run has these flags, but run {other.id} is {other.state}.",
+                f"It goes from {other.source.server} to {other.target.server}, "
+                f"and its flags were: {flags_of(other)}",
+            )
 
 
 def _overtaken(record: Record, history: History) -> bool:

@@ -119,7 +119,7 @@ def review_source(fates: Fates, mapping: KeyMapping, claim: Claim) -> Iterator[F
         if meta.terminating(obj):
             yield checks.OBJECT_TERMINATING.on(key, "it is being deleted")
         if (run := marks.held_by(obj)) and run not in claim.runs:
-            yield checks.HELD_BY_ANOTHER_RUN.on(key, f"run {run} has paused it")
+            yield _held(key, run)
         if rule.check:
             yield from rule.check(view.get(key) or obj, view)
         if key in kept and _is_exclusive(fates, key):
@@ -170,7 +170,7 @@ def review_target(copies: Copies) -> Iterator[Finding]:
         if meta.terminating(actual):
             yield checks.OBJECT_TERMINATING.on(source, "the target is deleting one of that name")
         elif (run := marks.held_by(actual)) and run not in copies.claim.runs:
-            yield checks.HELD_BY_ANOTHER_RUN.on(source, f"run {run} has paused it on the target")
+            yield _held(source, run, " on the target")
         elif rule.anchor or (_is_member(fates, source) and not _are_twins(actual, copies, key)):
             yield checks.ALREADY_ON_TARGET.on(source, "the target has one that is no copy", *diff)
         else:
@@ -180,6 +180,13 @@ def review_target(copies: Copies) -> Iterator[Finding]:
                 yield checks.LIVE_ON_BOTH_SIDES.on(
                     source, "the target already runs one of that name"
                 )
+
+
+def _held(key: Key, run: str, where: str = "") -> Finding:
+    if run != marks.FENCE:
+        return checks.HELD_BY_ANOTHER_RUN.on(key, f"run {run} has paused it{where}")
+    remedy = "Another cluster has taken it over. `pivot failover` from there brings it back."
+    return checks.HELD_BY_ANOTHER_RUN.on(key, f"`pivot fence` has paused it{where}", remedy=remedy)
 
 
 def _is_exclusive(fates: Fates, key: Key) -> bool:

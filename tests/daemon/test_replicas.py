@@ -206,6 +206,19 @@ def test_reloads_and_rotation_beside_a_dead_cluster(planes, sites, tmp_path):
 
 
 @pytest.mark.thorough
+def test_a_continuous_sync_turns_round_as_soon_as_it_is_refused(planes, sites, tmp_path):
+    jobs = {"standby": {"action": "sync", "watch": True, **A_TO_B}}
+    clusters = dict(zip("ab", planes, strict=True))
+    file = write_config(tmp_path / "d.json", sites.namespace, clusters, jobs, status_interval="1h")
+    with Replica(file, tmp_path / "log") as daemon:
+        daemon.until(lambda: daemon.logged("synced"), "a standby")
+        pivot("failover", *sites.both, "--report", tmp_path / "report.json").expect(0)
+        daemon.until(lambda: daemon.logged("following changes", side="b"), "the turn")
+        assert not daemon.logged("the sync has stopped")
+        daemon.stop()
+
+
+@pytest.mark.thorough
 def test_jobs_follow_the_epoch_and_fence_a_source_that_comes_back(planes, sites, tmp_path):
     source, target = planes
     jobs = {

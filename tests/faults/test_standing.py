@@ -16,7 +16,7 @@ from tests.faults.trial import (
     STAGING,
     VERIFIED,
 )
-from tests.support.commands import pivot
+from tests.support.commands import between, pivot
 from tests.support.dumps import assert_arrived
 
 
@@ -139,6 +139,20 @@ def test_promise_5_the_runbook_for_a_deleted_record(trial, moment):
     trial.source.api.create(twin | {"metadata": metadata})
     trial.run("move").expect(0)
     trial.assert_moved()
+
+
+def test_a_rollback_speaks_of_the_run_whose_record_is_gone_and_not_of_an_older_one(trial):
+    trial.run("move").expect(0)
+    older = trial.status()["id"]
+    back = between(trial.target, trial.source, trial.namespace)
+    pivot("move", *back, "--state-namespace", trial.state).expect(0)
+    trial.stop_at(STAGING)
+    stopped = trial.status()["id"]
+    trial.source.api.delete("v1", "ConfigMap", trial.state, f"pivot-run-{stopped}")
+
+    refusal = trial.run("rollback").expect(3).out
+
+    assert f"Run {stopped} is open" in refusal and older not in refusal
 
 
 def test_promise_6_a_record_from_an_old_backup_cannot_take_live_copies_back(trial):

@@ -25,6 +25,14 @@ def epochs(sites):
     return {each["object"]["name"]: (each["epoch"], each["here"]) for each in found}
 
 
+def as_text(flags):
+    return [word for word in flags if word not in ("-o", "json")]
+
+
+def status_text(sites):
+    return pivot("status", *as_text(sites.both)).expect(0).out
+
+
 def node(name):
     return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}
 
@@ -140,8 +148,10 @@ def test_without_the_source_only_settled_clusters_take_over_and_fence_stops_them
 
     pivot("release", *sites.alone, "--only", "BareMetalHost/spare-*").expect(0)
     assert sites.running(target) == {"cluster-1", "cluster-1-host-0", "spare-0"}
-    pivot("release", *sites.alone).expect(0)
+    assert "`pivot fence` again" in pivot("release", *as_text(sites.alone)).expect(0).out
+    assert f"machines:\n  Cluster/{sites.namespace}/cluster-0\n" in status_text(sites)
     pivot("fence", *sites.both).expect(0)
+    assert "Both clusters" not in status_text(sites)
     assert (len(sites.running(target)), sites.running(source)) == (5, set())
 
     # A fenced source is a standby that nobody may trust before a sync.

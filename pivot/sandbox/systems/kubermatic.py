@@ -59,7 +59,7 @@ def _machine_spec(hardware: Object) -> Object:
 def _prepare(source: Plane, target: Plane) -> None:
     for plane in (source, target):
         scale(plane, CONTROLLER, 0)
-    add_nodes(target, source.api.list(OLD_API, "Machine"))
+        add_nodes(plane, source.api.list(OLD_API, "Machine"))
 
 
 SYSTEM = System(
