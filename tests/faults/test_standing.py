@@ -141,6 +141,7 @@ def test_promise_5_the_runbook_for_a_deleted_record(trial, moment):
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 def test_a_rollback_speaks_of_the_run_whose_record_is_gone_and_not_of_an_older_one(trial):
     trial.run("move").expect(0)
     older = trial.status()["id"]

@@ -48,7 +48,10 @@ def recover(trial, point, command):
     trial.assert_moved()
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.parametrize(
+    "scenario",
+    [pytest.param(name, marks=[pytest.mark.thorough] * ("waves" in name)) for name in SCENARIOS],
+)
 def test_promise_5_a_stop_at_any_write_loses_nothing(planes, scenario):
     flags, first, then = SCENARIOS[scenario]
     points, lost = writes_of(planes, flags, first), []
