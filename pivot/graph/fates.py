@@ -151,7 +151,7 @@ class _Decision:
         reached_by = {key: edge for key, edge in wanted.items() if edge}
         outside = {key for key in unwanted if not self.selection.covers(key.namespace)}
         if outside:
-            outside -= {edge.head for key in wanted for edge in self.graph.edges_from(key)}
+            outside -= self.graph.heads(wanted)
         bystanders = frozenset(
             key
             for key in outside

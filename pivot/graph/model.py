@@ -1,14 +1,15 @@
 """One graph of the objects in both clusters. An edge points at what its tail takes along."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from enum import StrEnum
-from itertools import chain, groupby
-from operator import itemgetter
+from itertools import chain, groupby, repeat
+from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from pivot.objects import meta
-from pivot.objects.bulk import in_bulk
+from pivot.objects.bulk import in_bulk, quick_maker
 from pivot.objects.keys import GroupKind, Key, Obj, group_of
 from pivot.objects.resources import Catalog
 from pivot.providers.model import Control, Kind
@@ -29,7 +30,8 @@ class Tie(StrEnum):
     COPY_OF = "copy-of"
 
 
-_JOINS = Relation.JOINS
+# An enum's members are slow to look up, and these are wanted for every edge.
+_OWNS, _USES, _JOINS = Tie.OWNS, Tie.USES, Relation.JOINS
 _TIES = {Relation.USES: Tie.USES, Relation.HOLDS: Tie.HOLDS, _JOINS: Tie.HOLDS}
 
 
@@ -45,6 +47,11 @@ class Edge(NamedTuple):
     via: str
     # The end that must be complete on the target before the other is created, if either.
     first: Key | None = None
+
+
+_edge = quick_maker(Edge)
+_HEAD = attrgetter("head")
+_NOTHING: frozenset[Key] = frozenset()
 
 
 class FleetGraph:
@@ -100,25 +107,21 @@ class ClusterGraph:
         self.by_uid = {meta.uid(obj): key for key, obj in self.objects.items()}
         # References to objects that discovery has not seen.
         self.unresolved: dict[Key, list[Link]] = {}
+        # Objects with an owner reference to such a one.
+        self.orphans: set[Key] = set()
         # For each object that a reference calls shared, those that refer to it so.
         self.sharers: dict[Key, list[Key]] = {}
-        self._outgoing: dict[Key, list[Edge]] = {key: [] for key in self.objects}
-        self._owners: dict[Key, list[Key]] = {}
-        self._holders: dict[Key, list[Key]] = {key: [] for key in self.objects}
-        # The edges that have a `first`.
-        self.strict_edges: list[Edge] = []
-        # What each object owns or holds, for the walks that need no more of an edge.
-        self._below: dict[Key, list[Key]] = {key: [] for key in self.objects}
-        self._anchors: dict[Key, frozenset[Key]] | None = None
-        self.controls: dict[Key, Control] = {}
         # In a fixed order, so that "why" gives one answer however the lists arrived.
         self.keys = sorted(self.objects)
         self.by_kind = {
             GroupKind(*kind): list(keys) for kind, keys in groupby(self.keys, itemgetter(0, 1))
         }
-        self._add_edges()
+        self.controls = self._controls()
         how = Control.UNSTOPPABLE
         self.unstoppable = frozenset(key for key, each in self.controls.items() if each is how)
+        self._owners: dict[Key, list[Key]] = {}
+        self._edges = _Adjacency(self._find_edges())
+        self._anchors: dict[Key, frozenset[Key]] | None = None
 
     def refilled(self, objects: Mapping[Key, Obj]) -> "ClusterGraph | None":
         """The same graph over a newer reading, or None if an edge or a fate could differ."""
@@ -143,8 +146,28 @@ class ClusterGraph:
         kinds = filter(lambda kind: holds(self.rules.kind(kind)), self.by_kind)
         return [key for kind in kinds for key in self.by_kind[kind]]
 
+    def with_rules(self) -> Iterator[tuple[Key, Kind]]:
+        """In order, each object with the rule for its kind."""
+        kinds = self.by_kind.items()
+        return chain.from_iterable(zip(keys, repeat(self.rules.kind(kind))) for kind, keys in kinds)
+
+    @property
+    def strict_edges(self) -> Sequence[Edge]:
+        """The edges that have a `first`."""
+        return self._edges.strict
+
     def edges_from(self, key: Key) -> Sequence[Edge]:
-        return self._outgoing[key]
+        return self._edges.outgoing.get(key, ())
+
+    def heads(self, tails: Iterable[Key]) -> set[Key]:
+        """Where the edges from these objects lead."""
+        edges = map(self._edges.outgoing.get, tails, repeat(()))
+        return set(map(_HEAD, chain.from_iterable(edges)))
+
+    def tails(self, heads: Set[Key]) -> set[Key]:
+        """The objects that have an edge to one of these."""
+        outgoing = self._edges.outgoing.items() if heads else ()
+        return {tail for tail, edges in outgoing if not heads.isdisjoint(map(_HEAD, edges))}
 
     def edges_to(self, key: Key) -> Iterator[Edge]:
         for tail, data in self.fleet.nx.pred[Node(self.name, key)].items():
@@ -154,8 +177,9 @@ class ClusterGraph:
     def owners(self, key: Key) -> list[Key]:
         return self._owners[key]
 
-    def holders(self, key: Key) -> list[Key]:
-        return self._holders[key]
+    def above(self, key: Key) -> Set[Key]:
+        """What owns or holds the object."""
+        return self._edges.above.get(key, _NOTHING)
 
     def dependents(self, key: Key) -> list[Key]:
         return [edge.head for edge in self.edges_from(key) if edge.tie is Tie.OWNS]
@@ -172,7 +196,7 @@ class ClusterGraph:
         return found
 
     def _next_below(self, keys: Iterable[Key]) -> set[Key]:
-        return set(chain.from_iterable(map(self._below.__getitem__, keys)))
+        return set[Key]().union(*map(self._edges.below.get, keys, repeat(_NOTHING)))
 
     def anchors(self) -> dict[Key, frozenset[Key]]:
         """For each object, the nearest anchors of which it is a part."""
@@ -196,21 +220,31 @@ class ClusterGraph:
         """A reference does not say whether its kind has namespaces; the cluster does."""
         return key._replace(namespace="") if key[:2] in self._cluster_scoped else key
 
-    def _add_edges(self) -> None:
-        rules, by_uid, outgoing, below = self.rules, self.by_uid, self._outgoing, self._below
+    def _controls(self) -> dict[Key, Control]:
+        controls: dict[Key, Control] = {}
+        for kind, keys in self.by_kind.items():
+            rule = self.rules.kind(kind)
+            if rule.control_of:
+                controls |= {key: rule.control_of(self.objects[key]) for key in keys}
+            else:
+                controls |= dict.fromkeys(keys, rule.control)
+        return controls
+
+    def _find_edges(self) -> Iterator[Edge]:
+        """Also notes each object's owners, and the references that are shared or lead nowhere."""
         # Edges name an object by one and the same key, which makes every later look-up quicker.
         known = dict(zip(self.keys, self.keys, strict=True))
-        owns, uses = Tie.OWNS, Tie.USES
-        for key in self.keys:
+        links, by_uid = self.rules.links, self.by_uid
+        for key, rule in self.with_rules():
             obj = self.objects[key]
-            self.controls[key] = rules.control(obj)
             owners = self._owners[key] = []
             for reference in meta.owners(obj):
                 if owner := by_uid.get(reference.get("uid", "")):
                     owners.append(owner)
-                    outgoing[owner].append(Edge(owner, key, owns, "an owner reference"))
-                    below[owner].append(key)
-            for link in rules.links(obj):
+                    yield _edge((owner, key, _OWNS, "an owner reference", None))
+                else:
+                    self.orphans.add(key)
+            for link in links(obj, rule):
                 to, relation, via, _, first, shared = link
                 if (tie := _TIES.get(relation)) is None:
                     continue
@@ -222,13 +256,29 @@ class ClusterGraph:
                     self.unresolved.setdefault(key, []).append(link)
                 elif other is not key:
                     tail, head = (other, key) if relation is _JOINS else (key, other)
-                    edge = Edge(tail, head, tie, via, other if first else None)
-                    outgoing[tail].append(edge)
-                    if first:
-                        self.strict_edges.append(edge)
-                    if tie is not uses:
-                        below[tail].append(head)
-                        self._holders[head].append(tail)
+                    yield _edge((tail, head, tie, via, other if first else None))
+
+
+class _Adjacency:
+    """Edges by their ends. Sets keep their members' hashes, so a walk over them is quick."""
+
+    def __init__(self, edges: Iterable[Edge]) -> None:
+        outgoing: dict[Key, list[Edge]] = defaultdict(list)
+        below: dict[Key, set[Key]] = defaultdict(set)
+        above: dict[Key, set[Key]] = defaultdict(set)
+        self.strict: list[Edge] = []
+        for edge in edges:
+            tail, head, tie, _, first = edge
+            outgoing[tail].append(edge)
+            if tie is not _USES:
+                below[tail].add(head)
+                above[head].add(tail)
+            if first:
+                self.strict.append(edge)
+        self.outgoing: Mapping[Key, Sequence[Edge]] = outgoing
+        # What each object owns or holds, and the reverse.
+        self.below: Mapping[Key, Set[Key]] = below
+        self.above: Mapping[Key, Set[Key]] = above
 
 
 def _bundles(cluster: ClusterGraph) -> Iterator[tuple[Node, Node, dict[str, list[Edge]]]]:

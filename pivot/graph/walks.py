@@ -34,13 +34,13 @@ def forest(graph: ClusterGraph, starts: Iterable[Key], is_open: IsOpen) -> dict[
 
     from_part = {Tie.OWNS: owned, Tie.HOLDS: held, Tie.USES: used}
     from_cluster = from_part | {Tie.HOLDS: labelled}
+    clusters = set(graph.where(lambda rule: rule.anchor is Anchor.CLUSTER))
 
     def offer(key: Key) -> None:
-        if edges := graph.edges_from(key):
-            by_tie = from_cluster if graph.rules.kind(key).anchor is Anchor.CLUSTER else from_part
-            for edge in edges:
-                if edge.head not in reached:
-                    by_tie[edge.tie].append(edge)
+        by_tie = from_cluster if key in clusters else from_part
+        for edge in graph.edges_from(key):
+            if edge.head not in reached:
+                by_tie[edge.tie].append(edge)
 
     for key in reached:
         offer(key)

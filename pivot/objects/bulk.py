@@ -1,8 +1,17 @@
 """Building many small values at once."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+T = TypeVar("T", bound=tuple[Any, ...])
+
+
+def quick_maker(named_tuple: type[T]) -> Callable[[tuple[Any, ...]], T]:
+    """Makes one from a tuple of all its fields, in a third of the time that its class takes."""
+    return partial(tuple.__new__, named_tuple)
 
 
 @contextmanager

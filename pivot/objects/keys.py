@@ -1,6 +1,9 @@
 """What identifies an object within one cluster."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
+
+from pivot.objects.bulk import quick_maker
 
 # Objects stay as the API server sent them, so that fields pivot does not know survive.
 Obj = dict[str, Any]
@@ -24,30 +27,33 @@ class Key(NamedTuple):
 
     @property
     def group_kind(self) -> GroupKind:
-        return GroupKind(self.group, self.kind)
+        return _group_kind(self[:2])
 
     @property
     def path(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
     def __str__(self) -> str:
-        return f"{self.kind}/{self.path}"
+        _, kind, namespace, name = self
+        return f"{kind}/{namespace}/{name}" if namespace else f"{kind}/{name}"
 
     def to_json(self) -> dict[str, str]:
         return {"group": self[0], "kind": self[1], "namespace": self[2], "name": self[3]}
 
+
+_group_kind, _key = quick_maker(GroupKind), quick_maker(Key)
 
 SECRET = GroupKind("", "Secret")
 CONFIG_MAP = GroupKind("", "ConfigMap")
 NAMESPACE = GroupKind("", "Namespace")
 
 
+@lru_cache(maxsize=4096)
 def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 
 
 def key_of(obj: Obj) -> Key:
     metadata = obj["metadata"]
-    return Key(
-        group_of(obj["apiVersion"]), obj["kind"], metadata.get("namespace", ""), metadata["name"]
-    )
+    group = group_of(obj["apiVersion"])
+    return _key((group, obj["kind"], metadata.get("namespace", ""), metadata["name"]))

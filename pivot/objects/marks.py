@@ -53,8 +53,9 @@ def pause_mark(obj: Obj) -> PauseMark | None:
 
 def held_by(obj: Obj) -> str | None:
     """The run that has paused or detached the object."""
-    mark = pause_mark(obj)
-    return mark.run if mark else meta.annotations(obj).get(DETACH)
+    annotations = meta.annotations(obj)
+    mark = pause_mark(obj) if PAUSE in annotations else None
+    return mark.run if mark else annotations.get(DETACH)
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,14 +54,12 @@ def get(value: Any, path: str | FieldPath, default: Any = None) -> Any:
 
 def find(value: Any, pattern: str) -> list[tuple[FieldPath, Any]]:
     """Every value that the pattern matches, with its own path."""
-    parts = parse(pattern)
-    if EVERY not in parts:
-        for part in parts:
-            if not isinstance(value, dict) or (value := value.get(part)) is None:
-                return []
-        return [(parts, value)]
-    found: list[tuple[FieldPath, Any]] = [((), value)]
-    for part in parts:
+    plain, rest = _split_at_wildcard(pattern)
+    for part in plain:
+        if not isinstance(value, dict) or (value := value.get(part)) is None:
+            return []
+    found: list[tuple[FieldPath, Any]] = [(plain, value)]
+    for part in rest:
         if part == EVERY:
             found = [((*at, step), item) for at, node in found for step, item in _items(node)]
         else:
@@ -116,6 +114,13 @@ def merge_patch(before: Obj, after: Obj) -> Obj:
         elif value != old:
             patch[name] = value
     return patch
+
+
+@cache
+def _split_at_wildcard(pattern: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    parts = parse(pattern)
+    at = parts.index(EVERY) if EVERY in parts else len(parts)
+    return parts[:at], parts[at:]
 
 
 def _put(node: Any, path: FieldPath, value: Any) -> Any:

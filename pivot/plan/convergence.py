@@ -7,8 +7,8 @@ from pivot.objects import meta
 from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key
 from pivot.plan.copies import Copies, Standing
-from pivot.plan.ordering import Need, order
-from pivot.plan.steps import Action, Dag, Phase, Step
+from pivot.plan.ordering import order
+from pivot.plan.steps import Action, Dag, Phase, Step, quick_step
 from pivot.providers.model import Control
 
 _RESTORE = Phase.RESTORE, Action.RESTORE
@@ -101,17 +101,16 @@ def _ordered(copies: Copies, writes: dict[Key, Action]) -> Dag:
     first: dict[Key, Step] = {}
     whole: dict[Key, Step] = {}
     dag: Dag = {}
-    ordering, complete = order(fates.graph, writes.keys(), fates.anchors), Need.COMPLETE
-    for key in ordering.after:
-        there, (begin, end) = to_target(key), _STEPS[writes[key]]
-        first[key] = Step(*begin, TARGET, there)
-        whole[key] = Step(*end, TARGET, there) if end else first[key]
+    ordering = order(fates.graph, writes.keys(), fates.anchors)
     for key, earlier in ordering.after.items():
-        opening, closing = first[key], whole[key]
-        dag[opening] = {
-            whole[other] if need is complete else first[other] for other, need in earlier.items()
-        }
-        if closing is not opening:
+        there, (begin, end) = to_target(key), _STEPS[writes[key]]
+        opening = first[key] = whole[key] = quick_step((*begin, TARGET, there, ()))
+        if complete := ordering.after_whole.get(key):
+            dag[opening] = {(whole if other in complete else first)[other] for other in earlier}
+        else:
+            dag[opening] = set(map(first.__getitem__, earlier))
+        if end:
+            closing = whole[key] = quick_step((*end, TARGET, there, ()))
             dag[closing] = {opening}
     for key, owners in ordering.late_owners.items():
         link = Step(Phase.COPY, Action.LINK, TARGET, to_target(key))

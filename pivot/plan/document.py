@@ -1,9 +1,6 @@
 """The plan as a versioned JSON value. What people read is rendered from it."""
 
-import itertools
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from operator import attrgetter
 
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
@@ -18,7 +15,8 @@ from pivot.plan.steps import Action, Dag, Phase, Step
 
 PLAN_VERSION = 1
 
-_KEY = attrgetter("key")
+# `str` would make a new string each time.
+_TEXT: dict[str, str] = {each: each.value for each in (*Phase, *Action, *Fate, *Standing)}
 
 
 @in_bulk()
@@ -34,7 +32,7 @@ def describe(assessment: Assessment, *, live_source: bool, stage: bool, detach: 
         "version": PLAN_VERSION,
         "refused": bool(assessment.blocking),
         "counts": fates.counts(),
-        "objects": [_object(assessment, key, names) for key in fates.reported()],
+        "objects": list(_objects(assessment, names)),
         "elsewhere": third_clusters.describe(fates.graph.fleet),
         "steps": steps,
         "findings": [finding.to_json() for finding in assessment.findings],
@@ -123,50 +121,41 @@ class _Names(dict[Key, Obj]):
 
 
 def _numbered(dag: Dag, stage: str, first_id: int, names: Mapping[Key, Obj]) -> Iterator[Obj]:
-    """The steps in waves, each after its prerequisites. Steps are slow to hash, so by index."""
-    by_action: dict[tuple[Phase, Action], list[Step]] = defaultdict(list)
-    for step in dag:
-        by_action[step[:2]].append(step)
-    # Those of one action come nearly in order, which makes them quick to sort.
-    steps = [step for each in sorted(by_action) for step in sorted(by_action[each], key=_KEY)]
-    index = dict(zip(steps, itertools.count()))
-    before = [list(map(index.__getitem__, dag[step])) for step in steps]
-    followers: list[list[int]] = [[] for _ in steps]
-    for at, earlier in enumerate(before):
-        for other in earlier:
-            followers[other].append(at)
-    waiting = list(map(len, before))
-    ids, number = [0] * len(steps), first_id
-    wave = [at for at, count in enumerate(waiting) if not count]
-    while wave:
-        ready = []
-        for at in sorted(wave):
-            phase, action, cluster, key, _ = steps[at]
-            ids[at] = number
+    """Each step after its prerequisites. A DAG is built nearly so, and takes few passes."""
+    ids: dict[Step, int] = {}
+    id_of, number = ids.__getitem__, first_id
+    left = dag
+    while left:
+        waiting, left = left, {}
+        for step, prerequisites in waiting.items():
+            try:
+                after = sorted(map(id_of, prerequisites))
+            except KeyError:
+                left[step] = prerequisites
+                continue
+            phase, action, cluster, key, _ = step
+            ids[step] = number
             yield {
                 "id": number,
                 "stage": stage,
-                "phase": str(phase),
-                "action": str(action),
+                "phase": _TEXT[phase],
+                "action": _TEXT[action],
                 "cluster": cluster,
                 "object": names[key],
-                "after": sorted(map(ids.__getitem__, before[at])),
+                "after": after,
             }
             number += 1
-            for follower in followers[at]:
-                waiting[follower] -= 1
-                if not waiting[follower]:
-                    ready.append(follower)
-        wave = ready
-    assert number - first_id == len(steps), "the steps form a cycle"
+        assert len(left) < len(waiting), "the steps form a cycle"
 
 
-def _object(assessment: Assessment, key: Key, names: Mapping[Key, Obj]) -> Obj:
+def _objects(assessment: Assessment, names: Mapping[Key, Obj]) -> Iterator[Obj]:
     fates, copies = assessment.fates, assessment.copies
-    entry: Obj = {"object": names[key], "fate": str(fates.of[key]), "reason": fates.why(key)}
-    if key in fates.carried:
-        target = copies.mapping.key(key)
-        entry["target"] = names[target]
-        entry["onTarget"] = str(copies.standing(target))
-        entry["edits"] = edits_made(fates.graph.objects[key], copies.mapping, copies.rules)
-    return entry
+    mapping, objects = copies.mapping, fates.graph.objects
+    for key in fates.reported():
+        entry: Obj = {"object": names[key], "fate": _TEXT[fates.of[key]], "reason": fates.why(key)}
+        if key in fates.carried:
+            target = mapping.key(key)
+            entry["target"] = names[target]
+            entry["onTarget"] = _TEXT[copies.standing(target)]
+            entry["edits"] = edits_made(objects[key], mapping, copies.rules)
+        yield entry

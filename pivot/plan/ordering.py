@@ -1,5 +1,6 @@
 """The order in which objects are created. They are deleted in the reverse."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from enum import IntEnum
@@ -8,8 +9,10 @@ from pivot.graph.model import ClusterGraph
 from pivot.objects.keys import Key
 from pivot.providers.model import Control
 
+_USUAL_DEPTH = 16
 
-class Need(IntEnum):
+
+class _Need(IntEnum):
     """Why one object comes before another. Where these form a cycle, the last gives way."""
 
     # The later one is paused through the earlier.
@@ -20,16 +23,12 @@ class Need(IntEnum):
     HOLDER = 3
 
 
-# An enum's members are slow to look up, and these are wanted for every object.
-_GUARD, _OWNER, _HOLDER = Need.GUARD, Need.OWNER, Need.HOLDER
-_THROUGH_ANCHOR = Control.THROUGH_ANCHOR
-_USUAL_DEPTH = 16
-
-
 @dataclass(frozen=True, slots=True)
 class Ordering:
-    # For each object, those that come before it.
-    after: dict[Key, dict[Key, Need]]
+    # For each object, those that come before it. Its own keys are in such an order.
+    after: dict[Key, set[Key]]
+    # Those of them that must be whole by then, status included.
+    after_whole: dict[Key, set[Key]]
     # For each object, the owners that come after it, so their references need a step of their own.
     late_owners: dict[Key, set[Key]]
 
@@ -37,37 +36,104 @@ class Ordering:
 def order(
     graph: ClusterGraph, keys: Set[Key], anchors: Mapping[Key, Set[Key]], *, removing: bool = False
 ) -> Ordering:
-    after = {key: _above(graph, key, keys, anchors) for key in graph.keys if key in keys}
-    for earlier, later in _whole_first(graph, keys):
-        if earlier != later and earlier in keys and later in keys:
-            after[later][earlier] = min(Need.COMPLETE, after[later].get(earlier, Need.COMPLETE))
-    for key in graph.where(lambda rule: removing and rule.outlives_anchor):
-        if key in after:
-            for anchor in after[key].keys() & anchors.get(key, ()):
-                del after[key][anchor]
-                after[anchor][key] = Need.GUARD
-    if doubtful := _maybe_cyclic(after):
-        _untangle(after, doubtful)
-    late_owners: dict[Key, set[Key]] = {}
-    for key, earlier_ones in after.items():
-        for owner in graph.owners(key):
-            if owner not in earlier_ones and owner in after:
-                late_owners.setdefault(key, set()).add(owner)
-    return Ordering(after, late_owners)
+    needs = _Needs(graph, set(keys), anchors)
+    if removing:
+        needs.let_outlive()
+    placed, doubtful = _placed(needs.after)
+    if doubtful:
+        placed |= {key: needs.after[key] for key in needs.untangle(doubtful)}
+    late_owners = {
+        key: late
+        for key in needs.loosened
+        if (late := (placed.keys() & graph.owners(key)) - placed[key])
+    }
+    whole = {key: earlier & placed[key] for key, earlier in needs.whole.items()}
+    return Ordering(placed, whole, dict(sorted(late_owners.items())))
 
 
-def _above(
-    graph: ClusterGraph, key: Key, keys: Set[Key], anchors: Mapping[Key, Set[Key]]
-) -> dict[Key, Need]:
-    """Its holders, owners and guards, each with the strongest need."""
-    needs = dict.fromkeys(graph.holders(key), _HOLDER)
-    for owner in graph.owners(key):
-        needs[owner] = _OWNER
-    if graph.controls[key] is _THROUGH_ANCHOR:
-        for anchor in anchors.get(key, ()):
-            needs[anchor] = _GUARD
-    needs.pop(key, None)
-    return needs if needs.keys() <= keys else {k: need for k, need in needs.items() if k in keys}
+class _Needs:
+    def __init__(
+        self, graph: ClusterGraph, keys: set[Key], anchors: Mapping[Key, Set[Key]]
+    ) -> None:
+        self._graph = graph
+        self._anchors = anchors
+        self.after: dict[Key, set[Key]] = {}
+        self.whole: dict[Key, set[Key]] = defaultdict(set)
+        # Objects that no longer wait for all that is above them.
+        self.loosened: set[Key] = set()
+        # Pairs of an object and the anchor that is deleted before it.
+        self._outliving: set[tuple[Key, Key]] = set()
+        through_anchor = Control.THROUGH_ANCHOR
+        for key, control in graph.controls.items():
+            if key in keys:
+                earlier = self.after[key] = keys.intersection(graph.above(key))
+                if control is through_anchor and (guards := anchors.get(key)):
+                    earlier |= keys.intersection(guards)
+                if key in earlier:
+                    self._drop(key, key)
+        for first, later in _whole_first(graph, keys):
+            if first != later and first in keys and later in keys:
+                self.after[later].add(first)
+                self.whole[later].add(first)
+
+    def let_outlive(self) -> None:
+        for key in self._graph.where(lambda rule: rule.outlives_anchor):
+            for anchor in self.after.get(key, set()).intersection(self._anchors.get(key, ())):
+                self._drop(anchor, key)
+                self.after[anchor].add(key)
+                self._outliving.add((key, anchor))
+
+    def untangle(self, doubtful: list[Key]) -> Iterator[Key]:
+        """Breaks every cycle among these objects, and returns them in order."""
+        # It is slow to import, and most runs never come here.
+        import networkx as nx
+
+        tangled: nx.DiGraph[Key] = nx.DiGraph()
+        tangled.add_nodes_from(doubtful)
+        tangled.add_edges_from(
+            [
+                (earlier, key)
+                for key in doubtful
+                for earlier in self.after[key]
+                if earlier in tangled
+            ]
+        )
+        for component in list(nx.strongly_connected_components(tangled)):
+            if len(component) > 1:
+                for earlier, later in self._closing_cycles(component):
+                    self._drop(earlier, later)
+                    tangled.remove_edge(earlier, later)
+        return nx.lexicographical_topological_sort(tangled)
+
+    def _closing_cycles(self, component: set[Key]) -> Iterator[tuple[Key, Key]]:
+        import networkx as nx
+
+        inside = sorted(
+            (self._why(earlier, later), earlier, later)
+            for later in component
+            for earlier in self.after[later] & component
+        )
+        granted: nx.DiGraph[Key] = nx.DiGraph()
+        granted.add_nodes_from(component)
+        for _, earlier, later in inside:
+            if granted.has_edge(later, earlier) or nx.has_path(granted, later, earlier):
+                yield earlier, later
+            else:
+                granted.add_edge(earlier, later)
+
+    def _why(self, earlier: Key, later: Key) -> _Need:
+        guarded = self._graph.controls[later] is Control.THROUGH_ANCHOR
+        if (guarded and earlier in self._anchors.get(later, ())) or (
+            (earlier, later) in self._outliving
+        ):
+            return _Need.GUARD
+        if earlier in self.whole.get(later, ()):
+            return _Need.COMPLETE
+        return _Need.OWNER if earlier in self._graph.owners(later) else _Need.HOLDER
+
+    def _drop(self, earlier: Key, later: Key) -> None:
+        self.after[later].remove(earlier)
+        self.loosened.add(later)
 
 
 def _whole_first(graph: ClusterGraph, keys: Set[Key]) -> Iterator[tuple[Key, Key]]:
@@ -86,46 +152,20 @@ def _whole_first(graph: ClusterGraph, keys: Set[Key]) -> Iterator[tuple[Key, Key
                 yield key, edge.head
 
 
-def _maybe_cyclic(after: Mapping[Key, Mapping[Key, Need]]) -> list[Key]:
-    """All that lies on a cycle, with what is behind one or very deep. Mostly that is nothing."""
-    placed: set[Key] = set()
-    left = list(after)
+def _placed(after: Mapping[Key, set[Key]]) -> tuple[dict[Key, set[Key]], list[Key]]:
+    """Puts them in order, but for what is on a cycle, behind one or very deep. Mostly none is."""
+    placed: dict[Key, set[Key]] = {}
+    done: set[Key] = set()
+    left = list(after.items())
     for _ in range(_USUAL_DEPTH):
         waiting, left = left, []
-        for key in waiting:
-            if placed.issuperset(after[key]):
-                placed.add(key)
+        for item in waiting:
+            key, earlier = item
+            if earlier <= done:
+                placed[key] = earlier
+                done.add(key)
             else:
-                left.append(key)
+                left.append(item)
         if len(left) == len(waiting):
             break
-    return left
-
-
-def _untangle(after: dict[Key, dict[Key, Need]], doubtful: list[Key]) -> None:
-    # It is slow to import, and most runs never come here.
-    import networkx as nx
-
-    tangled: nx.DiGraph[Key] = nx.DiGraph()
-    tangled.add_edges_from((earlier, key) for key in doubtful for earlier in after[key])
-    for component in nx.strongly_connected_components(tangled):
-        if len(component) > 1:
-            _break_cycles(after, component)
-
-
-def _break_cycles(after: dict[Key, dict[Key, Need]], component: set[Key]) -> None:
-    import networkx as nx
-
-    inside = sorted(
-        (need, earlier, later)
-        for later in component
-        for earlier, need in after[later].items()
-        if earlier in component
-    )
-    granted: nx.DiGraph[Key] = nx.DiGraph()
-    granted.add_nodes_from(component)
-    for _, earlier, later in inside:
-        if granted.has_edge(later, earlier) or nx.has_path(granted, later, earlier):
-            del after[later][earlier]
-        else:
-            granted.add_edge(earlier, later)
+    return placed, [key for key, _ in left]

@@ -4,7 +4,7 @@ A cluster's controller pauses its hosts with a value of its own and later takes 
 pivot's pause must be on them first.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from functools import cache
 
 from pivot.graph.fates import Fate, Fates
@@ -52,10 +52,14 @@ def ranked(graph: ClusterGraph, keys: Iterable[Key], phase: Phase, action: Actio
     ranks = {key: pause.rank if (pause := graph.rules.kind(key).pause) else 0 for key in steps}
     dag: Dag = {step: set() for step in steps.values()}
     # A pool that all clusters share may own every address, so each stretch is walked only once.
-    stops = {*ranks, *graph.where(lambda rule: rule.pause and rule.pause.rank)}
+    # A host has one cluster, and is quicker to walk along with the rest of that.
+    stops = {*ranks, *graph.where(lambda rule: rule.pause and rule.pause.rank)}.difference(
+        graph.where(lambda rule: rule.anchor and rule.pause and not rule.pause.rank)
+    )
     next_to = cache(lambda key: ranks.keys() & _up_to(graph, key, stops))
+    through = {key for key, rank in ranks.items() if not rank} & stops
     for key in (key for key, rank in ranks.items() if rank > 0):
-        for other in _reachable(key, ranks, next_to):
+        for other in _reachable(key, through, next_to):
             if ranks[other] != ranks[key]:
                 low, high = sorted((key, other), key=ranks.__getitem__)
                 dag[steps[high]].add(steps[low])
@@ -80,15 +84,13 @@ def _with_pause(graph: ClusterGraph) -> list[Key]:
     return graph.where(lambda rule: rule.pause)
 
 
-def _reachable(
-    start: Key, ranks: Mapping[Key, int], next_to: Callable[[Key], set[Key]]
-) -> set[Key]:
+def _reachable(start: Key, through: Set[Key], next_to: Callable[[Key], set[Key]]) -> set[Key]:
     """Stops at other ranked objects, or each cluster would walk all that share its add-ons."""
     found, frontier = {start}, [start]
     while frontier:
         new = next_to(frontier.pop()) - found
         found |= new
-        frontier += (key for key in new if not ranks[key])
+        frontier += new & through
     return found
 
 
@@ -96,7 +98,7 @@ def _up_to(graph: ClusterGraph, start: Key, stops: Set[Key]) -> set[Key]:
     """What can be reached without passing a stop."""
     found, frontier = {start}, {start}
     while frontier:
-        frontier = {edge.head for key in frontier for edge in graph.edges_from(key)} - found
+        frontier = graph.heads(frontier) - found
         found |= frontier
         frontier = frontier - stops
     return found

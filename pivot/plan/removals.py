@@ -1,5 +1,6 @@
 """Deletes, ordered so that the garbage collector never has anything to do."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Set
 
 from pivot.graph.model import ClusterGraph
@@ -7,7 +8,7 @@ from pivot.objects import meta
 from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key, Obj
 from pivot.plan.ordering import order
-from pivot.plan.steps import Action, Dag, Phase, Step
+from pivot.plan.steps import Action, Dag, Phase, Step, quick_step
 from pivot.providers.model import Control
 from pivot.providers.rules import Rules
 
@@ -17,27 +18,24 @@ def plan_removal(
     graph: ClusterGraph, doomed: Set[Key], anchors: Mapping[Key, Set[Key]], phase: Phase
 ) -> Dag:
     ordering, delete = order(graph, doomed, anchors, removing=True), Action.DELETE
-    waits: dict[Key, set[Step]] = {key: set() for key in ordering.after}
+    outliving = {key: owners - {key} for key, owners in ordering.late_owners.items()}
+    for key in graph.keys:
+        if key not in doomed and (owners := ordering.after.keys() & graph.owners(key)):
+            outliving[key] = owners
+
     dag: Dag = {}
-    for key, earlier in ordering.after.items():
-        step = Step(phase, delete, graph.name, key)
+    waits: dict[Key, set[Step]] = defaultdict(set)
+    for key, owners in outliving.items():
+        if owners:
+            disown = Step(phase, Action.DISOWN, graph.name, key, tuple(sorted(owners)))
+            dag[disown] = set()
+            for waiting in (*owners, key):
+                waits[waiting].add(disown)
+    for key, earlier in reversed(ordering.after.items()):
+        step = quick_step((phase, delete, graph.name, key, ()))
         dag[step] = waits[key]
         for other in earlier:
             waits[other].add(step)
-
-    outliving = {key: owners - {key} for key, owners in ordering.late_owners.items()}
-    for key in graph.keys:
-        if key not in doomed and (owners := waits.keys() & graph.owners(key)):
-            outliving[key] = owners
-    for key, owners in outliving.items():
-        if not owners:
-            continue
-        disown = Step(phase, Action.DISOWN, graph.name, key, tuple(sorted(owners)))
-        dag[disown] = set()
-        for owner in owners:
-            waits[owner].add(disown)
-        if key in doomed:
-            waits[key].add(disown)
     return dag
 
 

@@ -33,7 +33,7 @@ class FleetView:
 
     def get(self, key: Key) -> Obj | None:
         graph = self._fates.graph
-        obj = graph.objects.get(graph.resolve(key))
+        obj = graph.objects.get(key) or graph.objects.get(graph.resolve(key))
         if obj is None:
             return None
         obj = graph.rules.lifted(obj)
@@ -42,7 +42,8 @@ class FleetView:
         return obj
 
     def goes(self, key: Key) -> bool:
-        return self._fates.graph.resolve(key) in self._fates.carried
+        carried = self._fates.carried
+        return key in carried or self._fates.graph.resolve(key) in carried
 
     def target_key(self, key: Key) -> Key:
         return self._mapping.key(key)
@@ -62,10 +63,11 @@ def review_selection(
 ) -> Iterator[Finding]:
     """A flag that matches nothing is a mistake, unless an earlier run took what it names."""
     graph = fates.graph
-    known = {**_arrived(target or {}, mapping), **graph.objects}
+    arrived = _arrived(target or {}, mapping)
+    known = arrived | graph.objects
     clusters = {
-        key: obj
-        for key, obj in known.items()
+        key: known[key]
+        for key in (*arrived, *graph.where(lambda rule: rule.anchor))
         if graph.rules.kind(key).anchor is Anchor.CLUSTER and selection.covers(key.namespace)
     }
     names = {key.name for key in clusters}
@@ -87,7 +89,7 @@ def review_selection(
             # Leaving out a kind of which there happens to be no object is no mistake.
             if not matcher.kinds or ("/" in text and not any(map(matcher.matches, known))):
                 yield checks.PATTERN_UNUSED.on(None, f"{flag} {text} matches nothing")
-    if fates.carried:
+    if fates.carried and (mapping.namespaces or mapping.edits):
         gone = [key for key in known if key in fates.carried or key not in graph.objects]
         for old in sorted(mapping.namespaces.keys() - {key.namespace for key in gone}):
             yield checks.PATTERN_UNUSED.on(None, f"nothing goes from {old}, which is to be renamed")
@@ -114,8 +116,11 @@ def review_source(fates: Fates, mapping: KeyMapping, claim: Claim) -> Iterator[F
     kept, staying = set(fates.having(Fate.COPY)), set(fates.having(Fate.STAY))
     for provider in graph.rules.providers:
         yield from provider.review(view) if provider.review else ()
-    for key in fates.having(Fate.MOVE, Fate.COPY, Fate.DROP):
-        obj, rule = graph.objects[key], graph.rules.kind(key)
+    at_a_border = graph.orphans.union(graph.unresolved, graph.tails(staying), graph.heads(staying))
+    for key, rule in graph.with_rules():
+        if key in staying:
+            continue
+        obj = graph.objects[key]
         if meta.terminating(obj):
             yield checks.OBJECT_TERMINATING.on(key, "it is being deleted")
         if (run := marks.held_by(obj)) and run not in claim.runs:
@@ -126,7 +131,8 @@ def review_source(fates: Fates, mapping: KeyMapping, claim: Claim) -> Iterator[F
             yield checks.LIVE_ON_BOTH_SIDES.on(
                 key, f"it would run in both clusters: {fates.reasons[key]}"
             )
-        yield from _review_edges(fates, key, staying, moves=key not in kept)
+        if key in at_a_border:
+            yield from _review_edges(fates, key, staying, moves=key not in kept)
         if mapping.namespaces and key in fates.carried:
             for path, old in leftover_namespaces(obj, mapping, graph.rules):
                 yield checks.NAMESPACE_LEFT_OVER.on(key, f"{path} still names {old}")

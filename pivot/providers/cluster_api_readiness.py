@@ -1,6 +1,7 @@
 """When a Cluster API object is settled enough to move, under either contract."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from pivot.objects import meta, paths
 from pivot.objects.findings import Check, Finding, Severity
@@ -27,6 +28,7 @@ _UNDER_WAY = {
     "runtime.cluster.x-k8s.io/pending-hooks": "it has lifecycle hooks that are yet to be called",
 }
 _POOL_SPEC = "spec.template.spec"
+_ref = cache(Ref)
 
 CLUSTER_NOT_PROVISIONED = Check(
     "cluster-not-provisioned",
@@ -113,7 +115,7 @@ def _cluster_problem(cluster: Obj) -> str | None:
 
 def _parts(obj: Obj, reference: str, fleet: Fleet) -> Iterator[Obj]:
     """One that is missing or stays has a finding of its own."""
-    for link in Ref(reference).links(obj):
+    for link in _ref(reference).links(obj):
         if fleet.goes(link.to) and (part := fleet.get(link.to)):
             yield part
 
@@ -140,8 +142,10 @@ def _contracts(part: Obj, fleet: Fleet) -> list[str]:
 
 def _unless_true(part: Obj, fields: list[str]) -> str | None:
     """The first field that is present decides."""
-    field = next((each for each in fields if paths.get(part, each) is not None), fields[0])
-    return None if paths.get(part, field) is True else f"{key_of(part)} does not report {field}"
+    for field in fields:
+        if (value := paths.get(part, field)) is not None:
+            return None if value is True else f"{key_of(part)} does not report {field}"
+    return f"{key_of(part)} does not report {fields[0]}"
 
 
 def _updates(obj: Obj) -> Iterator[Finding]:

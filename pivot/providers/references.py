@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from pivot.objects import paths
+from pivot.objects.bulk import quick_maker
 from pivot.objects.keys import GroupKind, Key, Obj, group_of
 
 
@@ -34,6 +35,9 @@ class Link(NamedTuple):
     shared: bool = False
 
 
+_key, _link = quick_maker(Key), quick_maker(Link)
+
+
 @dataclass(frozen=True, slots=True)
 class Ref:
     """A field that holds `name`, `namespace/name`, or a map with `name` and maybe more."""
@@ -51,21 +55,24 @@ class Ref:
     def links(self, obj: Obj) -> list[Link]:
         found = []
         for at, value in paths.find(obj, self.path):
-            if isinstance(value, str):
+            kind: tuple[str, str] | None
+            if isinstance(value, dict):
+                namespace, name = value.get("namespace"), value.get("name")
+                kind = self._kind_in(value, obj) if value.get("kind") else self.to
+            elif isinstance(value, str):
                 namespace, _, name = value.rpartition("/")
                 if self.namespace_field:
                     namespace = paths.get(obj, (*at[:-1], self.namespace_field), "")
                 kind = self.to
-            elif isinstance(value, dict):
-                namespace, name = value.get("namespace", ""), value.get("name", "")
-                kind = self._kind_in(value, obj)
             else:
                 continue
             if kind and name and isinstance(name, str):
                 if not (namespace and isinstance(namespace, str)):
                     namespace = obj["metadata"].get("namespace", "")
-                to, via = Key(kind[0], kind[1], namespace, name), paths.show(at)
-                found.append(Link(to, self.relation, via, self.optional, self.first, self.shared))
+                to, via = _key((kind[0], kind[1], namespace, name)), paths.show(at)
+                found.append(
+                    _link((to, self.relation, via, self.optional, self.first, self.shared))
+                )
         return found
 
     def renamed(self, obj: Obj, rename: Callable[[str], str]) -> Obj:
@@ -84,9 +91,7 @@ class Ref:
                 obj = paths.put(obj, at, rename(namespace))
         return obj
 
-    def _kind_in(self, value: dict[str, Any], obj: Obj) -> GroupKind | None:
-        if not value.get("kind"):
-            return self.to
+    def _kind_in(self, value: dict[str, Any], obj: Obj) -> tuple[str, str]:
         if value.get("apiVersion"):
             group = group_of(str(value["apiVersion"]))
         elif value.get("apiGroup"):
@@ -95,7 +100,7 @@ class Ref:
             group = ""
         else:
             group = self.to.group if self.to else group_of(obj["apiVersion"])
-        return GroupKind(group, str(value["kind"]))
+        return group, str(value["kind"])
 
 
 def holds(path: str, to: GroupKind | None = None) -> Ref:

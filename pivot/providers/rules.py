@@ -22,7 +22,8 @@ class Rules:
     def __init__(self, providers: Sequence[Provider]) -> None:
         self.providers = tuple(providers)
         self._listed = _CORE | {name: kind for p in providers for name, kind in p.kinds.items()}
-        self._kinds: dict[tuple[str, ...], Kind] = {}
+        self._kinds: dict[tuple[str, str], Kind] = {}
+        self._by_type: dict[tuple[str, str], Kind] = {}
         self._metadata_links = [p.metadata_links for p in providers if p.metadata_links]
         self.translations = {x.name: x for p in providers for x in p.translations}
         self.root_labels = frozenset(x for p in providers for x in p.root_labels)
@@ -47,7 +48,11 @@ class Rules:
             return self._kinds.setdefault(name, self._look_up(GroupKind(*name)))
 
     def of(self, obj: Obj) -> Kind:
-        return self.kind((group_of(obj["apiVersion"]), obj["kind"]))
+        name = obj["apiVersion"], obj["kind"]
+        try:
+            return self._by_type[name]
+        except KeyError:
+            return self._by_type.setdefault(name, self.kind((group_of(name[0]), name[1])))
 
     def knows(self, kind: GroupKind) -> bool:
         return self.kind(kind) is not _UNKNOWN
@@ -60,8 +65,9 @@ class Rules:
         rule = self.of(obj)
         return rule.control_of(obj) if rule.control_of else rule.control
 
-    def links(self, obj: Obj) -> list[Link]:
-        rule = self.of(obj)
+    def links(self, obj: Obj, rule: Kind | None = None) -> list[Link]:
+        """`rule` is the object's, if the caller has it at hand."""
+        rule = rule or self.of(obj)
         found: list[Link] = []
         for ref in rule.refs:
             found += ref.links(obj)
