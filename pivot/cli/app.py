@@ -81,14 +81,20 @@ def run(words: Sequence[str], implied: str = "") -> int:
 
 
 def main() -> NoReturn:
-    _collect_seldom()
-    sys.exit(run(sys.argv[1:]))
+    _run_and_exit()
 
 
 def clusterctl_plugin() -> NoReturn:
     """`clusterctl pivot FLAGS` stands in for `clusterctl move FLAGS`."""
+    _run_and_exit(implied="move")
+
+
+def _run_and_exit(implied: str = "") -> NoReturn:
     _collect_seldom()
-    sys.exit(run(sys.argv[1:], implied="move"))
+    code = run(sys.argv[1:], implied)
+    # Python would search the whole fleet for cycles on its way out.
+    gc.freeze()
+    sys.exit(code)
 
 
 def _collect_seldom() -> None:

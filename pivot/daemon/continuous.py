@@ -61,7 +61,7 @@ async def follow(duty: Duty) -> None:
             # Usually the fleet has been handed over, and the job has only to turn round.
             with suppress(PivotError):
                 await monitor.look()
-            if monitor.manager == side:
+            if monitor.manager == side or not isinstance(error, PivotError):
                 log.error("the sync has stopped", error=error)
                 note(error_text(error))
                 with trio.move_on_after(job.timing.backoff):

@@ -63,7 +63,7 @@ def build(assessment: Assessment, groundwork: Groundwork) -> Manifest:
         )
 
     # Parts that stay are listed too, to tell them from those that appear later.
-    keys = {*fates.carried, *doomed, *(e.head for key in doomed for e in graph.edges_from(key))}
+    keys = {*fates.carried, *doomed, *graph.heads(doomed)}
     return {key: entry(key, graph.objects[key]) for key in sorted(keys)}
 
 

@@ -24,7 +24,7 @@ class BadAnswerError(Exception):
     """It is no HTTP, or it ends too early."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Head:
     status: int
     # With their names in lower case.

@@ -15,5 +15,6 @@ class Profile:
     compress: bool = True
     # Until the cluster has answered once, silence more likely means a wrong address than an outage.
     answered: bool = False
-    # Each masked text, and the hash of each header, which may quote a secret.
-    warnings_seen: set[str | int] = field(default_factory=set)
+    warnings_seen: set[str] = field(default_factory=set)
+    # Only the hash of each, since a header is not masked and may quote a secret.
+    warning_headers: set[int] = field(default_factory=set)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import unquote, urlencode
 
 import orjson
@@ -35,7 +36,8 @@ _SECRETS_PATH = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets\b")
 _WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
 
 
-@dataclass(frozen=True, slots=True)
+# Not frozen, which would take four times as long to make for each request.
+@dataclass(slots=True)
 class Call:
     method: str
     path: str
@@ -58,12 +60,17 @@ class Call:
         return printable(self.action or f"send {self.method} {unquote(self.path)}")
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(slots=True, repr=False)
 class Reply:
     head: Head
     body: bytes
     # Only for a stream that has opened. The caller gives it back to the pool.
     connection: Connection | None = None
+
+
+@lru_cache(maxsize=64)
+def _query_text(query: tuple[tuple[str, str], ...]) -> str:
+    return f"?{urlencode(query)}" if query else ""
 
 
 class Sender:
@@ -160,7 +167,7 @@ class Sender:
         timeout = connect_timeout = self.settings.timeout
         if not self.profile.answered:
             connect_timeout = min(timeout, max(1.0, backoff.started + FIRST_CONTACT_LIMIT - began))
-        target = self._prefix + call.path + (f"?{urlencode(call.query)}" if call.query else "")
+        target = self._prefix + call.path + _query_text(tuple(call.query.items()))
         connection, keep = None, False
         try:
             connection = await self.pool.take(credential.tls, connect_timeout)
@@ -216,14 +223,15 @@ class Sender:
     def _warn(self, call: Call, head: Head) -> None:
         if not (listener := self.settings.on_warning):
             return
-        seen = self.profile.warnings_seen
+        headers, seen = self.profile.warning_headers, self.profile.warnings_seen
         for header in head.all(b"warning"):
             # Most come again for every object of a kind, and masking one is slow.
-            if hash(header) in seen:
+            if hash(header) in headers:
                 continue
-            if len(seen) >= MAX_WARNINGS:
+            if max(len(headers), len(seen)) >= MAX_WARNINGS:
+                headers.clear()
                 seen.clear()
-            seen.add(hash(header))
+            headers.add(hash(header))
             for quoted in _WARNING.findall(header):
                 text = self._safe(call, re.sub(r"\\(.)", r"\1", quoted))
                 if text not in seen:

@@ -10,6 +10,7 @@ from pivot.kube import http1
 from pivot.kube.endpoint import Endpoint
 from pivot.kube.http1 import Head, Headers
 from pivot.kube.tls import Trust
+from pivot.kube.tls_stream import TlsStream
 from pivot.kube.tunnel import TunnelError, open_tunnel
 
 CONNECT_TIMEOUT = 10.0
@@ -166,7 +167,12 @@ class Pool:
 
 async def _secure(stream: trio.abc.Stream, tls: ssl.SSLContext, name: str) -> trio.abc.Stream:
     try:
-        secured = trio.SSLStream(stream, tls, server_hostname=name, https_compatible=True)
+        secured = (
+            TlsStream(stream, tls, name)
+            if isinstance(stream, trio.SocketStream)
+            # Inside the TLS of a proxy.
+            else trio.SSLStream(stream, tls, server_hostname=name, https_compatible=True)
+        )
     except ValueError:
         raise TransportError(
             f"{name!r} is not a host name", remedy="Correct `tls-server-name` in the kubeconfig."

@@ -47,6 +47,8 @@ def first_writer(wanted: list[Obj], subresource: str = "") -> str:
 
 def same(wanted: list[Obj], actual: list[Obj]) -> bool:
     """Whether ownership is the same, leaving out what controllers do to paused objects."""
+    if identical(wanted, actual):
+        return True
     finalizers = {name for entry in wanted for name in _owned_finalizers(entry)}
     return _main_fields(wanted, finalizers) == _main_fields(actual, finalizers) and (
         {identity(entry) for entry in wanted if entry.get("subresource")}

@@ -33,7 +33,7 @@ from pivot.operations.options import MoveOptions
 from pivot.operations.reports import Outcome, Report, UnfinishedError
 from pivot.operations.session import Session, Stored, open_session
 from pivot.operations.stepping_down import step_down
-from pivot.operations.waves import Course, heading, narrowed
+from pivot.operations.waves import Course, Ending, heading, narrowed
 from pivot.plan import checks
 from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim, Standing
@@ -62,9 +62,9 @@ async def move(options: MoveOptions, controls: Controls, stored: Stored | None =
                 while True:
                     mover = _Mover(session, lock, course, started)
                     async with announcing(session, mover.record):
-                        report = await mover.run()
-                    if not course.goes_on_after(report) or options.last_wave:
-                        return course.summed()
+                        ending = await mover.run()
+                    if not course.goes_on_after(ending) or options.last_wave:
+                        return await mover.report()
     except UnfinishedError:
         raise
     except PivotError as error:
@@ -89,11 +89,13 @@ class _Mover:
         self._course = course
         # Set from the moment that the clusters may differ from how they were found.
         self.journal: Journal | None = None
+        # Set once this process has moved something.
+        self._claim: Claim | None = None
 
     def record(self) -> Record | None:
         return self.journal.record if self.journal else None
 
-    async def run(self) -> Report:
+    async def run(self) -> Ending:
         history = await first_history(self._session)
         while True:
             if earlier := history.unfinished:
@@ -111,7 +113,7 @@ class _Mover:
                 continue
 
             if finished := self._finished_before(history):
-                return await self._report(Outcome.ALREADY_MOVED, finished)
+                return await self._ending(Outcome.ALREADY_MOVED, finished)
             previous = None if came_back(history, self._session) else history.latest
             wave = self._course.next_wave(previous)
             self._session = narrowed(self._session, wave)
@@ -131,7 +133,7 @@ class _Mover:
                 continue
             if history.latest and self._is_finished(history, assessment):
                 await self._session.journal(history.latest).tidy()
-                return await self._report(Outcome.ALREADY_MOVED, history.latest)
+                return await self._ending(Outcome.ALREADY_MOVED, history.latest)
             if assessment.blocking and self._course.latest:
                 raise ChecksRefusedError(assessment.findings, "The next wave is refused.")
             if assessment.blocking:
@@ -151,8 +153,11 @@ class _Mover:
             seen, history = history, await read_history(self._session)
             same_claim = history.claim("") == seen.claim("")
             if same_claim and not _concerns(seen, history, assessment):
-                record = handover.journal.record
-                handover.journal.record = replace(record, namespaces=namespaces_of(assessment))
+                handover.journal.record = replace(
+                    handover.journal.record,
+                    namespaces=namespaces_of(assessment),
+                    counts=assessment.fates.counts(),
+                )
                 self._course.pass_wave()
                 return await self._drive(handover, assessment)
 
@@ -174,7 +179,7 @@ class _Mover:
         earlier = tuple(self._course.findings)
         self._listener(Checked(self._course.note(findings), earlier))
 
-    async def _resume(self, record: Record, history: History) -> Report:
+    async def _resume(self, record: Record, history: History) -> Ending:
         self._listener(Notice(f"Resuming run {record.id}, which is {record.state}."))
         if record.wave:
             self._listener(Notice(heading(record.wave)))
@@ -222,7 +227,7 @@ class _Mover:
             session.source, self._target, session.rules, session.request, verified, run
         )
 
-    async def _drive(self, handover: Handover, assessment: Assessment) -> Report:
+    async def _drive(self, handover: Handover, assessment: Assessment) -> Ending:
         journal = self.journal = handover.journal
         try:
             await journal.begin()
@@ -232,18 +237,7 @@ class _Mover:
             self._show(assessment.findings)
             if self._options.stage and handover.source and "paused" not in journal.record.times:
                 assessment = await handover.stage(assessment)
-            groundwork = Groundwork(assessment)
-            async with reminding(
-                assessment.findings, lambda: journal.record.seconds_paused(), self._listener
-            ):
-                assessment = await handover.freeze(assessment, detach=self._options.detach_hosts)
-            self._course.note(assessment.findings)
-            with self._session.controls.stop.deferred():
-                verified = await handover.commit(assessment, groundwork)
-                copies = groundwork.graph_of_copies(assessment)
-                await handover.release.run(
-                    verified, {TARGET: copies, SOURCE: assessment.fates.graph}
-                )
+            verified = await self._hand_over(handover, assessment)
         except (StoppedError, LeaseLostError):
             raise
         except Exception as error:
@@ -251,6 +245,21 @@ class _Mover:
                 await self._roll_back_after(error, journal)
             raise
         return await self._finish(handover, verified)
+
+    async def _hand_over(self, handover: Handover, assessment: Assessment) -> Manifest:
+        """From the first pause to the last unpause."""
+        groundwork, journal = Groundwork(assessment), handover.journal
+        async with reminding(
+            assessment.findings, lambda: journal.record.seconds_paused(), self._listener
+        ):
+            assessment = await handover.freeze(assessment, detach=self._options.detach_hosts)
+        if not set(self._course.findings).issuperset(assessment.findings):
+            self._show(assessment.findings)
+        with self._session.controls.stop.deferred():
+            verified = await handover.commit(assessment, groundwork)
+            copies = groundwork.graph_of_copies(assessment)
+            await handover.release.run(verified, {TARGET: copies, SOURCE: assessment.fates.graph})
+        return verified
 
     async def _roll_back_after(self, error: Exception, journal: Journal) -> None:
         self._listener(Notice(f"Rolling back. {getattr(error, 'cause', 'pivot met a bug.')}"))
@@ -267,7 +276,7 @@ class _Mover:
         session = self._session
         return await roll_back(session.rules, session.source, self._target, journal, session.walker)
 
-    async def _finish(self, handover: Handover, verified: Manifest) -> Report:
+    async def _finish(self, handover: Handover, verified: Manifest) -> Ending:
         session, journal = self._session, handover.journal
         if self._options.keep_source:
             verified = await step_down(session, journal.record, verified)
@@ -278,30 +287,35 @@ class _Mover:
             if kept := await retirement.run(session.walker):
                 raise FindingsError("Some objects had to stay on the source.", kept)
         await journal.finish(State.DONE)
-        return await self._report(Outcome.MOVED, journal.record, handover.assessor.claim)
+        self._claim = handover.assessor.claim
+        return await self._ending(Outcome.MOVED, journal.record)
 
-    async def _report(self, outcome: Outcome, record: Record, claim: Claim | None = None) -> Report:
-        session = self._session
+    async def _ending(self, outcome: Outcome, record: Record) -> Ending:
         try:
-            await require_health(session, record)
+            await require_health(self._session, record)
         except FindingsError as error:
             raise UnfinishedError(error, record) from error
-        steps: list[str] = []
-        # Only the last wave's report is shown.
-        if outcome is not Outcome.MOVED or not record.more_waves or self._options.last_wave:
-            renames = session.request.mapping.namespaces
-            claim = claim or Claim.of(record.id)
-            claim = replace(claim, runs=claim.runs | self._course.runs)
-            steps = await preflight.next_steps(session.source, self._target, claim, renames)
-        requests = sum(site.client.requests for site in session.sites)
+        return Ending(outcome, record)
+
+    async def report(self) -> Report:
+        """On the whole command, whose last run this was."""
+        session, course = self._session, self._course
+        outcome, record = course.summed()
+        claim = self._claim or Claim.of(record.id)
+        steps = await preflight.next_steps(
+            session.source,
+            self._target,
+            replace(claim, runs=claim.runs | course.runs),
+            session.request.mapping.namespaces,
+        )
         return Report(
             outcome,
             record,
-            trio.current_time() - self._started,
-            requests,
-            self._course.findings,
-            steps,
-            backup=self._course.backup,
+            seconds=trio.current_time() - self._started,
+            requests=sum(site.client.requests for site in session.sites),
+            findings=course.findings,
+            next_steps=steps,
+            backup=course.backup,
         )
 
     def _is_finished(self, history: History, assessment: Assessment) -> bool:

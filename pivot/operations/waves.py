@@ -2,17 +2,25 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from pivot.engine.records import Record, State, Wave
 from pivot.graph import waves
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key
-from pivot.operations.reports import Outcome, Report
+from pivot.operations.reports import Outcome
 from pivot.operations.session import Session
 from pivot.plan.assessment import Assessment
 from pivot.wording import joined
 
 _NAMES_SHOWN = 5
+
+
+class Ending(NamedTuple):
+    """How one run ended."""
+
+    outcome: Outcome
+    record: Record
 
 
 class Course:
@@ -22,21 +30,21 @@ class Course:
         self._size = size
         # The clusters of each wave to come, once the fleet has passed its checks as a whole.
         self._ahead: list[tuple[Key, ...]] = []
-        self._reports: list[Report] = []
+        self._endings: list[Ending] = []
         self.findings: list[Finding] = []
         self.backup: str | None = None
 
     @property
     def runs(self) -> frozenset[str]:
-        return frozenset(report.record.id for report in self._reports if report.record)
+        return frozenset(each.record.id for each in self._endings)
 
     @property
     def latest(self) -> Record | None:
-        return self._reports[-1].record if self._reports else None
+        return self._endings[-1].record if self._endings else None
 
     @property
     def has_moved(self) -> bool:
-        return any(report.outcome is Outcome.MOVED for report in self._reports)
+        return any(each.outcome is Outcome.MOVED for each in self._endings)
 
     def note(self, findings: Iterable[Finding]) -> list[Finding]:
         """Returns those that no earlier reading had."""
@@ -63,15 +71,14 @@ class Course:
     def pass_wave(self) -> None:
         del self._ahead[:1]
 
-    def goes_on_after(self, report: Report) -> bool:
-        record = report.record
-        is_new = record is not None and record.id not in self.runs
-        self._reports.append(report)
-        return is_new and record is not None and record.more_waves
+    def goes_on_after(self, ending: Ending) -> bool:
+        is_new = ending.record.id not in self.runs
+        self._endings.append(ending)
+        return is_new and ending.record.more_waves
 
-    def summed(self) -> Report:
-        last = self._reports[-1]
-        return replace(last, outcome=Outcome.MOVED) if self.has_moved else last
+    def summed(self) -> Ending:
+        last = self._endings[-1]
+        return last._replace(outcome=Outcome.MOVED) if self.has_moved else last
 
 
 def narrowed(session: Session, wave: Wave | None) -> Session:

@@ -38,7 +38,7 @@ def drift(wanted: Obj, actual: Obj, rules: Rules) -> list[Difference]:
     """How a copy differs from what it should be."""
     found = [
         difference
-        for difference in differences(content(wanted, rules), content(actual, rules))
+        for difference in changes(wanted, actual, rules)
         if not (
             difference.wanted is None
             and difference.path[:2] == ("metadata", "labels")
@@ -78,6 +78,8 @@ def foreign_differences(wanted: Obj, actual: Obj, rules: Rules) -> list[Differen
 
 
 def changes(before: Obj, after: Obj, rules: Rules) -> list[Difference]:
+    if _raw_content(before) == _raw_content(after):
+        return []
     return list(differences(content(before, rules), content(after, rules)))
 
 
@@ -105,6 +107,11 @@ def digest(obj: Obj, rules: Rules) -> str:
     labels = {k: v for k, v in meta.labels(obj).items() if k not in rules.controller_labels}
     fields = paths.put(fields, ("metadata", "labels"), labels)
     return hashlib.sha256(orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+
+
+def _raw_content(obj: Obj) -> Obj:
+    """All that `content` depends on, and far quicker to make."""
+    return {**obj, "metadata": (meta.labels(obj), meta.annotations(obj))}
 
 
 def _owners(obj: Obj) -> set[tuple[Any, ...]]:

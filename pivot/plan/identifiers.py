@@ -18,6 +18,7 @@ from pivot.wording import shortened
 _UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # Far quicker to look for, since it begins with a fixed character.
 _PART_OF_UID = re.compile(r"-[0-9a-f]{4}-[0-9a-f]{4}-")
+# Matches `version` and `resourceVersion` alike. It only says which objects are worth a walk.
 _VERSION_FIELD = re.compile(r'ersion":"(\d+)"')
 _MOST_NAMED = 10
 

@@ -109,7 +109,7 @@ def _spanning(graph: ClusterGraph, keys: set[Key]) -> dict[Key, Edge | None]:
     for anchor in (Anchor.CLUSTER, Anchor.HOST):
         grow(key for key in keys if graph.rules.kind(key).anchor is anchor)
     rest = keys - parents.keys()
-    grow(rest - {edge.head for key in rest for edge in graph.edges_from(key)})
+    grow(rest - graph.heads(rest))
     # Only cycles are left.
     for key in sorted(keys - parents.keys()):
         grow([key])

@@ -62,6 +62,15 @@ def test_promise_4_changes_during_staging_are_carried(trial):
     trial.assert_moved(*expected)
 
 
+def test_a_warning_that_first_appears_during_staging_is_shown_once(trial):
+    change = {"spec": {"preprovisioningNetworkDataName": "absent"}}
+    with trial.tap() as tap:
+        tap.after(STAGING, lambda: trial.change(trial.source, HOST, change))
+        result = trial.run("move", via=tap).expect(0)
+
+    assert result.err.count(f"names Secret/{trial.namespace}/absent") == 1
+
+
 def test_promises_1_and_4_changes_and_an_unpause_during_the_freeze_are_caught(either_way):
     trial = either_way
 
