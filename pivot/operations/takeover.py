@@ -167,9 +167,7 @@ class _Taker:
 
     async def end_runs(self) -> bool:
         _, records = await self._read()
-        if not any(
-            record.state in (State.OPEN, State.COMMITTED, State.ABORTED) for record in records
-        ):
+        if not any(map(_needs_ending, records)):
             return False
         await self._finish_committed()
         found, records = await self._read()
@@ -265,6 +263,13 @@ class _Taker:
         await self._standbys.change(found, change)
         for record in cut_short:
             await self._book.close(record)
+
+
+def _needs_ending(record: Record) -> bool:
+    """A move that is released has only its source left to retire, and that is down."""
+    if record.state is State.RELEASED:
+        return record.operation == TAKEOVER
+    return not record.state.finished
 
 
 def _cut_short(records: Sequence[Record], found: Standby) -> list[Record]:

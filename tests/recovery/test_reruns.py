@@ -162,6 +162,25 @@ def test_promise_5_a_restore_that_is_cut_short_finishes(planes, namespace, spare
     assert_arrived(before, sites.on(target))
 
 
+def test_promise_5_a_restore_killed_before_its_last_record_finishes(planes, namespace, tmp_path):
+    source, target = planes
+    seed(source, metal3_fleet(namespace, 1, 1, 0, "consumer"))
+    sites = Sites(source, target, namespace)
+    store = sites.snapshot(tmp_path)
+
+    def restore(via):
+        return ["restore", "--source-is-down", *Sites(source, via, namespace).alone, *store]
+
+    kill_after(writing("PUT", "configmaps", '"released"'), target, restore)
+    expire_leases(sites)
+    assert run_states(sites) == ["released"]
+
+    pivot(*restore(target)).expect(0)
+
+    assert run_states(sites) == ["done"]
+    assert sites.running(target) == CLUSTER
+
+
 def test_a_planned_failover_prints_each_warning_once(small, tmp_path):
     small.sync()
     as_text = [word for word in small.both if word not in ("-o", "json")]
