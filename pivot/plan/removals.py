@@ -23,20 +23,22 @@ def plan_removal(
         if key not in doomed and (owners := ordering.after.keys() & graph.owners(key)):
             outliving[key] = owners
 
-    dag: Dag = {}
+    disowns: Dag = {}
     waits: dict[Key, set[Step]] = defaultdict(set)
     for key, owners in outliving.items():
         if owners:
             disown = Step(phase, Action.DISOWN, graph.name, key, tuple(sorted(owners)))
-            dag[disown] = set()
+            disowns[disown] = set()
             for waiting in (*owners, key):
                 waits[waiting].add(disown)
+    deletes: Dag = {}
     for key, earlier in reversed(ordering.after.items()):
         step = quick_step((phase, delete, graph.name, key, ()))
-        dag[step] = waits[key]
+        deletes[step] = waits[key]
         for other in earlier:
             waits[other].add(step)
-    return dag
+    # Of the steps that are ready, the last starts first. So what stays is made safe at once.
+    return deletes | disowns
 
 
 def prepared(obj: Obj, rules: Rules, *, strip: bool = True) -> Obj:
