@@ -36,7 +36,7 @@ _SECRETS_PATH = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets\b")
 _WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
 
 
-# Not frozen, which would take four times as long to make for each request.
+# Not frozen: that is slower to make, and there is one for each request.
 @dataclass(slots=True)
 class Call:
     method: str

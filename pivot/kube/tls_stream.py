@@ -1,7 +1,7 @@
 """TLS over a socket, for one task at a time.
 
-trio's SSLStream lets tasks share a stream, and its locks and checkpoints cost more than the rest of
-a request. A pooled connection has one user.
+trio's SSLStream lets tasks share a stream, and its locks and checkpoints are about a quarter of a
+small request's CPU. A pooled connection has one user.
 """
 
 import os

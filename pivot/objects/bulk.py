@@ -10,7 +10,7 @@ T = TypeVar("T", bound=tuple[Any, ...])
 
 
 def quick_maker(named_tuple: type[T]) -> Callable[[tuple[Any, ...]], T]:
-    """Makes one from a tuple of all its fields, in a third of the time that its class takes."""
+    """Makes one from a tuple of all its fields, without the Python call that its class makes."""
     return partial(tuple.__new__, named_tuple)
 
 

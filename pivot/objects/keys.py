@@ -41,7 +41,7 @@ class Key(NamedTuple):
         return {"group": self[0], "kind": self[1], "namespace": self[2], "name": self[3]}
 
 
-_group_kind, _key = quick_maker(GroupKind), quick_maker(Key)
+_group_kind, quick_key = quick_maker(GroupKind), quick_maker(Key)
 
 SECRET = GroupKind("", "Secret")
 CONFIG_MAP = GroupKind("", "ConfigMap")
@@ -56,4 +56,4 @@ def group_of(api_version: str) -> str:
 def key_of(obj: Obj) -> Key:
     metadata = obj["metadata"]
     group = group_of(obj["apiVersion"])
-    return _key((group, obj["kind"], metadata.get("namespace", ""), metadata["name"]))
+    return quick_key((group, obj["kind"], metadata.get("namespace", ""), metadata["name"]))

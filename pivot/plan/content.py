@@ -65,7 +65,7 @@ def foreign_differences(wanted: Obj, actual: Obj, rules: Rules) -> list[Differen
     """How someone else's object differs. Its status, and labels of its own, are its own affair."""
     return [
         difference
-        for difference in differences(content(wanted, rules), content(actual, rules))
+        for difference in changes(wanted, actual, rules)
         if difference.path[0] != "status"
         and not (
             difference.path[0] == "metadata"

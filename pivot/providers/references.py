@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pivot.objects import paths
 from pivot.objects.bulk import quick_maker
-from pivot.objects.keys import GroupKind, Key, Obj, group_of
+from pivot.objects.keys import GroupKind, Key, Obj, group_of, quick_key
 
 
 class Relation(StrEnum):
@@ -35,7 +35,7 @@ class Link(NamedTuple):
     shared: bool = False
 
 
-_key, _link = quick_maker(Key), quick_maker(Link)
+_link = quick_maker(Link)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +69,7 @@ class Ref:
             if kind and name and isinstance(name, str):
                 if not (namespace and isinstance(namespace, str)):
                     namespace = obj["metadata"].get("namespace", "")
-                to, via = _key((kind[0], kind[1], namespace, name)), paths.show(at)
+                to, via = quick_key((kind[0], kind[1], namespace, name)), paths.show(at)
                 found.append(
                     _link((to, self.relation, via, self.optional, self.first, self.shared))
                 )
