@@ -1,6 +1,6 @@
 """Reads both sides into one graph, and judges it. Every phase plans from such a reading."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 
 from pivot import tasks
@@ -9,6 +9,7 @@ from pivot.discovery.inventory import Inventory, Scope
 from pivot.discovery.survey import Reading, Surveyor, scopes_in
 from pivot.engine.lookout import Lookout
 from pivot.engine.namespaces import Namespaces
+from pivot.engine.unread import review_unread
 from pivot.graph.fates import Fate, Fates
 from pivot.graph.mapping import KeyMapping
 from pivot.graph.model import TARGET, FleetGraph
@@ -24,9 +25,6 @@ from pivot.plan.epochs import Epochs, review_epochs
 from pivot.plan.saved import Reviewed
 from pivot.plan.versions import Versions
 from pivot.providers.rules import Rules
-from pivot.wording import joined
-
-_KINDS_NAMED = 8
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -165,7 +163,7 @@ class Assessor:
                 fates, request.selection, request.mapping, copies.target
             )
         found += review.review_source(fates, request.mapping, self.claim)
-        found += self._unread(self._source, "source")
+        found += review_unread(self._source, "source", request.selection, self._rules)
         if handed_over := list(review_epochs(fates, request.mapping, *self.epochs)):
             # An old source is paused for that very reason, and no run is left to finish.
             found = [*handed_over, *(f for f in found if f.check is not checks.HELD_BY_ANOTHER_RUN)]
@@ -211,38 +209,6 @@ class Assessor:
                 if not (own and own.covers(target.objects[key]))
             }
         return copies
-
-    def _unread(self, inventory: Inventory, side: str) -> Iterator[Finding]:
-        for key in sorted(inventory.unreadable):
-            yield checks.CANNOT_READ.on(key, f"the {side} does not let this user read it")
-        selection = self.request.selection
-        selected = set(selection.namespaces or [""])
-        blind = sorted(
-            {
-                scope.kind
-                for scope in inventory.forbidden
-                if scope.namespace in selected or not inventory.resource(scope.kind).namespaced
-            }
-        )
-        for kind in blind:
-            if self._rules.knows(kind) and inventory.resource(kind).namespaced:
-                yield checks.CANNOT_READ.on(None, f"the {side} does not let this user list {kind}")
-        others = [
-            str(k)
-            for k in blind
-            if not self._rules.knows(k) or not inventory.resource(k).namespaced
-        ]
-        others += inventory.catalog.unavailable
-        if others:
-            yield checks.KINDS_NOT_SEEN.on(
-                None, f"could not list {joined(others, _KINDS_NAMED)} on the {side}"
-            )
-        if not inventory.catalog.labels_known:
-            yield checks.KINDS_NOT_SEEN.on(
-                None,
-                f"could not list the CRDs on the {side}, so their move labels are not seen",
-                remedy="Grant list on customresourcedefinitions, or --include those kinds.",
-            )
 
     def _skip_more(self, assessment: Assessment) -> bool:
         request, fates, before = self.request, assessment.fates, len(self._skipped)
