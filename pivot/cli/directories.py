@@ -81,7 +81,7 @@ def back_up(flags: MoveFlags, directory: str, from_directory: str, *, dry_run: b
     )
     options = flags.without_lone_context().options()
     from pivot.cli import running
-    from pivot.operations.directories import to_directory
+    from pivot.operations.directory_backup import to_directory
 
     report = running.run(
         lambda controls: to_directory(options, controls, Path(directory), dry_run=dry_run),

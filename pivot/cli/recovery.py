@@ -200,7 +200,7 @@ def restore(
         Verify the snapshot and count what would be written, but write nothing.
     """
     from pivot.cli import render_recovery, running
-    from pivot.operations import restoring
+    from pivot.operations import restoring, store_following
 
     options, shown = flags.options(wait_healthy), flags.shown
     where, taking = (
@@ -214,7 +214,7 @@ def restore(
     if follow:
         rounds, seconds = render_recovery.Rounds(shown), max(duration("--interval", interval), 0.1)
         running.run(
-            lambda controls: restoring.follow(
+            lambda controls: store_following.follow(
                 options, where, seconds, controls, rounds.show, round_failed
             ),
             shown,

@@ -1,18 +1,16 @@
 """`restore`: a sync whose source is a snapshot."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from pivot.engine.failures import ChecksRefusedError, FindingsError
+from pivot.engine.failures import ChecksRefusedError
 from pivot.engine.sites import Identity
-from pivot.errors import PivotError, UsageError
+from pivot.errors import UsageError
 from pivot.graph.selection import Selection
 from pivot.objects import meta
 from pivot.objects.keys import Obj, key_of
 from pivot.operations import snapshots
 from pivot.operations.controls import Controls
-from pivot.operations.following import persistently
 from pivot.operations.options import MoveOptions, StoreOptions, TakeoverOptions
 from pivot.operations.session import Stored, open_session
 from pivot.operations.syncing import SYNC_VERSION, Origin, Syncer, SyncReport
@@ -47,33 +45,6 @@ async def restore(
             await take_over(options, taking, controls, stored.identity)
         ).to_json()
     return document
-
-
-async def follow(
-    options: MoveOptions,
-    store: StoreOptions,
-    seconds: float,
-    controls: Controls,
-    on_restore: Callable[[Obj], None],
-    on_error: Callable[[PivotError], None] | None = None,
-) -> None:
-    """Keeps a standby from the store alone: restores each new snapshot, until it is stopped."""
-    restored: str | None = None
-
-    async def poll() -> None:
-        nonlocal restored
-        newest = await snapshots.newest_id(store.location, store.snapshot)
-        if newest and newest != restored:
-            document = await restore(
-                options, replace(store, snapshot=newest), TakeoverOptions(), controls
-            )
-            on_restore(document)
-            if document["outcome"] != "synced":
-                raise FindingsError(f"{newest} could not be restored in full.", [])
-            restored = newest
-        await controls.stop.sleep(seconds)
-
-    await persistently(poll, controls, on_error)
 
 
 def as_source(snapshot: Snapshot, options: MoveOptions) -> tuple[MoveOptions, Stored]:

@@ -1,34 +1,23 @@
 """`snapshot`: stores a fleet as it is at one point in time. It only reads the source."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from typing import TypeVar
 
 import trio
 
-from pivot import tasks
-from pivot.engine.epochs import read_epochs
 from pivot.engine.events import Notice
 from pivot.engine.failures import ChecksRefusedError, StoppedError
-from pivot.engine.self_hosting import self_hosted
-from pivot.engine.sites import Site
-from pivot.engine.standby import Standbys
 from pivot.errors import PivotError, RefusedError, UsageError
-from pivot.kube import ForbiddenError
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
-from pivot.objects.resources import CRDS, NAMESPACES, Resource
 from pivot.operations.controls import Controls
 from pivot.operations.options import MoveOptions
-from pivot.operations.provider_files import descriptions
-from pivot.operations.session import Session, open_session
+from pivot.operations.session import open_session
+from pivot.operations.snapshot_capture import capture
 from pivot.operations.snapshot_options import SnapshotOptions
-from pivot.operations.snapshot_reading import Reading, contents, read_fleet, without_foreign
-from pivot.plan import checks
-from pivot.plan.epochs import Epochs, number_of, units
-from pivot.providers.installed import installed_providers
 from pivot.snapshots import archive, names
 from pivot.snapshots.keys import load_recipients
 from pivot.snapshots.model import Snapshot
@@ -38,15 +27,6 @@ from pivot.snapshots.shelf import Shelf
 T = TypeVar("T")
 
 DOCUMENT_VERSION = 1
-
-# With these, a snapshot would lack something that was asked for. No other finding stops one.
-_REFUSING = (
-    checks.EMPTY_SELECTION,
-    checks.CLUSTER_NOT_FOUND,
-    checks.PATTERN_UNUSED,
-    checks.CANNOT_READ,
-)
-_REPORTED = (*_REFUSING, checks.KINDS_NOT_SEEN)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -107,7 +87,7 @@ async def take(options: SnapshotOptions, controls: Controls) -> SnapshotReport:
         shelf = await in_thread(lambda: Shelf(options.store))
         shelf.check_writable()
         async with open_session(reading, controls) as session:
-            snapshot, left_out, findings = await _capture(session)
+            snapshot, left_out, findings = await capture(session)
             requests = sum(site.client.requests for site in session.sites)
         source = snapshot.source_uid or snapshot.source_server
         fleet = options.fleet or names.default_fleet(source, session.request.selection.to_json())
@@ -161,97 +141,3 @@ def _prune(shelf: Shelf, added: Entry, options: SnapshotOptions) -> list[Entry]:
     except PivotError as error:
         cause = f"Snapshot {added.id} is stored, but pruning failed. {error.cause}"
         raise PivotError(cause, error.remedy) from None
-
-
-async def _capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Finding]]:
-    site, selection = session.source, session.request.selection
-    described = descriptions(session.rules)
-    assert site is not None
-    reading = await read_fleet(site, session.rules, session.request, session.controls.listener)
-    findings = [_reworded(each) for each in reading.findings if each.check in _REPORTED]
-    # After the objects, so that a handover in between is noticed.
-    epochs, standby = await _history(session, site, findings)
-    if any(finding.blocks for finding in findings):
-        raise ChecksRefusedError(findings, "Refused. No snapshot was taken.")
-    reading, left_out = without_foreign(reading, selection, epochs, standby)
-    fates = reading.fates
-    ours = [key for key in units(fates.graph, fates.anchors) if key in fates.carried]
-    if left_out and not ours:
-        key, reason = min(left_out.items())
-        raise RefusedError(
-            f"The source manages none of the selected clusters and hosts. {key}: {reason}.",
-            "Take the snapshot on the site that manages them.",
-        )
-    objects, unsettled = contents(reading)
-    surroundings, hosting = await tasks.both(
-        lambda: _surroundings(site, reading, findings),
-        lambda: self_hosted(site, fates),
-    )
-    namespaces, crds = surroundings
-    snapshot = Snapshot(
-        id="",
-        taken_at=reading.time.replace(microsecond=reading.time.microsecond // 1000 * 1000),
-        source_uid=site.identity.uid,
-        source_server=site.identity.server,
-        selection=selection.to_json() | ({"providers": described} if described else {}),
-        objects=objects,
-        namespaces=namespaces,
-        crds=crds,
-        providers=installed_providers(fates.graph.objects),
-        unsettled=unsettled,
-        epochs={key: number_of(epochs, key, fates.graph.objects[key]) for key in ours},
-        self_hosted=hosting,
-        consistency=reading.consistency,
-    )
-    return snapshot, left_out, findings
-
-
-def _reworded(finding: Finding) -> Finding:
-    if finding.check is checks.KINDS_NOT_SEEN:
-        return replace(finding, remedy="If the fleet has objects of these, grant list on them.")
-    return replace(finding, message=finding.message.replace("to move", "to snapshot"))
-
-
-async def _history(
-    session: Session, site: Site, findings: list[Finding]
-) -> tuple[Epochs, set[Key]]:
-    """The epochs, and the clusters and spares that the source holds as a standby."""
-    try:
-        epochs, standbys = await tasks.both(
-            lambda: read_epochs(site), lambda: Standbys(site).all(vaults=False)
-        )
-    except ForbiddenError:
-        unread = checks.CANNOT_READ.on(
-            None,
-            "cannot tell whether the source still manages the fleet",
-            remedy=f"Grant list on configmaps in the namespace {site.state_namespace}.",
-        )
-        findings += session.request.allowances.mark([unread])
-        return {}, set()
-    return epochs, {key for standby in standbys for key in standby.units}
-
-
-async def _surroundings(
-    site: Site, reading: Reading, findings: list[Finding]
-) -> tuple[list[Obj], list[Obj]]:
-    """The Namespaces and CRDs of the objects. A restore can do without either."""
-
-    async def read(resource: Resource, wanted: Iterable[str]) -> list[Obj]:
-        try:
-            found = await tasks.each(lambda name: site.client.get(resource, "", name), wanted)
-        except ForbiddenError:
-            findings.append(
-                checks.KINDS_NOT_SEEN.on(
-                    None,
-                    f"the snapshot lacks its {resource.kind} objects",
-                    remedy=f"Grant get on {resource.plural}.",
-                )
-            )
-            return []
-        return list(filter(None, found))
-
-    keys = reading.keys
-    served = (site.catalog.kinds[kind] for kind in {key.group_kind for key in keys})
-    crds = sorted(f"{k.preferred.plural}.{k.preferred.group}" for k in served if k.custom)
-    namespaces = sorted({key.namespace for key in keys} - {""})
-    return await tasks.both(lambda: read(NAMESPACES, namespaces), lambda: read(CRDS, crds))

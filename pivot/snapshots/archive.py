@@ -35,11 +35,14 @@ def pack(snapshot: Snapshot) -> bytes:
         NAMESPACES: _lines(snapshot.namespaces),
         CRDS: _lines(snapshot.crds),
     }
+    described = describe(snapshot)
     manifest = {
         "format": FORMAT,
         "version": VERSION,
         "writtenBy": f"pivot {__version__}",
-        **describe(snapshot),
+        **described,
+        "source": described["source"]
+        | {"authority": snapshot.source_authority, "serverName": snapshot.source_server_name},
         "files": {
             name: {"bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
             for name, content in files.items()
@@ -146,7 +149,8 @@ def _json(content: bytearray, place: str) -> Obj:
 
 
 def _snapshot(manifest: Obj, found: dict[str, list[Obj]]) -> Snapshot:
-    source, selection = _field(manifest, "source", dict), _field(manifest, "selection", dict)
+    source = {"authority": "", "serverName": ""} | _field(manifest, "source", dict)
+    selection = _field(manifest, "selection", dict)
     if names.parse_id(_field(manifest, "id", str)) is None:
         raise _malformed("id")
     if manifest.get("consistency") not in get_args(Consistency):
@@ -158,6 +162,8 @@ def _snapshot(manifest: Obj, found: dict[str, list[Obj]]) -> Snapshot:
         taken_at=_time(_field(manifest, "takenAt", str)),
         source_uid=_field(source, "uid", str),
         source_server=_field(source, "server", str),
+        source_authority=_field(source, "authority", str),
+        source_server_name=_field(source, "serverName", str),
         selection=selection,
         objects=found[OBJECTS],
         namespaces=found[NAMESPACES],

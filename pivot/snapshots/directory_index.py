@@ -5,6 +5,7 @@ on each object would instead stay on whatever clusterctl restores, and go stale 
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from pivot.errors import UsageError
@@ -15,7 +16,19 @@ _KEY = Key("pivot.internal", "BackupIndex", "", "pivot")
 _API_VERSION = f"{_KEY.group}/v1"
 
 
-def index_of(written: Mapping[Key, Obj], plain: Mapping[Key, Obj], source: str) -> Obj:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Source:
+    """The cluster that the files came from. What the directory does not say is empty."""
+
+    server: str = ""
+    # Of its kube-system namespace.
+    uid: str = ""
+    # Its CA as PEM text, and the name that its certificate is checked against.
+    authority: str = ""
+    server_name: str = ""
+
+
+def index_of(written: Mapping[Key, Obj], plain: Mapping[Key, Obj], source: Source) -> Obj:
     changed = [
         {"object": list(key), "resourceVersion": meta.version(obj), "was": was}
         for key, obj in sorted(plain.items())
@@ -26,17 +39,20 @@ def index_of(written: Mapping[Key, Obj], plain: Mapping[Key, Obj], source: str) 
         "kind": _KEY.kind,
         # clusterctl tells objects apart by UID.
         "metadata": {"name": _KEY.name, "uid": "pivot-backup-index"},
-        "source": source,
+        "source": source.server,
+        "sourceUid": source.uid,
+        "sourceAuthority": source.authority,
+        "sourceServerName": source.server_name,
         "changed": changed,
     }
 
 
-def as_they_were(objects: Iterable[Obj]) -> tuple[dict[Key, Obj], str]:
-    """The objects without the index and its changes, and the server that they came from."""
+def as_they_were(objects: Iterable[Obj]) -> tuple[dict[Key, Obj], Source]:
+    """The objects without the index and its changes, and the cluster that they came from."""
     found = {key_of(obj): obj for obj in objects}
     index = found.pop(_KEY, None)
     if index is None:
-        return found, ""
+        return found, Source()
     try:
         if index["apiVersion"] != _API_VERSION:
             raise ValueError(index["apiVersion"])
@@ -47,7 +63,12 @@ def as_they_were(objects: Iterable[Obj]) -> tuple[dict[Key, Obj], str]:
                 found[key] = _put_back(found[key], entry["was"])
                 if key_of(found[key]) != key:
                     raise ValueError(key)
-        return found, str(index["source"])
+        return found, Source(
+            server=str(index["source"]),
+            uid=str(index.get("sourceUid", "")),
+            authority=str(index.get("sourceAuthority", "")),
+            server_name=str(index.get("sourceServerName", "")),
+        )
     except (KeyError, IndexError, TypeError, ValueError, AttributeError):
         raise UsageError(
             f"The directory's {_KEY.kind} file is damaged, or from a newer pivot.",

@@ -26,6 +26,10 @@ _MAX_NAME_BYTES = 255
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.:@+-]|^[^A-Za-z]")
 
 
+def shown(path: Path) -> str:
+    return str(path.absolute()).encode(errors="backslashreplace").decode()
+
+
 def file_names(keys: Sequence[Key]) -> list[str]:
     """clusterctl's name for each key, wherever that is safe and unique on any file system."""
     names = [clusterctl_name(key) for key in keys]

@@ -18,6 +18,9 @@ class Snapshot:
     # Of the source's kube-system namespace. Empty if the user could not read that.
     source_uid: str
     source_server: str
+    # The source's CA as PEM text, and the name that its certificate is checked against.
+    source_authority: str = ""
+    source_server_name: str = ""
     selection: Obj
     # Whole, with status, UIDs and field managers, and without pivot's own pause.
     objects: Sequence[Obj] = field(repr=False)

@@ -11,7 +11,7 @@ from pivot.objects.keys import key_of
 from pivot.providers import clusterctl, load_rules
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.parts import build, owner
-from pivot.snapshots.directory_index import as_they_were, index_of
+from pivot.snapshots.directory_index import Source, as_they_were, index_of
 from tests.clusterctl.fleets import CORE, MOVE
 
 RULES = load_rules()
@@ -59,8 +59,9 @@ def test_any_web_of_owners_becomes_one_that_clusterctl_can_restore_and_back(seed
     reached = {"ClusterClassk", *nx.descendants(order, "ClusterClassk")}
     for body in written.values():
         assert body["metadata"]["uid"] in reached or MOVE in body["metadata"]["labels"]
-    files = orjson.loads(orjson.dumps([*written.values(), index_of(written, plain, "there")]))
-    assert as_they_were(files) == (plain, "there")
+    source = Source(server="there", uid="0c1d", authority="PEM", server_name="localhost")
+    files = orjson.loads(orjson.dumps([*written.values(), index_of(written, plain, source)]))
+    assert as_they_were(files) == (plain, source)
 
 
 @pytest.mark.parametrize(
@@ -100,13 +101,13 @@ def test_a_host_at_work_is_written_with_a_pause_that_only_pivot_takes_off(status
     assert annotations[PAUSE] == "pivot"
     assert orjson.loads(annotations[STATUS])["operationalStatus"] == "OK"
     assert [key for key, _ in clusterctl.shortfalls(written, plain, RULES)] == [key_of(host)]
-    assert as_they_were([*written.values(), index_of(written, plain, "")])[0] == plain
+    assert as_they_were([*written.values(), index_of(written, plain, Source())])[0] == plain
 
 
 def test_the_index_spares_a_newer_file_and_a_damaged_one_is_refused():
     plain = stored(cluster_and_host()[0])
     written = clusterctl.for_clusterctl(plain, RULES)
-    index, (cluster,) = index_of(written, plain, ""), written.values()
+    index, (cluster,) = index_of(written, plain, Source()), written.values()
     newer = cluster | {"metadata": cluster["metadata"] | {"resourceVersion": "8"}}
     assert list(as_they_were([newer, index])[0].values()) == [newer]
     for damage in ({"changed": 1}, {"changed": [{}]}, {"apiVersion": "pivot.internal/v2"}):

@@ -33,6 +33,8 @@ def sample(fleet="prod", days_ago=0, **fields):
         "taken_at": time,
         "source_uid": "0c1d",
         "source_server": "https://127.0.0.1:6443",
+        "source_authority": "-----BEGIN CERTIFICATE-----\n",
+        "source_server_name": "localhost",
         "selection": {"namespaces": ["fleet"]},
         "objects": objects,
         "namespaces": [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "fleet"}}],
