@@ -37,6 +37,7 @@ __all__ = [
     "UnauthorizedError",
     "UnreachableError",
     "WatchEvent",
+    "answers",
     "connect",
     "read_catalog",
 ]
@@ -44,12 +45,14 @@ __all__ = [
 if TYPE_CHECKING:
     from pivot.kube.catalog import read_catalog
     from pivot.kube.client import Client, Listing, connect
+    from pivot.kube.handshake import answers
     from pivot.kube.watch import WatchEvent
 else:
     _HOMES = {
         "Client": "client",
         "Listing": "client",
         "WatchEvent": "watch",
+        "answers": "handshake",
         "connect": "client",
         "read_catalog": "catalog",
     }

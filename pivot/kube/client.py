@@ -12,6 +12,7 @@ import trio
 from pivot.errors import UsageError
 from pivot.kube.access import Access, ClientSettings
 from pivot.kube.errors import CredentialError, ExpiredError, NotFoundError
+from pivot.kube.handshake import shakes_hands
 from pivot.kube.loader import load_profile
 from pivot.kube.sender import JSON, Call, Sender
 from pivot.kube.watch import Watch
@@ -67,6 +68,9 @@ class Client:
     def __init__(self, sender: Sender) -> None:
         self.name = sender.name
         self.server = str(sender.profile.endpoint.url).rstrip("/")
+        # PEM text, or "" if the system's authorities are trusted or nothing is verified.
+        self.authority = sender.profile.credentials.trust.certificates
+        self.server_name = sender.profile.endpoint.tls_server_name
         self.default_namespace = sender.profile.namespace
         self._sender = sender
 
@@ -113,6 +117,11 @@ class Client:
         sender = copy.copy(self._sender)
         sender.settings = replace(sender.settings, retry_for=retry_for)
         return Client(sender)
+
+    async def answers(self, timeout: float) -> bool:
+        """Whether the server completes a TLS handshake in time. No credentials are sent."""
+        profile = self._sender.profile
+        return await shakes_hands(profile.endpoint, profile.credentials.trust, timeout)
 
     async def get(self, resource: Resource, namespace: str, name: str) -> Obj | None:
         # A reference in somebody's spec may hold a name that no object can have, or no namespace.

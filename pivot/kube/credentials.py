@@ -46,7 +46,7 @@ class Credentials:
     def __init__(self, source: Source, trust: Trust) -> None:
         self.can_change = source.can_change
         self._source = source
-        self._trust = trust
+        self.trust = trust
         self._lock = trio.Lock()
         self._current: Credential | None = None
         self._fresh_until = -math.inf
@@ -88,7 +88,7 @@ class Credentials:
         # Connections belong to a context, so keep it for as long as the certificate is the same.
         if old and pair == (old.identity.certificate, old.identity.key):
             return Credential(identity, old.tls)
-        return Credential(identity, self._trust.context(*pair))
+        return Credential(identity, self.trust.context(*pair))
 
 
 @dataclass(slots=True)

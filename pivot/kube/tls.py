@@ -20,6 +20,11 @@ class Trust:
     authority: bytes = field(default=b"", repr=False)
     verify: bool = True
 
+    @property
+    def certificates(self) -> str:
+        """Only these: a bundle may carry comments in any language, or even a key."""
+        return b"\n".join(_CERTIFICATE.findall(self.authority)).decode()
+
     def context(self, certificate: bytes = b"", key: bytes = b"") -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         # As in Go, a trusted certificate need not be a root.
@@ -28,7 +33,7 @@ class Trust:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
         elif self.authority:
-            _load_authority(context, self.authority)
+            _load_authority(context, self.certificates)
         else:
             context.load_default_certs()
         if certificate:
@@ -36,10 +41,9 @@ class Trust:
         return context
 
 
-def _load_authority(context: ssl.SSLContext, bundle: bytes) -> None:
+def _load_authority(context: ssl.SSLContext, certificates: str) -> None:
     try:
-        # Bundles carry comments in any language, which `cadata` refuses.
-        context.load_verify_locations(cadata=b"\n".join(_CERTIFICATE.findall(bundle)).decode())
+        context.load_verify_locations(cadata=certificates)
     except (ssl.SSLError, ValueError):
         raise CredentialError(
             "The certificate authority is not a PEM certificate.", "Get a fresh kubeconfig."

@@ -18,7 +18,7 @@ CONNECT_TIMEOUT = 10.0
 MAX_IDLE = 50.0
 _READ_SIZE = 2**16
 
-_FAULTS = (
+FAULTS = (
     OSError,
     trio.BrokenResourceError,
     trio.ClosedResourceError,
@@ -65,7 +65,7 @@ class Connection:
                 zipped = (b"content-encoding", b"gzip") in answers.head.headers
                 self._gzip = zlib.decompressobj(wbits=31) if zipped else None
                 return answers.head
-        except _FAULTS as error:
+        except FAULTS as error:
             raise _explain(error, stale=self.idle_since is not None) from None
         raise _silence(timeout)
 
@@ -79,7 +79,7 @@ class Connection:
                     raise _silence(timeout)
             if piece:
                 return self._gzip.decompress(piece) if self._gzip else piece
-        except _FAULTS as error:
+        except FAULTS as error:
             raise _explain(error) from None
         return None
 
@@ -127,7 +127,7 @@ class Pool:
                 connection = await self._connect(tls)
                 self._open.add(connection)
                 return connection
-        except _FAULTS as error:
+        except FAULTS as error:
             raise _explain(error) from None
         raise TransportError(f"no connection within {timeout:.3g} s")
 
@@ -147,22 +147,35 @@ class Pool:
         connection.close()
 
     async def _connect(self, tls: ssl.SSLContext) -> Connection:
-        url, proxy = self._endpoint.url, self._endpoint.proxy
-        first_hop = proxy or url
-        # trio sets TCP_NODELAY on every stream.
-        tcp = await trio.open_tcp_stream(first_hop.host, first_hop.port)
-        stream: trio.abc.Stream = tcp
+        url = self._endpoint.url
+        stream, tcp = await open_route(self._endpoint, tls)
         try:
-            if proxy:
-                if proxy.scheme == "https":
-                    stream = await _secure_proxy(stream, tls, proxy.host)
-                await open_tunnel(stream, proxy, url)
             if url.scheme == "https":
                 stream = await _secure(stream, tls, self._endpoint.tls_server_name or url.host)
         except BaseException:
             tcp.socket.close()
             raise
         return Connection(stream, tcp, url.authority, tls)
+
+
+async def open_route(
+    endpoint: Endpoint, tls: ssl.SSLContext
+) -> tuple[trio.abc.Stream, trio.SocketStream]:
+    """A byte stream to the server, through the proxy if there is one, and the socket under it."""
+    url, proxy = endpoint.url, endpoint.proxy
+    first_hop = proxy or url
+    # trio sets TCP_NODELAY on every stream.
+    tcp = await trio.open_tcp_stream(first_hop.host, first_hop.port)
+    stream: trio.abc.Stream = tcp
+    try:
+        if proxy:
+            if proxy.scheme == "https":
+                stream = await _secure_proxy(stream, tls, proxy.host)
+            await open_tunnel(stream, proxy, url)
+    except BaseException:
+        tcp.socket.close()
+        raise
+    return stream, tcp
 
 
 async def _secure(stream: trio.abc.Stream, tls: ssl.SSLContext, name: str) -> trio.abc.Stream:

@@ -1,0 +1,121 @@
+"""Asking a server whether it is up, without credentials."""
+
+import contextlib
+import socket
+import ssl
+
+import pytest
+import trio
+import yaml
+
+from pivot.errors import UsageError
+from pivot.kube import answers, transport
+from tests.support.proxy import FaultProxy
+
+PATIENCE = 30
+
+
+@pytest.fixture
+def authority(plane):
+    return plane.ca_cert.read_text()
+
+
+def edited(plane, **cluster):
+    path = plane.kubeconfig_for()
+    config = yaml.safe_load(path.read_text())
+    config["clusters"][0]["cluster"] = {"server": plane.url, **cluster}
+    path.write_text(yaml.safe_dump(config))
+    return path
+
+
+async def serving(nursery, handler):
+    listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
+    await nursery.start(trio.serve_listeners, handler, listeners)
+    return f"127.0.0.1:{listeners[0].socket.getsockname()[1]}"
+
+
+async def test_what_a_client_knows_is_enough_to_ask_again(plane, dial, authority, tmp_path):
+    bundle = tmp_path / "bundle.pem"
+    bundle.write_text(f"# Zürich\n{authority}{plane.client_key.read_text()}")
+    settings = {"certificate-authority": str(bundle), "tls-server-name": "localhost"}
+    async with dial(edited(plane, **settings)) as client:
+        assert (client.authority, client.server_name) == (authority.strip(), "localhost")
+        assert await client.answers(PATIENCE)
+        assert await answers(client.server, client.authority, client.server_name, PATIENCE)
+    async with dial(edited(plane, **{"insecure-skip-tls-verify": True})) as client:
+        assert (client.authority, client.server_name) == ("", "")
+        assert await client.answers(PATIENCE)
+
+
+async def test_a_server_that_is_not_verified_has_not_answered(plane, authority):
+    assert not await answers(plane.url, "", "", PATIENCE)
+    assert not await answers(plane.url, plane.client_cert.read_text(), "", PATIENCE)
+    assert not await answers(plane.url, authority, "other.invalid", PATIENCE)
+
+
+async def test_a_silent_or_closed_port_has_not_answered(authority):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"https://127.0.0.1:{silent.getsockname()[1]}"
+        assert not await answers(url, authority, "", 0.2)
+    assert not await answers(url, authority, "", PATIENCE)
+
+
+async def test_a_slow_link_gets_the_whole_timeout_and_no_request(plane, authority, monkeypatch):
+    monkeypatch.setattr(transport, "CONNECT_TIMEOUT", 0.1)
+    with FaultProxy(plane, delay=0.8) as slow:
+        assert await answers(slow.url, authority, "", PATIENCE)
+    assert not slow.log
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+async def test_a_server_that_demands_a_client_certificate(plane, authority, nursery, version):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(plane.server_cert, plane.server_key)
+    tls.load_verify_locations(plane.ca_cert)
+    tls.verify_mode, tls.maximum_version = ssl.CERT_REQUIRED, version
+
+    async def demand(stream):
+        with pytest.raises(trio.BrokenResourceError):
+            await trio.SSLStream(stream, tls, server_side=True).do_handshake()
+
+    url = f"https://{await serving(nursery, demand)}"
+    assert await answers(url, authority, "", PATIENCE)
+    assert not await answers(url, plane.client_cert.read_text(), "", PATIENCE)
+    assert not await answers(url, authority, "other.invalid", PATIENCE)
+
+
+async def test_the_way_leads_through_the_proxy(plane, dial, authority, nursery, monkeypatch):
+    asked = []
+
+    async def copy(source, sink, scope):
+        with contextlib.suppress(trio.BrokenResourceError):
+            async for data in source:
+                await sink.send_all(data)
+        scope.cancel()
+
+    async def tunnel(stream):
+        asked.append((await stream.receive_some()).split()[1].decode())
+        await stream.send_all(b"HTTP/1.1 200 OK\r\n\r\n")
+        server = await trio.open_tcp_stream("127.0.0.1", int(plane.url.rpartition(":")[2]))
+        async with server, trio.open_nursery() as both:
+            both.start_soon(copy, stream, server, both.cancel_scope)
+            both.start_soon(copy, server, stream, both.cancel_scope)
+
+    proxy = f"http://{await serving(nursery, tunnel)}"
+    settings = {"certificate-authority": str(plane.ca_cert), "proxy-url": proxy}
+    async with dial(edited(plane, **settings)) as client:
+        assert await client.answers(PATIENCE)
+    # Only the proxy sees this name. A loopback address would not be sent to a proxy.
+    monkeypatch.setenv("HTTPS_PROXY", proxy)
+    assert await answers("https://source.localhost:6443", authority, "localhost", PATIENCE)
+    assert asked == [plane.url.removeprefix("https://"), "source.localhost:6443"]
+
+
+async def test_what_cannot_be_asked_is_not_taken_for_silence(plane, authority):
+    for server, trusted, name in (
+        ("https://", authority, ""),
+        (plane.url, "not a certificate", ""),
+        (plane.url, authority, ".dot"),
+    ):
+        with pytest.raises(UsageError):
+            await answers(server, trusted, name, PATIENCE)
