@@ -31,6 +31,7 @@ from pivot.operations.history import History, came_back, operation_of, read_hist
 from pivot.operations.one_sided import is_outage, release_target, release_without_source
 from pivot.operations.options import MoveOptions
 from pivot.operations.reports import Outcome, Report, UnfinishedError
+from pivot.operations.rereading import Rereading
 from pivot.operations.session import Session, Stored, open_session
 from pivot.operations.stepping_down import step_down
 from pivot.operations.waves import Course, Ending, heading, narrowed
@@ -52,11 +53,12 @@ async def move(options: MoveOptions, controls: Controls, stored: Stored | None =
         raise UsageError("No target is given.", "Give --to-kubeconfig, or --dry-run for a plan.")
     started = trio.current_time()
     mover: _Mover | None = None
-    course = Course(options.wave_size)
+    course, rereading = Course(options.wave_size), Rereading()
     try:
         with controls.stop.watching():
             async with (
                 open_session(options, controls, stored) as session,
+                rereading.on_failure(session.books),
                 session.locking() as lock,
             ):
                 while True:
@@ -65,11 +67,12 @@ async def move(options: MoveOptions, controls: Controls, stored: Stored | None =
                         ending = await mover.run()
                     if not course.goes_on_after(ending) or options.last_wave:
                         return await mover.report()
-    except UnfinishedError:
+    except UnfinishedError as error:
+        rereading.revise(error)
         raise
     except PivotError as error:
         if record := (mover and mover.record()) or course.latest:
-            raise UnfinishedError(error, record) from error
+            raise rereading.revise(UnfinishedError(error, record)) from error
         if mover is None and not stored and is_outage(error):
             await release_without_source(options, controls, error)
         if isinstance(error, StoppedError):

@@ -67,12 +67,21 @@ class UnfinishedError(FindingsError):
         errors = [cause, *filter(None, [then])]
         findings = [each for e in errors if isinstance(e, FindingsError) for each in e.findings]
         text = f"{cause} The rollback did not finish: {then}" if then else str(cause)
-        remedy = standing(record)
+        self._own_remedy = ""
         if isinstance(cause, LeaseLostError | ManifestLostError) and not then:
             # Running it again would not help, or another process has changed the record since.
-            text, remedy = cause.cause, remedy if isinstance(cause, OutcomeError) else cause.remedy
-        super().__init__(text, findings, remedy)
+            text = cause.cause
+            self._own_remedy = "" if isinstance(cause, OutcomeError) else cause.remedy
+        super().__init__(text, findings, self._own_remedy or standing(record))
         self.record = record
+
+    def revise(self, current: Record | None) -> None:
+        """Advise from the record as it is now, which is None if it could not be read."""
+        if current is None:
+            self.remedy = self._own_remedy or _not_known(self.record)
+            return
+        self.record = current
+        self.remedy = (not current.state.finished and self._own_remedy) or standing(current)
 
 
 def wave_of(record: Record) -> Obj | None:
@@ -106,6 +115,14 @@ def standing(record: Record) -> str:
         return f"The target has the fleet up to {place}. {rest} {_AGAIN} to go on."
     earlier = " The target has the waves before it." if wave.number > 1 else ""
     return f"This is {place}.{earlier} {_of_handover(record, 'wave', 'wave')}"
+
+
+def _not_known(last_seen: Record) -> str:
+    paused = ", and the fleet may be paused" if manager(last_seen) == "neither" else ""
+    return (
+        f"The record of run {last_seen.id} cannot be read, so where it stands is not known"
+        f"{paused}. `pivot status` says what to run once the clusters answer."
+    )
 
 
 def _of_restore(state: State) -> str:

@@ -15,6 +15,7 @@ from pivot.operations.history import FAILOVER, MOVE, History, flags_of, read_his
 from pivot.operations.one_sided import abort_without_target, is_outage
 from pivot.operations.options import MoveOptions
 from pivot.operations.reports import Outcome, Report, UnfinishedError
+from pivot.operations.rereading import Rereading
 from pivot.operations.session import Session, Stored, open_session
 
 
@@ -26,10 +27,12 @@ async def rollback(
     started = trio.current_time()
     session: Session | None = None
     journal: Journal | None = None
+    rereading = Rereading()
     try:
         with controls.stop.watching():
             async with (
                 open_session(options, controls, stored) as session,
+                rereading.on_failure(session.books),
                 session.locking() as lock,
             ):
                 history = await read_history(session, MOVE, FAILOVER)
@@ -53,7 +56,7 @@ async def rollback(
                 return Report(outcome, record, trio.current_time() - started, requests)
     except PivotError as error:
         if journal:
-            raise UnfinishedError(error, journal.record) from error
+            raise rereading.revise(UnfinishedError(error, journal.record)) from error
         if session is None and not stored and is_outage(error):
             await abort_without_target(options, controls, error)
         raise

@@ -14,6 +14,7 @@ from tests.faults.trial import (
     COPYING,
     HOST,
     LEASE,
+    PAUSED,
     PAUSING,
     RETIRING,
     STAGING,
@@ -208,3 +209,44 @@ def test_promise_6_a_stalled_run_cannot_touch_copies_that_are_live(trial):
 
     assert "lost its Lease" in result.json["error"]
     trial.assert_moved()
+
+
+def test_a_stalled_run_that_is_told_to_stop_speaks_of_the_journal_as_it_is_now(trial):
+    stalled = threading.Event()
+    with trial.tap() as tap:
+
+        def stall():
+            process.send_signal(signal.SIGSTOP)
+            stalled.set()
+            return tap.source.block(300)
+
+        def never_renew(request):
+            return DROP if stalled.is_set() and "/leases/" in request.path else None
+
+        tap.after(PAUSED, stall)
+        tap.rules.append(never_renew)
+        with ending(start("move", *trial.flags(tap), "-o", "json")) as process:
+            assert stalled.wait(180)
+            trial.expire_leases()
+            trial.run("move").expect(0)
+            # As a daemon does to its run when it wakes without the job's Lease.
+            process.terminate()
+            process.send_signal(signal.SIGCONT)
+            said = finish(process).expect(1).json
+
+    assert said["remedy"] == "The target has the fleet, and the source is retired."
+    assert said["state"] == "done"
+    trial.assert_moved()
+
+
+@pytest.mark.parametrize("command", ["move", "rollback"])
+def test_a_run_that_cannot_read_the_journal_again_says_that_it_does_not_know(trial, command):
+    moment = PAUSED
+    if command == "rollback":
+        trial.stop_at(PAUSED)
+        moment = {"phase": "aborted", "resource": "record"}
+    with trial.tap() as tap:
+        tap.after(moment, tap.die)
+        remedy = trial.run(command, via=tap).expect(1).json["remedy"]
+
+    assert "is not known" in remedy and "is paused" not in remedy
