@@ -12,7 +12,7 @@ from pivot.engine.events import Checked, PhaseStarted, Waiting
 from pivot.engine.failures import ChecksRefusedError
 from pivot.graph.fates import Fates
 from pivot.objects import meta
-from pivot.objects.findings import Finding, Severity
+from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import NAMESPACE, Key, Obj
 from pivot.operations.controls import Controls
 from pivot.operations.options import MoveOptions
@@ -24,7 +24,14 @@ from pivot.plan.copies import Claim
 from pivot.plan.steps import Phase
 from pivot.providers import clusterctl
 from pivot.snapshots.directory import check_writable, shown, write_directory
-from pivot.snapshots.directory_index import Source, index_of
+from pivot.snapshots.directory_index import Source
+from pivot.snapshots.directory_merge import Merge
+
+STALE_FILES = Check(
+    "stale-files",
+    "A restore would bring it back. Delete the file, or write to an empty directory.",
+    Severity.WARNING,
+)
 
 # With one of these, the files would not hold what was asked for. Nothing else stops a backup.
 _STOPS_A_BACKUP = (
@@ -62,12 +69,29 @@ async def to_directory(
         checks.CLUSTERCTL_FALLS_SHORT.on(key, why)
         for key, why in clusterctl.shortfalls(written, plain, rules)
     ]
-    controls.listener(Checked(findings))
-    identity, removed = session.source_identity, 0
-    source = Source(server=identity.server, uid=identity.uid)
+    assert session.source is not None
+    identity, client = session.source_identity, session.source.client
+    source = Source(
+        server=identity.server,
+        uid=identity.uid,
+        authority=client.authority,
+        server_name=client.server_name,
+    )
+    merge = Merge(
+        selection=session.request.selection,
+        source=source,
+        rules=rules,
+        written=written,
+        plain=plain,
+        namespaces=list(filter(None, namespaces)),
+        was_listed=session.source_inventory.covers,
+        exists=session.source_inventory.objects.__contains__,
+    )
+    removed = 0
     if not dry_run:
-        files = [*written.values(), *filter(None, namespaces), index_of(written, plain, source)]
-        removed = len((await trio.to_thread.run_sync(write_directory, path, files)).removed)
+        removed = len((await trio.to_thread.run_sync(write_directory, path, merge)).removed)
+    findings += _stale_files(merge)
+    controls.listener(Checked(findings))
     return {
         "version": REPORT_VERSION,
         "outcome": "would-write" if dry_run else "written",
@@ -78,6 +102,18 @@ async def to_directory(
         "seconds": round(trio.current_time() - started, 3),
         "findings": [finding.to_json() for finding in findings],
     }
+
+
+def _stale_files(merge: Merge) -> list[Finding]:
+    return [
+        STALE_FILES.on(
+            key,
+            "the selection no longer has it, so no earlier file was removed",
+            remedy="A restore would bring it back. If it is meant to be gone, delete its file and "
+            "run this again, which removes the rest.",
+        )
+        for key in merge.lost
+    ] or [STALE_FILES.on(key, "the source no longer has it") for key in merge.stale]
 
 
 async def _steady_reading(session: Session) -> tuple[Assessment, list[Finding]]:

@@ -1,10 +1,11 @@
-"""The one file of a directory that is pivot's own: how to undo what was changed for clusterctl.
+"""The one file of a directory that is pivot's own: who wrote what, and what clusterctl needed.
 
 clusterctl parses it, and never restores it, since it has no owner and no move label. An annotation
 on each object would instead stay on whatever clusterctl restores, and go stale there.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +13,8 @@ from pivot.errors import UsageError
 from pivot.objects import meta, paths
 from pivot.objects.keys import Key, Obj, key_of
 
-_KEY = Key("pivot.internal", "BackupIndex", "", "pivot")
-_API_VERSION = f"{_KEY.group}/v1"
+INDEX = Key("pivot.internal", "BackupIndex", "", "pivot")
+_API_VERSION = f"{INDEX.group}/v1"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,6 +29,15 @@ class Source:
     server_name: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class Part:
+    """The objects that one selection has in the directory."""
+
+    selection: Obj
+    source: Source
+    keys: frozenset[Key]
+
+
 def index_of(written: Mapping[Key, Obj], plain: Mapping[Key, Obj], source: Source) -> Obj:
     changed = [
         {"object": list(key), "resourceVersion": meta.version(obj), "was": was}
@@ -36,26 +46,52 @@ def index_of(written: Mapping[Key, Obj], plain: Mapping[Key, Obj], source: Sourc
     ]
     return {
         "apiVersion": _API_VERSION,
-        "kind": _KEY.kind,
+        "kind": INDEX.kind,
         # clusterctl tells objects apart by UID.
-        "metadata": {"name": _KEY.name, "uid": "pivot-backup-index"},
-        "source": source.server,
-        "sourceUid": source.uid,
-        "sourceAuthority": source.authority,
-        "sourceServerName": source.server_name,
+        "metadata": {"name": INDEX.name, "uid": "pivot-backup-index"},
+        **_source_fields(source),
         "changed": changed,
     }
 
 
+def parts_in(index: Obj | None) -> list[Part]:
+    with _reading(index):
+        return [
+            Part(each["selection"], _source(each), frozenset(Key(*key) for key in each["objects"]))
+            for each in (index or {}).get("parts", ())
+        ]
+
+
+def with_parts(index: Obj, parts: Iterable[Part], earlier: Obj | None, kept: Set[Key]) -> Obj:
+    """Adds the parts, and what the earlier index says of the objects that are kept."""
+    with _reading(earlier):
+        changed = [e for e in (earlier["changed"] if earlier else ()) if Key(*e["object"]) in kept]
+    return index | {
+        "changed": [*index["changed"], *changed],
+        "parts": [
+            {
+                "selection": part.selection,
+                **_source_fields(part.source),
+                "objects": [list(key) for key in sorted(part.keys)],
+            }
+            for part in parts
+        ],
+    }
+
+
+def sources_of(objects: Iterable[Obj]) -> dict[Key, Source]:
+    """Where each object was last written from. Selections may come from different clusters."""
+    index = next((obj for obj in objects if key_of(obj) == INDEX), None)
+    return {key: part.source for part in parts_in(index) for key in part.keys}
+
+
 def as_they_were(objects: Iterable[Obj]) -> tuple[dict[Key, Obj], Source]:
-    """The objects without the index and its changes, and the cluster that they came from."""
+    """The objects without the index and its changes, and the cluster of the latest write."""
     found = {key_of(obj): obj for obj in objects}
-    index = found.pop(_KEY, None)
+    index = found.pop(INDEX, None)
     if index is None:
         return found, Source()
-    try:
-        if index["apiVersion"] != _API_VERSION:
-            raise ValueError(index["apiVersion"])
+    with _reading(index):
         for entry in index["changed"]:
             key = Key(*entry["object"])
             # Another version means that clusterctl has since written over the file.
@@ -63,17 +99,38 @@ def as_they_were(objects: Iterable[Obj]) -> tuple[dict[Key, Obj], Source]:
                 found[key] = _put_back(found[key], entry["was"])
                 if key_of(found[key]) != key:
                     raise ValueError(key)
-        return found, Source(
-            server=str(index["source"]),
-            uid=str(index.get("sourceUid", "")),
-            authority=str(index.get("sourceAuthority", "")),
-            server_name=str(index.get("sourceServerName", "")),
-        )
+        return found, _source(index)
+
+
+@contextmanager
+def _reading(index: Obj | None) -> Iterator[None]:
+    try:
+        if index and index["apiVersion"] != _API_VERSION:
+            raise ValueError(index["apiVersion"])
+        yield
     except (KeyError, IndexError, TypeError, ValueError, AttributeError):
         raise UsageError(
-            f"The directory's {_KEY.kind} file is damaged, or from a newer pivot.",
+            f"The directory's {INDEX.kind} file is damaged, or from a newer pivot.",
             "Upgrade pivot, or remove the file; the Clusters are then restored paused.",
         ) from None
+
+
+def _source_fields(source: Source) -> Obj:
+    return {
+        "source": source.server,
+        "sourceUid": source.uid,
+        "sourceAuthority": source.authority,
+        "sourceServerName": source.server_name,
+    }
+
+
+def _source(fields: Obj) -> Source:
+    return Source(
+        server=str(fields["source"]),
+        uid=str(fields.get("sourceUid", "")),
+        authority=str(fields.get("sourceAuthority", "")),
+        server_name=str(fields.get("sourceServerName", "")),
+    )
 
 
 def _earlier_values(before: Any, after: Any, at: tuple[str, ...]) -> Iterator[list[Any]]:

@@ -1,4 +1,4 @@
-"""Replaces the objects in a directory with files that clusterctl can restore.
+"""Writes objects into a directory, as files that clusterctl can restore.
 
 Swapping the whole directory would be atomic, but it may be a mount point, or have a parent that is
 not ours to write. So the new files are staged inside it, and a whole set exists at every moment.
@@ -6,7 +6,7 @@ not ours to write. So the new files are staged inside it, and a whole set exists
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -38,7 +38,7 @@ _NOT_FOR_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 class Written(NamedTuple):
     files: tuple[str, ...]
-    # Earlier files that have no successor of the same name.
+    # Earlier files whose object is no longer there.
     removed: tuple[str, ...]
 
 
@@ -48,29 +48,42 @@ def check_writable(path: Path) -> None:
         _earlier_files(path, entries)
 
 
-def write_directory(path: Path, objects: Iterable[Obj]) -> Written:
-    """Make the directory hold these objects and nothing else."""
-    files = _encode_all(objects)
+def write_directory(path: Path, merge: Callable[[Mapping[Key, Obj]], Iterable[Obj]]) -> Written:
+    """Make the directory hold what `merge` makes of its objects, and nothing else."""
     with locked_entries(path, exclusive=True) as entries:
         earlier = _earlier_files(path, entries)
-        if entries and not files:
-            raise RefusedError(
-                f"There are no objects to write, so {printable(path)} keeps its earlier files.",
-                "Check the namespace and the selection.",
-            )
         try:
             earlier = _finish_earlier_write(path, earlier)
+            stored = {name: _stored(path / name) for name in earlier}
+            objects = list(merge({key_of(obj): obj for obj, _ in stored.values()}))
+            if entries and not objects:
+                raise RefusedError(
+                    f"There are no objects to write, so {printable(path)} keeps its earlier files.",
+                    "Check the namespace and the selection.",
+                )
+            files = _encode_all(objects, {id(obj): content for obj, content in stored.values()})
             _stage(path, files)
             _put_in_place(path, earlier)
         except OSError as error:
             raise _stopped(path, error) from None
-    return Written(tuple(files), tuple(name for name in earlier if name not in files))
+    keys = set(map(key_of, objects))
+    removed = (name for name, (obj, _) in stored.items() if key_of(obj) not in keys)
+    return Written(tuple(files), tuple(removed))
 
 
-def _encode_all(objects: Iterable[Obj]) -> dict[str, bytes]:
+def _stored(path: Path) -> tuple[Obj, bytes]:
+    content = read_bytes(path, MAX_FILE_BYTES)
+    try:
+        return orjson.loads(content), content
+    except orjson.JSONDecodeError:
+        raise UsageError(f"{printable(path)} is damaged.", "Remove it, and run again.") from None
+
+
+def _encode_all(objects: Iterable[Obj], unchanged: Mapping[int, bytes]) -> dict[str, bytes]:
+    """An object that only passes through, known by its `id`, keeps its bytes."""
     contents: dict[Key, bytes] = {}
     for obj in objects:
-        key, content = key_of(obj), _encode(obj)
+        key, content = key_of(obj), unchanged.get(id(obj)) or _encode(obj)
         if contents.setdefault(key, content) != content:
             raise ValueError(f"two different objects are both {key}")
     return dict(zip(file_names(list(contents)), contents.values(), strict=True))

@@ -9,6 +9,8 @@ import yaml
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
+from pivot.snapshots.directory import read_directory
+from pivot.snapshots.directory_index import as_they_were
 from tests.support.commands import finish, pivot, start
 from tests.support.dumps import assert_arrived, assert_empty, dump
 from tests.support.history import History
@@ -160,3 +162,59 @@ def test_a_restore_that_was_cut_short_is_found_again_from_another_path(
     else:
         assert result.json["outcome"] == "rolled-back"
         assert_empty(dump(planes.target, namespace))
+
+
+def names_in(folder):
+    return {file.name for file in folder.iterdir()}
+
+
+def test_a_backup_leaves_other_namespaces_and_selections_whole(planes, namespace, tmp_path):
+    source, other = planes.source, f"{namespace}-2"
+    seed(source, metal3_fleet(namespace, 2, 1, 0))
+    seed(source, metal3_fleet(other, 1, 1, 0))
+    before = {name: dump(source, name) for name in (namespace, other)}
+
+    for name, flags in (
+        (other, ()),
+        (namespace, ("--cluster", "cluster-0")),
+        (namespace, ("--cluster", "cluster-1")),
+        (namespace, ("--cluster", "cluster-1")),
+    ):
+        assert back_up(source, name, tmp_path, *flags).expect(0).json["counts"]["removed"] == 0
+
+    stored, origin = as_they_were(read_directory(tmp_path))
+    assert {obj["metadata"]["uid"]: obj for key, obj in stored.items() if key.namespace} == {
+        obj["metadata"]["uid"]: obj for objects in before.values() for obj in objects.values()
+    }
+    assert origin.uid == source.api.get("v1", "Namespace", "", "kube-system")["metadata"]["uid"]
+    assert "BEGIN CERTIFICATE" in origin.authority
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_a_backup_removes_its_own_stale_files_but_not_a_lost_clusters(
+    planes, namespace, tmp_path, indexed
+):
+    source = planes.source
+    seed(source, metal3_fleet(namespace, 1, 1, 1))
+    note = {"apiVersion": "v1", "kind": "ConfigMap"}
+    labels = {"clusterctl.cluster.x-k8s.io/move": ""}
+    note["metadata"] = {"namespace": namespace, "name": "note", "labels": labels}
+    source.api.create(note)
+    back_up(source, namespace, tmp_path).expect(0)
+    files = names_in(tmp_path) - {f"ConfigMap_{namespace}_note.yaml"}
+    if not indexed:
+        (tmp_path / "BackupIndex__pivot.yaml").unlink()
+
+    source.api.delete(*address(note))
+    assert back_up(source, namespace, tmp_path).expect(0).json["counts"]["removed"] == 1
+    assert names_in(tmp_path) == files
+
+    cluster = dump(source, namespace).one("Cluster", "cluster-0")
+    source.api.patch(*address(cluster), {"metadata": {"finalizers": None}})
+    source.api.delete(*address(cluster))
+    for _ in range(2):
+        result = back_up(source, namespace, tmp_path).expect(0)
+        assert ("stale-files", "Cluster/cluster-0") in result.findings("warning")
+        assert names_in(tmp_path) == files
+    (tmp_path / f"Cluster_{namespace}_cluster-0.yaml").unlink()
+    assert back_up(source, namespace, tmp_path).expect(0).json["counts"]["removed"]

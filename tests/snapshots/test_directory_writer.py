@@ -9,7 +9,8 @@ import pytest
 
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.files import parse_documents
-from pivot.snapshots.directory import check_writable, read_directory, write_directory
+from pivot.snapshots import directory
+from pivot.snapshots.directory import check_writable, read_directory
 from pivot.snapshots.directory_layout import CLEARING, PLACING, WRITING, locked_entries
 
 
@@ -20,6 +21,10 @@ def thing(name, group="x.io", namespace="ns", **fields):
 
 OLD = [thing(name, spec="old") for name in "abc"]
 NEW = [thing(name, spec="new") for name in "bcd"]
+
+
+def write_directory(path, objects):
+    return directory.write_directory(path, lambda _: objects)
 
 
 def contents(path):
@@ -60,6 +65,12 @@ def test_earlier_files_go_including_clusterctls(tmp_path):
     assert write_directory(tmp_path, NEW).removed == ("Thing_ns_a.yaml",)
     assert read_directory(tmp_path) == NEW
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_file_that_is_kept_keeps_its_bytes(tmp_path):
+    (file := tmp_path / "Thing_ns_z.yaml").write_text(text := json.dumps(thing("z", n=10**20)))
+    assert directory.write_directory(tmp_path, lambda old: [*old.values(), *NEW]).removed == ()
+    assert file.read_text() == text
 
 
 def staging_with_notes(path):
