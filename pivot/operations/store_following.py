@@ -3,14 +3,19 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from pivot.engine.events import Notice
 from pivot.engine.failures import FindingsError
-from pivot.errors import PivotError
+from pivot.errors import PivotError, UsageError
 from pivot.objects.keys import Obj
-from pivot.operations import snapshots
 from pivot.operations.controls import Controls
 from pivot.operations.following import persistently
 from pivot.operations.options import MoveOptions, StoreOptions, TakeoverOptions
 from pivot.operations.restoring import restore
+from pivot.operations.snapshot_taking import in_thread
+from pivot.snapshots import keys, names
+from pivot.snapshots.failures import DamagedError
+from pivot.snapshots.names import Entry
+from pivot.snapshots.shelf import Shelf
 
 
 async def follow(
@@ -22,19 +27,42 @@ async def follow(
     on_error: Callable[[PivotError], None] | None = None,
 ) -> None:
     """Keeps a standby from the store alone: restores each new snapshot, until it is stopped."""
-    restored: str | None = None
+    if parts := names.parse_id(store.snapshot):
+        raise UsageError(
+            "--follow follows a fleet, and --snapshot names one snapshot.",
+            f"Give --snapshot {parts[0]}, or leave out --follow.",
+        )
+    with controls.stop.watching():
+        identities = await in_thread(lambda: keys.rereadable(store.identities))
+        shelf = await in_thread(lambda: Shelf(store.location, keys.load_identities(identities)))
+        store = replace(store, identities=identities)
+    # An entry has its size, so an archive that was still being copied in counts as new.
+    seen: list[Entry] | None = None
+
+    async def restore_one(entry: Entry) -> None:
+        try:
+            document = await restore(
+                options, replace(store, snapshot=entry.id), TakeoverOptions(), controls
+            )
+        except DamagedError as error:
+            if on_error:
+                on_error(error)
+            controls.listener(Notice(f"{error} Waiting for a newer snapshot."))
+            return
+        on_restore(document)
+        if document["outcome"] != "synced":
+            raise FindingsError(f"{entry.id} could not be restored in full.", [])
 
     async def poll() -> None:
-        nonlocal restored
-        newest = await snapshots.newest_id(store.location, store.snapshot)
-        if newest and newest != restored:
-            document = await restore(
-                options, replace(store, snapshot=newest), TakeoverOptions(), controls
-            )
-            on_restore(document)
-            if document["outcome"] != "synced":
-                raise FindingsError(f"{newest} could not be restored in full.", [])
-            restored = newest
+        nonlocal seen
+        newest = (await in_thread(lambda: shelf.of_one_fleet(store.snapshot)))[-1:]
+        if newest != seen:
+            if newest:
+                await restore_one(newest[0])
+            else:
+                fleet = f" of {store.snapshot}" if store.snapshot else ""
+                controls.listener(Notice(f"Waiting for a snapshot{fleet} in {shelf.location}."))
+            seen = newest
         await controls.stop.sleep(seconds)
 
     await persistently(poll, controls, on_error)

@@ -1,5 +1,6 @@
 """Recipients and identities, and age itself. No message here quotes what may be a private key."""
 
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -23,10 +24,17 @@ AGE_MAGIC = b"age-encryption.org/"
 _KEY_LIKE = re.compile(r"[A-Za-z0-9+=]{40}|\n")
 _PUBLIC = re.compile(r"age1[a-z0-9]+$|(ssh|ecdsa|sk)-\S+ ")
 _RECIPIENT_REMEDY = "Give an age1… key, an ssh-ed25519 or ssh-rsa public key, or a file of them."
+_IDENTITY_REMEDY = "Give the path of a file from age-keygen, or of a private SSH key."
 
 # pyrage's classes share no base, and have no stubs.
 Recipient = Any
 Identity = Any
+
+
+class _Drained(str):
+    """The path of a pipe, with what it gave."""
+
+    text: str
 
 
 def load_recipients(given: Sequence[str]) -> list[Recipient]:
@@ -43,6 +51,20 @@ def load_recipients(given: Sequence[str]) -> list[Recipient]:
 def load_identities(paths: Sequence[str]) -> list[Identity]:
     """Each is a file or a pipe, or `-` for stdin."""
     return [each for number, path in enumerate(paths, 1) for each in _identities(path, number)]
+
+
+def rereadable(paths: Sequence[str]) -> tuple[str, ...]:
+    """Paths that `load_identities` can take again and again. A pipe gives its key only once."""
+
+    def drained(path: str, number: int) -> str:
+        kept = _Drained(path)
+        kept.text = _identity_text(path, number)
+        return kept
+
+    def is_file(path: str) -> bool:
+        return path != "-" and os.path.isfile(os.path.expanduser(path))  # noqa: PTH111, PTH113 (Path's raise)
+
+    return tuple(path if is_file(path) else drained(path, n) for n, path in enumerate(paths, 1))
 
 
 def encrypt(plain: bytes, recipients: Sequence[Recipient]) -> bytes:
@@ -97,11 +119,16 @@ def _recipient(line: str, place: str) -> Recipient:
         ) from None
 
 
-def _identities(path: str, number: int) -> list[Identity]:
-    remedy = "Give the path of a file from age-keygen, or of a private SSH key."
+def _identity_text(path: str, number: int) -> str:
+    if isinstance(path, _Drained):
+        return path.text
     if PRIVATE_KEY.search(path):
-        raise UsageError(f"Identity {number} is a key, where a file is expected.", remedy)
-    text, name = _read(path, f"Identity {number}", remedy), printable(path)
+        raise UsageError(f"Identity {number} is a key, where a file is expected.", _IDENTITY_REMEDY)
+    return _read(path, f"Identity {number}", _IDENTITY_REMEDY)
+
+
+def _identities(path: str, number: int) -> list[Identity]:
+    text, name, remedy = _identity_text(path, number), printable(path), _IDENTITY_REMEDY
     if text.lstrip().startswith((AGE_MAGIC.decode(), "-----BEGIN AGE ENCRYPTED")):
         raise UsageError(
             f"{name} is encrypted itself, and pivot never prompts.",
