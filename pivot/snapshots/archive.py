@@ -1,16 +1,21 @@
 """Version 1 of the archive: a manifest, then the objects. docs/snapshot-format.md describes it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, TypeVar, get_args
 
 import orjson
 
 from pivot import __version__
-from pivot.errors import RefusedError
+from pivot.errors import RefusedError, UsageError
 from pivot.files.limits import MIB
-from pivot.objects.keys import Key, Obj, key_of
+from pivot.objects import resources
+from pivot.objects.keys import NAMESPACE, GroupKind, Key, Obj, key_of
+from pivot.objects.patterns import Pattern
+from pivot.objects.selectors import parse_selector
 from pivot.objects.shape import find_flaw
 from pivot.snapshots import names, tarball
 from pivot.snapshots.failures import DamagedError
@@ -23,9 +28,15 @@ VERSION = 1
 MAX_MANIFEST_BYTES = 32 * MIB
 MAX_OBJECTS = 1_000_000
 MAX_OBJECT_BYTES = 8 * MIB
+_PARSER_BYTES_PER_BYTE = 16
 
 MANIFEST = "manifest.json"
 OBJECTS, NAMESPACES, CRDS = "objects.jsonl", "namespaces.jsonl", "crds.jsonl"
+_KINDS = {
+    OBJECTS: None,
+    NAMESPACES: NAMESPACE,
+    CRDS: GroupKind(resources.CRDS.group, resources.CRDS.kind),
+}
 
 
 def pack(snapshot: Snapshot) -> bytes:
@@ -75,24 +86,35 @@ def describe(snapshot: Snapshot) -> Obj:
 
 def unpack(packed: bytes) -> Snapshot:
     """Nothing is unpacked that the manifest does not announce, with that very size."""
+    # The refusal comes after the handler, by when the objects are freed.
+    with suppress(MemoryError):
+        return _unpack(packed)
+    raise RefusedError(
+        "The snapshot's objects need more memory than this process may have.",
+        "Raise its memory limit, or use a larger machine.",
+    )
+
+
+def heading(packed: bytes) -> bytes:
+    """Equal for snapshots of the same Clusters and spares in one place. Unpacks no object."""
+    reader = tarball.Reader(packed)
+    manifest = _manifest(reader, reader.members())
+    return orjson.dumps([str(manifest.get(name)) for name in ("source", "selection", "epochs")])
+
+
+def _unpack(packed: bytes) -> Snapshot:
     reader = tarball.Reader(packed)
     members = reader.members()
-    name, size = next(members, ("", 0))
-    if name != MANIFEST:
-        raise DamagedError(f"it does not begin with {MANIFEST}")
-    if size > MAX_MANIFEST_BYTES:
-        raise DamagedError(f"its manifest is over the limit of {MAX_MANIFEST_BYTES // MIB} MiB")
-    manifest = _manifest(reader.content(size))
+    manifest = _manifest(reader, members)
     announced = _field(manifest, "files", dict)
     found: dict[str, list[Obj]] = {}
     for name, size in members:
         if name not in announced or size != _field(announced[name], "bytes", int):
             raise DamagedError("it has a member that its manifest does not announce")
-        content = reader.content(size)
-        if hashlib.sha256(content).hexdigest() != _field(announced[name], "sha256", str):
-            raise DamagedError("a member does not match its checksum in the manifest")
+        pieces = _verified(reader.pieces(size), _field(announced[name], "sha256", str))
         # A later writer may add files without raising the version.
-        found[name] = _objects(content, name) if name in (OBJECTS, NAMESPACES, CRDS) else []
+        found[name] = _objects(pieces, name) if name in _KINDS else []
+        deque(pieces, maxlen=0)
     if {*announced, OBJECTS, NAMESPACES, CRDS} - found.keys():
         raise DamagedError("a member is missing")
     if not found[OBJECTS]:
@@ -107,8 +129,13 @@ def _lines(objects: Sequence[Obj]) -> bytes:
         raise DamagedError("an object is nested more than 254 levels deep") from None
 
 
-def _manifest(content: bytearray) -> Obj:
-    manifest = _json(content, MANIFEST)
+def _manifest(reader: tarball.Reader, members: Iterator[tuple[str, int]]) -> Obj:
+    name, size = next(members, ("", 0))
+    if name != MANIFEST:
+        raise DamagedError(f"it does not begin with {MANIFEST}")
+    if size > MAX_MANIFEST_BYTES:
+        raise DamagedError(f"its manifest is over the limit of {MAX_MANIFEST_BYTES // MIB} MiB")
+    manifest = _json(bytearray().join(reader.pieces(size)), MANIFEST)
     if manifest.get("format") != FORMAT:
         raise DamagedError("its manifest is not that of a pivot snapshot")
     if (version := _field(manifest, "version", int)) != VERSION:
@@ -119,29 +146,50 @@ def _manifest(content: bytearray) -> Obj:
     return manifest
 
 
-def _objects(content: bytearray, name: str) -> list[Obj]:
-    if content.count(b"\n") > MAX_OBJECTS:
-        raise DamagedError(f"{name} has more than the limit of {MAX_OBJECTS:,} objects")
+def _verified(pieces: Iterable[bytearray], sha256: str) -> Iterator[bytearray]:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+        yield piece
+    if digest.hexdigest() != sha256:
+        raise DamagedError("a member does not match its checksum in the manifest")
+
+
+def _objects(pieces: Iterable[bytearray], name: str) -> list[Obj]:
     objects: dict[Key, Obj] = {}
-    start = 0
-    while start < len(content):
-        place = f"line {len(objects) + 1} of {name}"
-        end = content.find(b"\n", start, start + MAX_OBJECT_BYTES + 1)
-        if end < 0:
-            raise DamagedError(f"{place} does not end within {MAX_OBJECT_BYTES // MIB} MiB")
-        obj = _json(content[start:end], place)
+    for number, line in enumerate(_split(pieces, name), 1):
+        place = f"line {number} of {name}"
+        obj = _json(line, place)
         if flaw := find_flaw(obj):
             raise DamagedError(f"on {place}, {flaw.cause.rstrip('.')}")
-        if objects.setdefault(key_of(obj), obj) is not obj:
+        key = key_of(obj)
+        if _KINDS[name] not in (None, key.group_kind):
+            raise DamagedError(f"{place} is an object of another kind")
+        if objects.setdefault(key, obj) is not obj:
             raise DamagedError(f"{place} repeats an object")
-        start = end + 1
     return list(objects.values())
+
+
+def _split(pieces: Iterable[bytearray], name: str) -> Iterator[bytearray]:
+    count, rest = 0, bytearray()
+    unended = DamagedError(f"a line of {name} does not end within {MAX_OBJECT_BYTES // MIB} MiB")
+    for piece in pieces:
+        if (count := count + piece.count(b"\n")) > MAX_OBJECTS:
+            raise DamagedError(f"{name} has more than the limit of {MAX_OBJECTS:,} objects")
+        *lines, rest = (rest + piece).split(b"\n")
+        if max(map(len, (*lines, rest))) > MAX_OBJECT_BYTES:
+            raise unended
+        yield from lines
+    if rest:
+        raise unended
 
 
 def _json(content: bytearray, place: str) -> Obj:
     try:
         value = orjson.loads(content)
     except orjson.JSONDecodeError:
+        # orjson says this of a failed allocation too. Then this one fails, with a MemoryError.
+        bytes(_PARSER_BYTES_PER_BYTE * len(content))
         value = None
     if not isinstance(value, dict):
         raise DamagedError(f"{place} is not a JSON object")
@@ -155,8 +203,9 @@ def _snapshot(manifest: Obj, found: dict[str, list[Obj]]) -> Snapshot:
         raise _malformed("id")
     if manifest.get("consistency") not in get_args(Consistency):
         raise _malformed("consistency")
-    if not all(type(name) is str for name in _field(selection, "namespaces", list)):
-        raise _malformed("namespaces")
+    _check_selection(selection)
+    if any(number < 0 for number in _by_object(manifest, "epochs", "epoch", int).values()):
+        raise _malformed("epoch")
     return Snapshot(
         id=manifest["id"],
         taken_at=_time(_field(manifest, "takenAt", str)),
@@ -179,6 +228,27 @@ def _snapshot(manifest: Obj, found: dict[str, list[Obj]]) -> Snapshot:
     )
 
 
+def _check_selection(selection: Obj) -> None:
+    """All that a restore takes from it."""
+    if not isinstance(selection.get("spares"), bool):
+        raise _malformed("spares")
+    _check_parses("selector", parse_selector, [_field(selection, "selector", str)])
+    for name in ("namespaces", "clusters", "include", "exclude", "providers"):
+        texts = _field({"providers": []} | selection, name, list)
+        if not all(isinstance(text, str) and text for text in texts):
+            raise _malformed(name)
+        if name in ("include", "exclude"):
+            _check_parses(name, Pattern.parse, texts)
+
+
+def _check_parses(name: str, parse: Callable[[str], object], texts: Iterable[str]) -> None:
+    try:
+        for text in texts:
+            parse(text)
+    except UsageError:
+        raise _malformed(name) from None
+
+
 def _by_object(manifest: Obj, name: str, value: str, kind: type[T]) -> dict[Key, T]:
     return {
         _key(_field(each, "object", dict)): _field(each, value, kind)
@@ -192,8 +262,8 @@ def _key(fields: Any) -> Key:
 
 def _time(text: str) -> datetime:
     try:
-        if text.endswith("Z"):
-            return datetime.fromisoformat(text)
+        if text.endswith("Z") and (time := datetime.fromisoformat(text)).tzinfo:
+            return time
     except ValueError:
         pass
     raise _malformed("takenAt")

@@ -1,4 +1,4 @@
-"""A few regular files in a tar stream in one zstd frame, all in memory, within stated limits."""
+"""A few regular files in a tar stream in one zstd frame, never on disk, within stated limits."""
 
 import io
 import tarfile
@@ -17,6 +17,7 @@ _BLOCK = tarfile.BLOCKSIZE
 _MAX_PADDING = 1 * MIB
 # zstd makes at most 128 KiB out of 4 bytes, so one step yields at most 16 MiB.
 _STEP = 512
+_PIECE = 1 * MIB
 
 
 def pack(members: Mapping[str, bytes], mtime: int) -> bytes:
@@ -43,7 +44,7 @@ class Reader:
         self._ready = bytearray()
 
     def members(self) -> Iterator[tuple[str, int]]:
-        """Each name and size. The caller judges them, and then calls `content`."""
+        """Each name and size. The caller judges them, and then takes all its `pieces`."""
         names: set[str] = set()
         total = 0
         while any(block := self._exactly(_BLOCK)):
@@ -66,10 +67,10 @@ class Reader:
             yield header.name, header.size
         self._check_end()
 
-    def content(self, size: int) -> bytearray:
-        content = self._exactly(size)
+    def pieces(self, size: int) -> Iterator[bytearray]:
+        for start in range(0, size, _PIECE):
+            yield self._exactly(min(_PIECE, size - start))
         self._exactly(-size % _BLOCK)
-        return content
 
     def _check_end(self) -> None:
         self._fill(_MAX_PADDING + 1)
@@ -84,8 +85,8 @@ class Reader:
         self._fill(size)
         if len(self._ready) < size:
             raise DamagedError("it is truncated")
-        taken, self._ready = self._ready, self._ready[size:]
-        del taken[size:]
+        taken = self._ready[:size]
+        del self._ready[:size]
         return taken
 
     def _fill(self, size: int) -> None:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pyrage
 
+from pivot.graph.selection import Selection
 from pivot.objects.keys import key_of
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.snapshots.model import Snapshot
@@ -21,21 +22,26 @@ class Keypair:
         path.write_text(f"# public key: {self.public}\n{self.identity}\n")
 
 
-def sample(fleet="prod", days_ago=0, **fields):
-    time = NOW - timedelta(days=days_ago)
+def fleet_objects(site=""):
+    """Each site has the same names, and UIDs of its own."""
     objects = metal3_fleet("fleet", 1, 1, 0)
     for obj in objects:
+        obj["metadata"]["uid"] = f"{site}{obj['kind']}-{obj['metadata']['name']}"
         for reference in obj["metadata"].get("ownerReferences", ()):
-            reference["uid"] = f"{reference['kind']}-{reference['name']}"
+            reference["uid"] = f"{site}{reference['kind']}-{reference['name']}"
+    return objects
+
+
+def sample(fleet="prod", days_ago=0, **fields):
+    time, objects = NOW - timedelta(days=days_ago), fleet_objects()
     cluster = key_of(objects[0])
     defaults = {
         "id": snapshot_id(fleet, time),
         "taken_at": time,
         "source_uid": "0c1d",
         "source_server": "https://127.0.0.1:6443",
-        "source_authority": "-----BEGIN CERTIFICATE-----\n",
         "source_server_name": "localhost",
-        "selection": {"namespaces": ["fleet"]},
+        "selection": Selection(("fleet",)).to_json(),
         "objects": objects,
         "namespaces": [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "fleet"}}],
         "crds": [],
@@ -50,3 +56,11 @@ def sample(fleet="prod", days_ago=0, **fields):
 def put(store, keypair, *arguments, **fields):
     recipients = [keypair.identity.to_public()] if keypair else []
     return Shelf(str(store)).add(sample(*arguments, **fields), recipients)
+
+
+def put_as_released(store, keypair, *arguments, **fields):
+    """An archive with no summary beside it."""
+    entry = put(store, keypair, *arguments, **fields)
+    for path in store.glob(f".{entry.name}.*"):
+        path.unlink()
+    return entry

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import random
+import resource
 import shutil
 import subprocess
 import tarfile
@@ -18,7 +19,7 @@ from pivot.operations.snapshots import load
 from pivot.snapshots import archive, keys, tarball
 from pivot.snapshots.failures import DamagedError
 from tests.snapshots.samples import put, sample
-from tests.support.commands import pivot
+from tests.support.commands import finish, pivot, start
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -47,7 +48,8 @@ def header(name, size=0, kind=tarfile.REGTYPE):
 
 
 def test_a_snapshot_comes_back_equal():
-    assert archive.unpack(archive.pack(sample())) == sample()
+    snapshot = sample(source_authority="-----BEGIN CERTIFICATE-----\n")
+    assert archive.unpack(archive.pack(snapshot)) == snapshot
 
 
 def test_a_later_writer_may_add_files_and_fields():
@@ -170,3 +172,67 @@ def test_a_malformed_manifest_is_refused(wrong):
         with pytest.raises(DamagedError):
             manifest = orjson.loads(members()[archive.MANIFEST]) | {name: wrong}
             archive.unpack(tarball.pack(members() | {archive.MANIFEST: orjson.dumps(manifest)}, 0))
+
+
+@pytest.mark.parametrize(
+    "name", ["namespaces", "clusters", "selector", "spares", "include", "exclude", "providers"]
+)
+def test_verify_fails_a_selection_that_a_restore_cannot_use(tmp_path, name):
+    whole = sample().selection
+    wrong = [whole | {name: value} for value in (None, 1, [1], "a in (", [""])]
+    missing = [{key: value for key, value in whole.items() if key != name}] * (name in whole)
+    for selection in (*missing, *wrong):
+        (tmp_path / "archive").write_bytes(repacked(selection=selection))
+        assert name in pivot("snapshots", "verify", "--store", tmp_path / "archive").expect(3).err
+
+
+def test_the_other_members_hold_only_their_own_kind():
+    line = members()[archive.OBJECTS].splitlines(keepends=True)[0]
+    for name in (archive.NAMESPACES, archive.CRDS):
+        with pytest.raises(DamagedError, match="another kind"):
+            archive.unpack(repacked({name: line}))
+
+
+def with_large_member(name, lines):
+    """An archive of which one member is never in memory whole. `lines` gives its content."""
+    small, digest, size = members(), hashlib.sha256(), 0
+    for line in lines():
+        digest.update(line)
+        size += len(line)
+    manifest = orjson.loads(small.pop(archive.MANIFEST))
+    manifest["files"][name] = {"bytes": size, "sha256": digest.hexdigest()}
+    small.pop(name, None)
+    packed = io.BytesIO()
+    with zstandard.ZstdCompressor(level=1).stream_writer(packed, closefd=False) as stream:
+        for each, data in {archive.MANIFEST: orjson.dumps(manifest), **small}.items():
+            stream.write(header(each, len(data)) + data + bytes(-len(data) % 512))
+        stream.write(header(name, size))
+        for line in lines():
+            stream.write(line)
+        stream.write(bytes(-size % 512 + 1024))
+    return packed.getvalue()
+
+
+def test_a_member_is_never_in_memory_whole():
+    packed = with_large_member("notes", lambda: [bytes(2**20)] * 128)
+    tracemalloc.start()
+    try:
+        assert archive.unpack(packed) == sample()
+        assert tracemalloc.get_traced_memory()[1] < 64 * 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("count", "width"), [(1000, 2**20), (900_000, 1000)])
+def test_objects_that_do_not_fit_in_memory_are_refused(tmp_path, count, width):
+    def lines():
+        start = b'{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"n%d"},"data":{"a":"'
+        return (start % number + b"x" * width + b'"}}\n' for number in range(count))
+
+    (tmp_path / "archive").write_bytes(with_large_member(archive.OBJECTS, lines))
+    process = start(
+        *("snapshots", "verify", "--store", tmp_path / "archive"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30)),
+    )
+    assert "more memory" in finish(process).expect(3).err
