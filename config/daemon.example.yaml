@@ -31,8 +31,7 @@ jobs:
     schedule: every 15m
     store: snapshots  # or s3://BUCKET/PREFIX
     recipients: [recipients.txt]
-    keep: 200
-    keep_for: 7d
+    keep_for: 7d  # `keep: N` limits the count too, and a snapshot goes at whichever comes first
 
   # With no `to`, the newest snapshot is restored into a sandbox on loopback.
   drill:

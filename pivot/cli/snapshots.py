@@ -17,6 +17,9 @@ from pivot.cli.flags import (
 from pivot.errors import RefusedError, UsageError
 from pivot.operations.options import STATE_NAMESPACE
 
+# Whoever gives a smaller number with no unit more likely means days or hours.
+_LEAST_BARE_SECONDS = 3600
+
 snapshots = App(name="snapshots", help="List, show, verify, compare and prune stored snapshots.")
 
 
@@ -37,11 +40,19 @@ class RetentionFlags:
     keep: int | None = None
     """Remove all but this many of the fleet's snapshots."""
     keep_for: Annotated[str | None, Parameter(metavar="DURATION")] = None
-    """Remove the fleet's snapshots that are older than this, such as 30d."""
+    """Remove the fleet's snapshots that are older than this, such as 30d, but leave 3."""
 
     @property
     def limits(self) -> tuple[int | None, float | None]:
-        return self.keep, None if self.keep_for is None else duration("--keep-for", self.keep_for)
+        if self.keep_for is None:
+            return self.keep, None
+        text, seconds = self.keep_for.strip(), duration("--keep-for", self.keep_for)
+        if not text[-1].isalpha() and 0 < seconds < _LEAST_BARE_SECONDS:
+            raise UsageError(
+                f"--keep-for: {text} has no unit, and would mean seconds.",
+                f"Add the unit, as in {text}d or {text}h.",
+            )
+        return self.keep, seconds
 
 
 def snapshot(
@@ -150,7 +161,9 @@ def list_snapshots(*, store: str, fleet: str = "", shown: OutputFlags = OutputFl
     from pivot.cli import snapshots_render as render
     from pivot.operations import snapshots as operations
 
-    render.run(lambda: operations.list_snapshots(store, fleet), render.listing, shown)
+    render.run(
+        lambda: operations.list_snapshots(store, fleet, with_pins=True), render.listing, shown
+    )
     return 0
 
 
@@ -222,7 +235,7 @@ def prune(
     dry_run: bool = False,
     shown: OutputFlags = OutputFlags(),
 ) -> int:
-    """Remove old snapshots, but never a fleet's last good one. Needs no key.
+    """Remove old snapshots, but no pinned one, nor a fleet's last good one. Needs no key.
 
     Parameters
     ----------
@@ -231,7 +244,7 @@ def prune(
     fleet
         The fleet to prune, if the store has several.
     all_fleets
-        Prune each fleet by the same limits.
+        Prune each fleet by the same limits. With --fleet, each of that name.
     dry_run
         Say what would go, and remove nothing.
     """
@@ -244,6 +257,24 @@ def prune(
         render.pruned,
         shown,
     )
+    return 0
+
+
+@snapshots.command
+def unpin(*snapshot: str, store: str, shown: OutputFlags = OutputFlags()) -> int:
+    """Let pruning remove a snapshot that is kept from before a loss. Needs no key.
+
+    Parameters
+    ----------
+    snapshot
+        The ids.
+    store
+        A directory, or s3://BUCKET/PREFIX.
+    """
+    from pivot.cli import snapshots_render as render
+    from pivot.operations import snapshots as operations
+
+    render.run(lambda: operations.unpin(store, snapshot), render.unpinned, shown)
     return 0
 
 

@@ -35,7 +35,6 @@ def run(
 
 
 def taken(document: Obj, verbosity: int) -> Iterator[Line]:
-    yield from render.findings(document["findings"], verbosity)
     yield from _reasons("Left out:", document["leftOut"], verbosity)
     yield from _reasons("In mid-change:", document["unsettled"], verbosity)
     objects, took = counted(document["objects"], "object"), show_duration(document["seconds"])
@@ -50,19 +49,20 @@ def listing(document: Obj, _: int) -> Iterator[Line]:
     if not (found := document["snapshots"]):
         yield f"{document['store']} holds no snapshots."
         return
-    rows = [("ID", "FLEET", "AGE", "SIZE", "ENCRYPTED")] + [
+    rows = [("ID", "FLEET", "AGE", "SIZE", "ENCRYPTED", "")] + [
         (
             each["id"],
             each["fleet"],
             show_duration(each["ageSeconds"]) if each["ageSeconds"] >= 0 else "in the future",
             _size(each["bytes"]),
             "yes" if each["encrypted"] else "no",
+            f"pinned: {each['pinned']}" if each.get("pinned") else "",
         )
         for each in found
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
 
 
 def shown(document: Obj, verbosity: int) -> Iterator[Line]:
@@ -105,7 +105,8 @@ def diff(document: Obj, _: int) -> Iterator[Line]:
     yield ", ".join(f"{counts[name]:,} {name}" for name in _SIGNS) + "."
 
 
-def pruned(document: Obj, _: int) -> Iterator[Line]:
+def pruned(document: Obj, verbosity: int) -> Iterator[Line]:
+    yield from render.findings(document["findings"], verbosity)
     for each in document["removed"]:
         yield [_SIGNS["removed"], f" {each}"]
     removed, kept = counted(len(document["removed"]), "snapshot"), len(document["kept"])
@@ -113,6 +114,11 @@ def pruned(document: Obj, _: int) -> Iterator[Line]:
         yield f"Would remove {removed} and keep {kept:,}."
     else:
         yield f"Removed {removed} and kept {kept:,}."
+
+
+def unpinned(document: Obj, _: int) -> Iterator[Line]:
+    count = counted(len(document["unpinned"]), "snapshot")
+    yield f"Unpinned {count}. The usual limits apply from the next pruning on."
 
 
 def _reasons(title: str, found: list[Obj], verbosity: int) -> Iterator[Line]:

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import get_args
 
 from pivot.daemon.file_format import KEYS_OF, REQUIRED_OF, Action, FileKeys, JobKeys
 from pivot.daemon.jobs import HANDOVERS, Config, Job, Timing, Work
 from pivot.daemon.schedules import parse_schedule, parse_zone
-from pivot.durations import parse_duration
+from pivot.durations import parse_duration, show_duration
 from pivot.errors import PivotError, UsageError
 from pivot.files.documents import Document
 from pivot.files.limits import printable
@@ -29,6 +30,7 @@ WorkOf = Callable[[str, JobKeys, Clusters, Path], Work]
 HANDOVER_DEADLINE = 600.0
 DEFAULT_TIMEOUT = 3600.0
 MOST_JOBS = 1000
+_MOST_SLOTS_WALKED = 10_000
 
 _JOB_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?")
 
@@ -193,6 +195,9 @@ class _Reader:
         sides, timing = self._sides(keys, home), _timing(keys, shared)
         if timing.schedule and not timing.schedule.after(datetime.now(UTC)):
             self._warnings.append(self._placed(("jobs", name, "schedule"), "That time has passed."))
+        work = self._work_of(name, keys, clusters, self._folder)
+        if doubt := _count_defeats_age(work, timing):
+            self._warnings.append(self._placed(("jobs", name, "keep"), doubt))
         return Job(
             name=name,
             action=keys.action,
@@ -203,7 +208,7 @@ class _Reader:
             follows=keys.alternate or (keys.action in ("sync", "snapshot") and keys.follow_epoch),
             access={side: access[side] for side in (*sides, home)},
             timing=timing,
-            work=self._work_of(name, keys, clusters, self._folder),
+            work=work,
         )
 
     def _sides(self, keys: JobKeys, home: str) -> tuple[str, ...]:
@@ -264,6 +269,23 @@ def _timing(keys: JobKeys, shared: Timing) -> Timing:
         timeout=_seconds("timeout", keys.timeout) if keys.timeout else timeout,
         retries=keys.retries,
         backoff=_seconds("retry_backoff", keys.retry_backoff),
+    )
+
+
+def _count_defeats_age(work: Work, timing: Timing) -> str:
+    limits, now = work.destination and work.destination.retention, datetime.now(UTC)
+    if not (limits and limits.keep and limits.max_age and timing.schedule):
+        return ""
+    if limits.keep > _MOST_SLOTS_WALKED:
+        return ""
+    slots = list(islice(timing.schedule.upcoming(now), limits.keep + 1))
+    if len(slots) <= limits.keep:
+        return ""
+    if (span := (slots[-1] - slots[0]).total_seconds()) >= limits.max_age:
+        return ""
+    return (
+        f"On this schedule it removes snapshots after {show_duration(span)}, before `keep_for` "
+        "would. Raise `keep`, or leave it out."
     )
 
 

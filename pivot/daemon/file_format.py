@@ -168,7 +168,7 @@ class JobKeys(TimingKeys, SelectionKeys, PaceKeys, CopyKeys, HandoverKeys):
     keep: Count | None = None
     """Remove all but this many snapshots."""
     keep_for: Duration = ""
-    """Remove snapshots that are older than this."""
+    """Remove snapshots that are older than this, but leave 3. Past either limit, one goes."""
     identities: Texts = Field(default=[])
     """Files of private keys."""
     snapshot: str = ""

@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from datetime import UTC, datetime
 from typing import TypeVar
 
 import trio
 
-from pivot.engine.events import Notice
+from pivot.engine.events import Checked, Notice
 from pivot.engine.failures import ChecksRefusedError, StoppedError
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.objects.findings import Finding
@@ -18,6 +17,7 @@ from pivot.operations.options import MoveOptions
 from pivot.operations.session import open_session
 from pivot.operations.snapshot_capture import capture
 from pivot.operations.snapshot_options import SnapshotOptions
+from pivot.operations.snapshot_pruning import prune_after
 from pivot.snapshots import archive, names
 from pivot.snapshots.keys import load_recipients
 from pivot.snapshots.model import Snapshot
@@ -97,7 +97,9 @@ async def take(options: SnapshotOptions, controls: Controls) -> SnapshotReport:
         snapshot = replace(snapshot, id=names.snapshot_id(fleet, time))
         controls.stop.check()
         entry = await in_thread(lambda: shelf.add(snapshot, recipients))
-        pruned = await in_thread(lambda: _prune(shelf, entry, options))
+        pruned, kept = await in_thread(lambda: prune_after(shelf, entry, options))
+    findings += kept
+    controls.listener(Checked(findings))
     return SnapshotReport(
         snapshot=snapshot,
         entry=entry,
@@ -129,15 +131,3 @@ async def back_up(move: MoveOptions, controls: Controls) -> str:
         raise RefusedError(cause, error.remedy) from None
     controls.listener(Notice(f"Took snapshot {report.entry.id} into {report.store}."))
     return report.entry.id
-
-
-def _prune(shelf: Shelf, added: Entry, options: SnapshotOptions) -> list[Entry]:
-    if options.retention is None:
-        return []
-    try:
-        # Whatever another run has added since is not this run's to count.
-        entries = [entry for entry in shelf.entries(added.fleet) if entry <= added]
-        return shelf.prune(entries, options.retention, datetime.now(UTC), dry_run=False)
-    except PivotError as error:
-        cause = f"Snapshot {added.id} is stored, but pruning failed. {error.cause}"
-        raise PivotError(cause, error.remedy) from None

@@ -5,12 +5,14 @@ newest of the store's only fleet.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from pivot.errors import RefusedError, UsageError
 from pivot.objects.keys import Obj, key_of
 from pivot.operations.provider_files import rules_with
 from pivot.operations.snapshot_options import SnapshotOptions
+from pivot.operations.snapshot_pruning import pins
 from pivot.operations.snapshot_taking import (
     DOCUMENT_VERSION,
     SnapshotReport,
@@ -20,6 +22,7 @@ from pivot.operations.snapshot_taking import (
 )
 from pivot.snapshots import names
 from pivot.snapshots.changes import changes
+from pivot.snapshots.failures import StoreDeniedError
 from pivot.snapshots.keys import load_identities
 from pivot.snapshots.model import Snapshot
 from pivot.snapshots.names import Entry
@@ -33,10 +36,10 @@ __all__ = [
     "diff",
     "list_snapshots",
     "load",
-    "newest_id",
     "prune",
     "show",
     "take",
+    "unpin",
     "verify",
 ]
 
@@ -46,22 +49,22 @@ async def load(store: str, identities: Sequence[str], snapshot_id: str | None = 
     return await in_thread(lambda: _shelf(store, identities).load(snapshot_id or ""))
 
 
-async def newest_id(store: str, fleet: str = "") -> str | None:
-    """Costs one listing, and reads no archive."""
-    entries = await in_thread(lambda: Shelf(store).of_one_fleet(fleet))
-    return entries[-1].id if entries else None
+async def list_snapshots(store: str, fleet: str = "", *, with_pins: bool = False) -> Obj:
+    """Without pins, it costs one listing and reads no file."""
 
-
-async def list_snapshots(store: str, fleet: str = "") -> Obj:
     def work() -> Obj:
         shelf, now = Shelf(store), datetime.now(UTC)
-        return _document(
-            shelf,
-            snapshots=[
-                entry.to_json() | {"ageSeconds": round((now - entry.time).total_seconds(), 3)}
-                for entry in shelf.entries(fleet)
-            ],
-        )
+        entries = shelf.entries(fleet)
+        rows = {
+            entry: entry.to_json() | {"ageSeconds": round((now - entry.time).total_seconds(), 3)}
+            for entry in entries
+        }
+        # A key that may only list is still shown the rest.
+        with suppress(StoreDeniedError):
+            for series in shelf.series(entries) if with_pins else ():
+                for entry in series.entries:
+                    rows[entry]["pinned"] = series.pinned.get(entry)
+        return _document(shelf, snapshots=list(rows.values()))
 
     return await in_thread(work)
 
@@ -79,7 +82,7 @@ async def verify(store: str, identities: Sequence[str], wanted: str = "") -> Obj
         depth = "content" if identities or not entry.encrypted else "checksum"
         try:
             if depth == "content":
-                shelf.open(entry)
+                _check_providers(shelf.open(entry))
             else:
                 shelf.read(entry)
         except (RefusedError, UsageError) as error:
@@ -89,7 +92,8 @@ async def verify(store: str, identities: Sequence[str], wanted: str = "") -> Obj
     def work() -> Obj:
         shelf = _shelf(store, identities)
         if shelf.single and not names.parse_name(shelf.single, 0):
-            results = [{"id": shelf.load(wanted).id, "checked": "content", "problem": None}]
+            _check_providers(snapshot := shelf.load(wanted))
+            results = [{"id": snapshot.id, "checked": "content", "problem": None}]
         else:
             entries = [e for e in shelf.entries() if wanted in ("", e.id, e.fleet, e.name)]
             if not entries:
@@ -106,9 +110,10 @@ async def diff(store: str, identities: Sequence[str], old: str = "", new: str = 
     def work() -> Obj:
         shelf = _shelf(store, identities)
         first = shelf.find(old)
-        last = shelf.find(new or first.fleet)
+        series = shelf.series_of(first)
+        last = shelf.find(new) if new else series[-1]
         if not new and old in ("", first.fleet):
-            earlier = [entry for entry in shelf.entries(last.fleet) if entry < last]
+            earlier = [entry for entry in series if entry < last]
             if not earlier:
                 raise UsageError(f"{last.id} is its fleet's only snapshot.", "Take another first.")
             first = earlier[-1]
@@ -128,9 +133,6 @@ async def prune(
     all_fleets: bool = False,
     dry_run: bool = False,
 ) -> Obj:
-    if fleet and all_fleets:
-        raise UsageError("--fleet and --all-fleets contradict each other.", "Give one of them.")
-
     def work() -> Obj:
         shelf = Shelf(store)
         shelf.check_writable()
@@ -142,13 +144,45 @@ async def prune(
                 f"{shelf.location} holds several fleets: {', '.join(fleets)}.",
                 "Give --fleet, or --all-fleets to prune each by the same limits.",
             )
-        removed = shelf.prune(entries, retention, datetime.now(UTC), dry_run=dry_run)
-        kept = sorted(set(entries) - set(removed))
+        found, now = shelf.series(entries), datetime.now(UTC)
+        if len(found) > 1 and not all_fleets:
+            raise UsageError(
+                f"{shelf.location} holds snapshots of several fleets that are called {fleets[0]}.",
+                "Give --all-fleets to prune each by the same limits.",
+            )
+        removed = [entry for series in found for entry in shelf.expired(series, retention, now)]
+        if not dry_run:
+            shelf.remove(removed, [entry for series in found for entry in series.pinned])
         return _document(
-            shelf, dryRun=dry_run, removed=[e.id for e in removed], kept=[e.id for e in kept]
+            shelf,
+            dryRun=dry_run,
+            removed=[entry.id for entry in removed],
+            kept=[entry.id for entry in sorted(set(entries) - set(removed))],
+            findings=[finding.to_json() for finding in pins(store, found)],
         )
 
     return await in_thread(work)
+
+
+async def unpin(store: str, ids: Sequence[str]) -> Obj:
+    if not ids:
+        raise UsageError("No snapshot is named.", "Give the id of each one to let go.")
+
+    def work() -> Obj:
+        shelf = Shelf(store)
+        shelf.check_writable()
+        shelf.unpin(ids)
+        return _document(shelf, unpinned=sorted(set(ids)))
+
+    return await in_thread(work)
+
+
+def _check_providers(snapshot: Snapshot) -> None:
+    try:
+        rules_with((), snapshot.selection.get("providers", ()))
+    except UsageError as error:
+        cause = f"`providers` in the selection of {snapshot.id} cannot be used: {error.cause}"
+        raise RefusedError(cause, "Restore it with --provider-file.") from None
 
 
 def _shelf(store: str, identities: Sequence[str]) -> Shelf:

@@ -1,4 +1,4 @@
-"""An archive's name says all that listing and pruning need, so neither needs a private key."""
+"""An archive's name says all that listing needs, so that takes no private key."""
 
 import hashlib
 import re

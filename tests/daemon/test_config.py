@@ -137,6 +137,28 @@ def test_a_sync_gives_up_on_a_dead_source_before_a_failover_gives_up_on_it(file)
     assert pace.request_timeout + pace.retry_for < 30
 
 
+def with_snapshot_job(file, retention):
+    job = "action: snapshot, from: a, home: b, namespaces: [fleet], store: s, no_encryption: true"
+    head = SAMPLE.partition("  evacuate")[0]
+    file.write_text(f"{head}  it: {{{job}, schedule: every 15m, {retention}}}\n")
+    return file
+
+
+def test_a_small_bare_number_is_no_age_for_snapshots(file):
+    shown = pivot("config", "check", with_snapshot_job(file, "keep_for: 7")).expect(2).err
+    assert "daemon.yaml:6: jobs.it.keep_for" in shown and "7d" in shown
+
+
+def test_a_count_that_defeats_the_age_is_pointed_out_and_in_no_example(file):
+    def doubts(path):
+        return [each for each in read_config(path).warnings if "keep_for" in each]
+
+    (doubt,) = doubts(with_snapshot_job(file, "keep: 200, keep_for: 7d"))
+    assert "2 d 2 h" in doubt
+    assert doubts(with_snapshot_job(file, "keep: 672, keep_for: 7d")) == []
+    assert doubts(ROOT / "config" / "daemon.example.yaml") == []
+
+
 def test_a_number_may_be_quoted(file):
     assert read_config(with_job(file, 'retries: "5"')).jobs["it"].timing.retries == 5
 

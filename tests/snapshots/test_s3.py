@@ -10,8 +10,9 @@ from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
 from pivot.snapshots.s3 import Address, parse_url
 from pivot.snapshots.stores import open_store
-from tests.snapshots.samples import put
+from tests.snapshots.samples import fleet_objects, put
 from tests.support.commands import pivot
+from tests.support.printed import run_printed
 from tests.support.s3 import BUCKET, s3_server
 
 KEYS = {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}
@@ -44,12 +45,23 @@ def test_a_bucket_lists_verifies_and_prunes(url, key):
     open_store(url)[0].write(damaged.name, b"overwritten")
     assert good.id in pivot("snapshots", "show", "--store", url, "-i", key.file).expect(3).err
     pivot("snapshots", "show", "--store", f"{url}/{good.name}", "-i", key.file).expect(0)
-    pivot("snapshots", "prune", "--store", url, "--keep-for", "1h").expect(0)
+    pivot("snapshots", "prune", "--store", url, "--keep", 1, "--keep-for", "1h").expect(0)
     assert [listed(url + more) for more in ("", "2", "/below")] == [
         [good.id],
         [beside.id],
         [below.id],
     ]
+
+
+def test_a_bucket_keeps_a_pin_and_no_sidecar_of_what_is_pruned(url, key):
+    good = put(url, key, days_ago=2)
+    _, newest = (put(url, key, days_ago=n, objects=fleet_objects("rebuilt")) for n in (1, 0))
+    prune = ("snapshots", "prune", "--store", url, "--keep", 1)
+    told = pivot(*prune).expect(0)
+    assert listed(url) == [good.id, newest.id]
+    run_printed(told, "snapshots").expect(0)
+    pivot(*prune).expect(0)
+    assert [newest.name in name for name in open_store(url)[0].sizes()] == [True, True]
 
 
 def test_a_key_that_may_only_write_can_take_snapshots(

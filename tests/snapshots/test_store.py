@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 
 from pivot.errors import RefusedError, UsageError
-from pivot.operations.snapshots import load, newest_id
+from pivot.operations.snapshots import load
 from pivot.sandbox.fleet import SECRET_MARKER_BASE64
 from pivot.snapshots.names import Entry
 from pivot.snapshots.retention import Retention
@@ -25,6 +25,10 @@ def snapshots(command, store, *flags, code=0):
 
 def ids(store):
     return [each["id"] for each in snapshots("list", store)["snapshots"]]
+
+
+async def newest_id(store, fleet=""):
+    return next((entry.id for entry in reversed(Shelf(store).of_one_fleet(fleet))), None)
 
 
 def truncate(store, entry):
@@ -97,14 +101,14 @@ def test_pruning_keeps_to_its_fleet_and_spares_the_last_good_one(store, key):
     assert [each["id"] for each in verdicts if each["problem"]] == [damaged.id]
 
     snapshots("prune", store, "--fleet", "prod", "--keep-for", "1d")
-    assert ids(store) == [*theirs, good.id]
+    assert ids(store) == [*theirs, oldest.id, good.id]
     snapshots("prune", store, "--all-fleets", "--keep", 1)
     assert ids(store) == [theirs[1], good.id]
     assert (store / "notes.txt").exists()
     assert snapshots("verify", store, "-i", key.file)["good"]
 
 
-def test_retention_removes_all_that_is_past_a_limit_but_the_newest_good_one():
+def test_retention_removes_all_that_is_past_a_limit_but_the_newest_good_ones():
     rng = random.Random(6)
     for _ in range(500):
         days = sorted(rng.sample(range(30), rng.randrange(8)))
@@ -113,7 +117,8 @@ def test_retention_removes_all_that_is_past_a_limit_but_the_newest_good_one():
         keep, limit = rng.randint(1, 6), rng.randint(1, 30)
         removed = Retention(keep, limit * 86400).expired(entries, NOW, good.__contains__)
         within = [e for e, age in zip(entries[:keep], days, strict=False) if age <= limit]
-        assert set(entries) - set(removed) == ({*within, good[0]} if good else set(entries))
+        few = set(good[:3]) & set(entries[:keep])
+        assert set(entries) - set(removed) == ({*within, *few, good[0]} if good else set(entries))
 
 
 def test_a_new_id_sorts_last_although_a_clock_was_ahead(store, key):
@@ -168,7 +173,7 @@ put(sys.argv[1], key)
     else:
         assert b"StoreError: Cannot write" in ended.stderr
     assert ids(store) == [earlier.id]
-    drafts = list(store.glob(".*"))
+    drafts = list(store.glob(".*.tmp"))
     assert [draft.read_bytes()[:14] for draft in drafts] == [b"age-encryption"] * killed
 
     foreign = store / ".somebody-elses.tmp"
@@ -176,7 +181,7 @@ put(sys.argv[1], key)
     for path in (*drafts, foreign):
         os.utime(path, (0, 0))
     put(store, key)
-    assert list(store.glob(".*")) == [foreign]
+    assert list(store.glob(".*.tmp")) == [foreign]
 
 
 @pytest.mark.parametrize("location", ["", "gs://bucket", "s3:/bucket", "file://host/path"])
