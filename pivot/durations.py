@@ -6,17 +6,17 @@ from pivot.errors import UsageError
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _NUMBER = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
-_PART = re.compile(rf"({_NUMBER})(ms|[smhdw])")
+_PART = re.compile(rf"({_NUMBER}) *(ms|[smhdw]) *")
 
 
 def parse_duration(text: str) -> float:
     """In seconds. A bare number is seconds too."""
-    compact = text.replace(" ", "")
-    if re.fullmatch(_NUMBER, compact):
-        return float(compact)
-    if not compact or _PART.sub("", compact):
+    trimmed = text.strip(" ")
+    if re.fullmatch(_NUMBER, trimmed):
+        return float(trimmed)
+    if not re.fullmatch(f"(?:{_PART.pattern})+", trimmed):
         raise UsageError(f"{text!r} is not a duration.", "Write it like 90s, 5m or 1h30m.")
-    return sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(compact))
+    return sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(trimmed))
 
 
 def show_duration(seconds: float) -> str:

@@ -7,6 +7,7 @@ import pytest
 from pivot.cli.app import app
 from pivot.cli.arguments import parse
 from pivot.cli.log_level import apply_log_level
+from pivot.durations import parse_duration
 from tests.support.commands import pivot
 
 
@@ -134,3 +135,13 @@ def test_a_url_is_not_fetched_and_a_broken_default_file_stops_nothing(home, caps
     (home / ".cluster-api" / "clusterctl.yaml").write_text("a: [")
     assert bound("move")["flags"].shown.verbosity == 0
     assert "Ignoring clusterctl's configuration" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("text", ["1 5m", "1 5", "1 .5s", "5m s", "1h 30"])
+def test_spaces_do_not_join_the_parts_of_a_duration(text):
+    assert "is not a duration" in pivot("plan", "--wait", text).expect(2).err
+
+
+@pytest.mark.parametrize("text", ["1h 30m", " 90 m ", "5400 "])
+def test_spaces_may_stand_between_the_parts_of_a_duration(text):
+    assert parse_duration(text) == 5400
