@@ -1,13 +1,16 @@
 """The `oidc` auth-provider: an ID token, renewed with a refresh token over verified TLS."""
 
 import base64
+import hashlib
 import math
 import os
 import re
 import tempfile
+import threading
 import time
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote_plus, urlencode, urlsplit
 
@@ -24,8 +27,33 @@ from pivot.kube.transport import Pool, TransportError
 from pivot.objects.keys import Obj
 
 TIMEOUT = 15.0
-# Source and target may share a user, and a refresh token often works only once.
-_refreshing: trio.lowlevel.RunVar[trio.Lock] = trio.lowlevel.RunVar("oidc_refresh")
+_POLL_SECONDS = 0.02
+
+
+@dataclass(slots=True, repr=False)
+class _Login:
+    """The newest tokens of one user. All clients share them, as a refresh token may work once."""
+
+    id_token: str
+    refresh_token: str
+    # Not trio's: each of the daemon's runs has a thread and an event loop of its own.
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @asynccontextmanager
+    async def locked(self) -> AsyncIterator[None]:
+        # Polling can be cancelled, and a thread that waits for the lock cannot.
+        while not self.lock.acquire(blocking=False):  # noqa: ASYNC110
+            await trio.sleep(_POLL_SECONDS)
+        try:
+            yield
+        finally:
+            self.lock.release()
+
+
+# By the provider, its client, and the tokens that a kubeconfig has, which may be read-only.
+_logins: dict[bytes, _Login] = {}
+# Several users may share a kubeconfig.
+_rewriting = threading.Lock()
 
 
 class OidcSource:
@@ -38,53 +66,55 @@ class OidcSource:
             if not self._config.text(key):
                 raise self._config.wrong(f"has no `{key}`")
         self._on_file = _tokens(user)
-        self._id_token, self._refresh_token = self._on_file
         self._handed_out = ""
-        self.can_change = bool(self._refresh_token)
+        self.can_change = bool(self._on_file[1])
 
     async def fetch(self) -> Identity:
-        lock = _refreshing.get(trio.Lock())
-        _refreshing.set(lock)
-        async with lock:
-            self._adopt_from_file()
-            spent = self._id_token == self._handed_out and self._refresh_token
-            if spent or _lifetime(self._id_token) < EXPIRY_MARGIN:
-                await self._refresh()
-        self._handed_out = self._id_token
-        return replace(
-            self._fixed,
-            authorization=f"Bearer {self._id_token}",
-            lifetime=_lifetime(self._id_token),
-        )
+        self._read_file()
+        login = _logins.setdefault(self._key(self._on_file), _Login(*self._on_file))
+        async with login.locked():
+            spent = login.id_token == self._handed_out and login.refresh_token
+            if spent or _lifetime(login.id_token) < EXPIRY_MARGIN:
+                # The lock's last holder may have saved other tokens, which are the ones to replace.
+                self._read_file()
+                await self._refresh(login)
+            token = self._handed_out = login.id_token
+        return replace(self._fixed, authorization=f"Bearer {token}", lifetime=_lifetime(token))
 
-    def _adopt_from_file(self) -> None:
-        """kubectl, or our other client, may have refreshed since."""
+    def _key(self, tokens: tuple[str, str]) -> bytes:
+        """A digest, since a daemon keeps one for each rotation."""
+        parts = [self._config.text("idp-issuer-url"), self._config.text("client-id"), *tokens]
+        return hashlib.sha256(repr(parts).encode()).digest()
+
+    def _read_file(self) -> None:
+        """kubectl, or another process, may have refreshed since."""
         if self._user.file.is_file():
             with suppress(UsageError, KeyError):
-                tokens = _tokens(named([read_file(self._user.file)], "user")[self._user.name])
-                if tokens != self._on_file:
-                    self._id_token, self._refresh_token = self._on_file = tokens
+                users = named([read_file(self._user.file)], "user")
+                self._on_file = _tokens(users[self._user.name])
 
-    async def _refresh(self) -> None:
-        if not self._refresh_token:
+    async def _refresh(self, login: _Login) -> None:
+        if not login.refresh_token:
             raise _failed("the kubeconfig has no refresh token")
         issuer = self._config.text("idp-issuer-url").rstrip("/")
         discovery = await self._call(f"{issuer}/.well-known/openid-configuration")
         client, secret = self._config.text("client-id"), self._config.text("client-secret")
-        form = {"grant_type": "refresh_token", "refresh_token": self._refresh_token}
+        form = {"grant_type": "refresh_token", "refresh_token": login.refresh_token}
         methods = discovery.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"]
-        login = ""
+        basic = ""
         if secret and "client_secret_basic" in methods:
-            login = f"{quote_plus(client)}:{quote_plus(secret)}"
+            basic = f"{quote_plus(client)}:{quote_plus(secret)}"
         else:
             form |= {"client_id": client} | ({"client_secret": secret} if secret else {})
-        reply = await self._call(str(discovery.get("token_endpoint")), form, login)
-        self._id_token = str(reply.get("id_token") or "")
-        if reply.get("refresh_token") not in (None, "", self._refresh_token):
-            self._refresh_token = str(reply["refresh_token"])
-            with suppress(OSError, UnicodeError):
-                _rewrite(self._user.file, self._on_file, (self._id_token, self._refresh_token))
-        if not self._id_token:
+        reply = await self._call(str(discovery.get("token_endpoint")), form, basic)
+        login.id_token = str(reply.get("id_token") or "")
+        if reply.get("refresh_token") not in (None, "", login.refresh_token):
+            login.refresh_token = str(reply["refresh_token"])
+            renewed = login.id_token, login.refresh_token
+            _logins[self._key(renewed)] = login
+            with _rewriting, suppress(OSError, UnicodeError):
+                _rewrite(self._user.file, self._on_file, renewed)
+        if not login.id_token:
             raise _failed("the provider's answer has no id_token")
 
     async def _call(self, address: str, form: dict[str, str] | None = None, login: str = "") -> Obj:

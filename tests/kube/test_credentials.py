@@ -2,11 +2,13 @@
 
 import base64
 import json
+import os
 import ssl
 import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl
 
@@ -263,10 +265,36 @@ async def test_oidc_refreshes_over_verified_tls_and_saves_a_rotated_token(
     assert config.read_text().startswith("# mine\n")
     assert "refresh-token: once-2\n" in config.read_text()
 
+    settings["refresh-token"] = "revoked"
     with pytest.raises(UsageError, match="invalid_grant") as caught:
         async with dial(write(user)):
             pass
-    assert "once-1" not in str(caught.value)
+    assert "revoked" not in str(caught.value)
+
+
+@pytest.mark.parametrize("writable", [True, False], ids=["writable", "read-only"])
+def test_oidc_jobs_in_threads_spend_a_refresh_token_once(
+    plane, provider, write, dial, monkeypatch, writable
+):
+    settings = {"idp-issuer-url": provider.url, "idp-certificate-authority": str(plane.ca_cert)}
+    settings |= {"client-id": "a", "id-token": "expired", "refresh-token": "once-1"}
+    config = write({"auth-provider": {"name": "oidc", "config": settings}})
+    if not writable:
+        # Modes mean nothing to root, as whom tests may run.
+        monkeypatch.setattr(os, "access", lambda *_, **__: False)
+    together = threading.Barrier(4)
+
+    async def job():
+        together.wait(60)
+        async with dial(config) as client:
+            return await who(client)
+
+    with ThreadPoolExecutor(together.parties) as pool:
+        jobs = [pool.submit(trio.run, job) for _ in range(together.parties)]
+
+    assert [each.result() for each in jobs] == ["person"] * together.parties
+    assert len(provider.posts) == 1
+    assert ("once-2" in config.read_text()) == writable
 
 
 async def test_in_cluster_only_when_nothing_was_named(plane, token, tmp_path, monkeypatch):
