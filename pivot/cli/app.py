@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import CycloptsError, Parameter
 
 from pivot import __version__
 from pivot.cli import (
@@ -22,12 +22,13 @@ from pivot.cli import (
 )
 from pivot.cli.exporting import exported
 from pivot.cli.help import help_lines
+from pivot.cli.hidden_flags import HidingApp
 from pivot.cli.log_level import apply_log_level
 from pivot.cli.snapshots_backup import refuse_private_keys
 from pivot.cli.styled import write
 from pivot.errors import PivotError, UsageError
 
-app = App(
+app = HidingApp(
     name="pivot",
     version=__version__,
     help="Hands a Cluster API fleet from one management cluster to another, safely.",

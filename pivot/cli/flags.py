@@ -132,7 +132,7 @@ class BehaviourFlags:
     wait_healthy: Duration = ""
     """How long to wait for the target's controllers to take over before exit 0."""
     wave_size: Annotated[int | None, Parameter(metavar="N")] = None
-    """Move N clusters at a time; not for a failover. --wait-healthy applies to each wave."""
+    """Move N clusters at a time. --wait-healthy applies to each wave."""
     detach_hosts: bool = False
     """Make the source's provisioning service forget the hosts before pausing."""
     no_stage: bool = False

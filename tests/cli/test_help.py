@@ -39,6 +39,30 @@ def test_help_names_each_value_and_the_reference_has_each_flag(command):
     assert {flag for flag in flags if not re.search(rf"`{flag}[ `]", reference)} == set()
 
 
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        ("failover", "--wave-size"),
+        ("rollback", "--wait-healthy"),
+        *((command, "--translate") for command in ("sync", "failover", "release", "restore")),
+    ],
+)
+def test_help_leaves_out_a_flag_that_the_command_has_no_use_for(command, flag):
+    assert flag not in pivot(command, "--help").expect(0).out
+    assert flag in pivot("move", "--help").expect(0).out
+
+
+def test_completion_leaves_such_a_flag_out_too():
+    lines = pivot("completion", "fish").expect(0).out.splitlines()
+    offers = [line for line in lines if "-l wave-size" in line]
+    assert offers and not [line for line in offers if "failover'" in line]
+
+
+def test_a_flag_that_help_leaves_out_still_gets_its_own_error(tmp_path):
+    flags = ["--to-kubeconfig", tmp_path / "b", "--report", tmp_path / "report.json"]
+    assert "not take --wave-size" in pivot("failover", *flags, "--wave-size", 1).expect(2).err
+
+
 @pytest.mark.parametrize("words", [["--version"], ["version"], ["move", "--version"]])
 def test_version(words):
     assert pivot(*words).expect(0).out.strip() == __version__
