@@ -1,6 +1,5 @@
 """A plan for people, rendered from the JSON plan."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -59,8 +58,8 @@ def plan(document: Obj, verbosity: int) -> Iterator[Line]:
     else:
         untouched = "No cluster was changed" if "savedTo" in document else "Nothing was written"
         yield Styled(f"Ready: {summary}. {untouched}.", "green")
-    if saved := document.get("savedTo"):
-        yield f"The plan is saved. Run it with `pivot move --plan {shlex.quote(saved)}`."
+    if document.get("savedTo"):
+        yield f"The plan is saved. Run it with `{document['command']}`."
     elif "savedTo" in document:
         yield "The plan was not saved."
 

@@ -75,6 +75,8 @@ class PlanFile(_Model):
     version: Literal[1]
     source: ClusterName
     target: ClusterName
+    # Clusters that the plan has only read, by the name in their flag.
+    third_clusters: dict[str, ClusterName] = Field(default_factory=dict)
     selection: Selected
     skip_unready: bool
     namespace_map: dict[str, str]
@@ -114,7 +116,9 @@ def read_plan(path: Path) -> PlanFile:
 
 def write_plan(path: Path, plan: PlanFile) -> None:
     """One object a line, so that two plans can be compared with diff."""
-    fields = plan.model_dump(by_alias=True)
+    fields = plan.model_dump(
+        by_alias=True, exclude=None if plan.third_clusters else {"third_clusters"}
+    )
     objects = b",\n".join(b"    " + orjson.dumps(each) for each in fields.pop("objects"))
     head = orjson.dumps(fields, option=orjson.OPT_INDENT_2).removesuffix(b"\n}")
     data = b'%b,\n  "objects": [\n%b\n  ]\n}\n' % (head, objects)

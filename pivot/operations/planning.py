@@ -47,9 +47,10 @@ async def plan(
             described = describe(session, assessment) | {"resumes": earlier.id if earlier else None}
             if out and not assessment.blocking:
                 # pydantic takes a tenth of a second to import.
-                from pivot.operations.saved_plans import save
+                from pivot.operations.saved_plans import command_for, save
 
                 save(out, session, assessment)
+                described["command"] = command_for(out, options)
             if out:
                 described["savedTo"] = None if assessment.blocking else str(out)
             return Planned(described, assessment)

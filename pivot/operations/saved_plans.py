@@ -1,6 +1,7 @@
 """`plan --out` and `move --plan`: what was reviewed is what runs."""
 
 import os
+import shlex
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from pivot.files.limits import printable
 from pivot.files.plans import FILE_VERSION, KIND, PlanFile, read_plan, write_plan
 from pivot.graph.fates import Fate
 from pivot.objects.keys import Obj
+from pivot.operations.commands import cluster_flags
 from pivot.operations.options import Choice, MoveOptions
 from pivot.operations.provider_files import descriptions, rules_with
 from pivot.operations.session import Session
@@ -45,6 +47,7 @@ def save(path: Path, session: Session, assessment: Assessment) -> None:
         "version": FILE_VERSION,
         "source": asdict(session.source_identity),
         "target": asdict(session.target.identity),
+        "thirdClusters": {site.name: asdict(site.identity) for site in session.third},
         "selection": session.request.selection.to_json(),
         "skipUnready": choice.skip_unready,
         "namespaceMap": dict(session.request.mapping.namespaces),
@@ -70,6 +73,13 @@ def save(path: Path, session: Session, assessment: Assessment) -> None:
     write_plan(path, PlanFile.model_validate(document))
 
 
+def command_for(path: Path, options: MoveOptions) -> str:
+    """The move that follows the plan: the file has all but the kubeconfigs and provider files."""
+    files = [word for name in options.choice.provider_files for word in ("--provider-file", name)]
+    plan = shlex.join([*files, "--plan", str(path)])
+    return " ".join(["pivot move", *cluster_flags(options.clusters), plan])
+
+
 def following(path: Path, options: MoveOptions, *, undoing: bool = False) -> MoveOptions:
     """The options of the plan's move. Flags that were given too must agree with it.
 
@@ -83,6 +93,13 @@ def following(path: Path, options: MoveOptions, *, undoing: bool = False) -> Mov
             f"The plan {printable(path)} was made with other provider files.",
             "Give the same --provider-file flags, or make a new plan.",
         )
+    for name, cluster in plan.third_clusters.items():
+        if name not in options.clusters.third and not undoing:
+            raise UsageError(
+                f"The plan {printable(path)} was checked against the {name} cluster at "
+                f"{printable(cluster.server)}.",
+                f"Give --{name}-kubeconfig, or make a new plan.",
+            )
     reviewed = saved.Reviewed(
         printable(path),
         (plan.source.uid, plan.source.server),

@@ -8,8 +8,10 @@ from pivot.sandbox.api import address
 from pivot.sandbox.fleet import SECRET_MARKER_BASE64, metal3_fleet
 from pivot.sandbox.seeding import seed
 from tests.graph.memory import find, thing
+from tests.providers.test_provider_file import EXAMPLE
 from tests.support.commands import between, pivot
 from tests.support.dumps import assert_empty, dump
+from tests.support.printed import run_printed
 from tests.support.proxy import Answer, FaultProxy
 
 
@@ -86,3 +88,21 @@ def test_a_stale_plan_is_refused_up_to_the_commit(planes, namespace, tmp_path):
     assert f"Cluster/{namespace}/cluster-0: its spec changed" in early.err
     assert f"Secret/{namespace}/cluster-0-ca: it has been written to" in early.err
     assert_empty(dump(target, namespace))
+
+
+def test_the_command_that_plan_prints_runs_as_printed(planes, namespace, tmp_path):
+    saved = tmp_path / "the night's plan.json"
+    seed(planes.source, metal3_fleet(namespace, 1, 0, 0))
+    state = f"{namespace}-state"
+    flags = [*between(*planes), "--state-namespace", state, "--provider-file", EXAMPLE]
+    third = ["--tinkerbell-kubeconfig", planes.target.kubeconfig]
+    planned = pivot("plan", *flags, *third, "-n", namespace, "--out", saved).expect(0)
+
+    forgetful = pivot("plan", *flags, "--plan", saved).expect(2)
+    assert "Give --tinkerbell-kubeconfig" in forgetful.err
+    pivot("rollback", *flags, "--plan", saved).expect(0)
+    run_printed(planned, "move").expect(0)
+
+    assert_empty(dump(planes.source, namespace))
+    assert dump(planes.target, namespace).one("Cluster", "cluster-0")
+    assert planes.source.api.list("v1", "ConfigMap", state)
