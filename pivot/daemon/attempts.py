@@ -84,7 +84,7 @@ class Attempts:
     async def _attempt(self) -> str:
         """Returns what is wrong with the report, if anything."""
         job = self._duty.job
-        if job.hands_over and self._run.subject != job.subject:
+        if job.hands_over and not job.has_subject(self._run.subject):
             raise _FinalError(
                 "The job was changed while this run was interrupted.",
                 "See `pivot status`, and finish or roll back the run by hand.",
@@ -113,10 +113,11 @@ class Attempts:
             except _TimedOutError:
                 self._frozen = True
                 await self._note(timed_out=True)
-        outcome = "Nothing had begun."
-        with suppress(NothingToResumeError):
+        try:
             settling = partial(actions.settle, job, self._run.side, run.started)
             outcome = actions.settled_as(await self._observed(settling, None))
+        except NothingToResumeError as nothing:
+            outcome = "It is rolled back." if _rolled_back(run, nothing) else "Nothing had begun."
         raise _FinalError(f"The {job.action} timed out. {outcome}", "Consider a longer `timeout`.")
 
     async def _resume_or_begin(self) -> Obj:
@@ -125,9 +126,7 @@ class Attempts:
             try:
                 return await self._timed(partial(actions.resume, job, run.side, run.started))
             except NothingToResumeError as nothing:
-                last = nothing.latest
-                undone = last and last.state is State.ROLLED_BACK and last.began_since(run.started)
-                if undone and self._unexplained:
+                if _rolled_back(run, nothing) and self._unexplained:
                     raise _FinalError("It was rolled back while it was interrupted.") from None
         self._frozen = False
         if not run.side:
@@ -174,6 +173,11 @@ class Attempts:
             await trio.to_thread.run_sync(write_private, Path(self._duty.job.work.report), text)
         except (PivotError, OSError) as error:
             self._log.warning("the report could not be written", error=error)
+
+
+def _rolled_back(run: Run, nothing: NothingToResumeError) -> bool:
+    last = nothing.latest
+    return bool(last and last.state is State.ROLLED_BACK and last.began_since(run.started))
 
 
 class _TimedOutError(PivotError):

@@ -1,7 +1,7 @@
 """A configuration once it is checked. Two equal jobs need no restart between them."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfo
 
@@ -101,6 +101,13 @@ class Job:
     @property
     def subject(self) -> str:
         """Differs between two versions of a job that would not do the same thing to a fleet."""
+        return self._subject(lambda names: tuple(sorted(set(names))))
+
+    def has_subject(self, stored: str) -> bool:
+        # A run that the first release stored has the lists hashed in the order of its file.
+        return stored in (self.subject, self._subject(tuple))
+
+    def _subject(self, ordered: Callable[[tuple[str, ...]], tuple[str, ...]]) -> str:
         choice = self.work.options.choice
         parts = (
             *(
@@ -110,8 +117,8 @@ class Job:
                 self.work.dry_run,
                 sorted(self.renames.items()),
             ),
-            *(choice.namespaces, choice.clusters, choice.selector, choice.spares),
-            *(choice.include, choice.exclude, choice.translate),
+            *(ordered(choice.namespaces), ordered(choice.clusters), choice.selector, choice.spares),
+            *(ordered(choice.include), ordered(choice.exclude), choice.translate),
         )
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
