@@ -1,5 +1,7 @@
 """`rollback`: undoes a move that has not committed."""
 
+from collections.abc import Sequence
+
 import trio
 
 from pivot import tasks
@@ -8,14 +10,15 @@ from pivot.engine.journal import Journal
 from pivot.engine.records import Record, State
 from pivot.engine.undo import has_leftovers, roll_back
 from pivot.errors import PivotError, RefusedError, UsageError
-from pivot.graph.model import SOURCE
 from pivot.operations.announcing import announce_end
 from pivot.operations.controls import Controls
-from pivot.operations.history import FAILOVER, MOVE, History, flags_of, read_history
+from pivot.operations.history import FAILOVER, MOVE, History, read_history
 from pivot.operations.one_sided import abort_without_target, is_outage
 from pivot.operations.options import MoveOptions
+from pivot.operations.other_runs import OtherRun, in_other_state_namespaces, other_runs, touched
 from pivot.operations.reports import Outcome, Report, UnfinishedError
 from pivot.operations.rereading import Rereading
+from pivot.operations.run_commands import way_back, way_out
 from pivot.operations.session import Session, Stored, open_session
 
 
@@ -49,11 +52,17 @@ async def rollback(
                         raise FindingsError("Some objects stay paused on the source.", left)
                     outcome = Outcome.ROLLED_BACK
                     await announce_end(session, journal.record)
-                elif history.latest:
-                    await session.journal(history.latest).tidy()
+                else:
+                    _refuse_for(
+                        _others(session, history) or await in_other_state_namespaces(session)
+                    )
+                    if history.latest:
+                        await session.journal(history.latest).tidy()
                 requests = sum(site.client.requests for site in session.sites)
                 record = journal.record if journal else history.latest
-                return Report(outcome, record, trio.current_time() - started, requests)
+                steps = [str(other) for other in _others(session, history)]
+                seconds = trio.current_time() - started
+                return Report(outcome, record, seconds, requests, next_steps=steps)
     except PivotError as error:
         if journal:
             raise rereading.revise(UnfinishedError(error, journal.record)) from error
@@ -65,51 +74,44 @@ async def rollback(
 async def _undoable(session: Session, history: History) -> Record | None:
     latest = history.latest
     if history.unfinished is None:
-        _refuse_for_other_runs(session, history)
+        # An answer about a finished run would be dangerous while another has the fleet in hand.
+        _refuse_for([other for other in _others(session, history) if other.overlaps])
     if latest and latest.state.handed_over:
-        command = f"`pivot {latest.operation}`"
-        if latest.wave and latest.more_waves:
-            raise RefusedError(
-                f"Wave {latest.wave.number} of {latest.wave.of} has committed, "
-                "so its clusters belong to the target.",
-                f"Run {command} with the same flags to go on. To bring clusters back, "
-                "run it with the two sides swapped, and name them with --cluster.",
-            )
-        finish = (
-            "" if latest.state.finished else f"Run {command} with the same flags to finish it. "
-        )
-        raise RefusedError(
-            f"Run {latest.id} has committed: the fleet belongs to the target.",
-            f"{finish}To bring the fleet back, run {command} with the two clusters swapped.",
-        )
+        raise _committed(session, latest)
     if latest and history.unfinished is None and not _overtaken(latest, history):
         found = await tasks.each(lambda site: has_leftovers(site, latest), session.sites)
         return latest if any(found) else None
     return history.unfinished
 
 
-def _refuse_for_other_runs(session: Session, history: History) -> None:
-    """An answer about a finished run would be dangerous while another has the fleet in hand."""
-    selection = session.request.selection
-    deciding = history.records[session.sites[0].name]
-    for other in history.records[session.sites[-1].name]:
-        if (
-            other.state in (State.OPEN, State.COMMITTED)
-            and other.source.same_as(session.source_identity)
-            and any(map(selection.covers, other.namespaces.get(SOURCE, ())))
-            and other.id not in {each.id for each in deciding}
-        ):
-            raise RefusedError(
-                f"Run {other.id} is {other.state}, but its record on the source was deleted.",
-                "The runbook says how to go on without it.",
-            )
-    for other in deciding:
-        if not other.state.finished and any(map(selection.covers, _touched(other))):
-            raise RefusedError(
-                f"No unfinished run has these flags, but run {other.id} is {other.state}.",
-                f"It goes from {other.source.server} to {other.target.server}, "
-                f"and its flags were: {flags_of(other)}",
-            )
+def _committed(session: Session, record: Record) -> RefusedError:
+    if record.wave and record.more_waves:
+        return RefusedError(
+            f"Wave {record.wave.number} of {record.wave.of} has committed, "
+            "so its clusters belong to the target.",
+            "Run the move's own command again to go on. To bring clusters back, "
+            "run it with the two sides swapped, and name them with --cluster.",
+        )
+    return RefusedError(
+        f"Run {record.id} has committed: the fleet belongs to the target.",
+        way_back(session, record)
+        if record.state.finished
+        else way_out(session, record, session.options.clusters.state_namespace),
+    )
+
+
+def _others(session: Session, history: History) -> list[OtherRun]:
+    found = other_runs(session, history.records, session.options.clusters.state_namespace)
+    return [each for each in found if not history.latest or each.record.id != history.latest.id]
+
+
+def _refuse_for(others: Sequence[OtherRun]) -> None:
+    if others:
+        first, *rest = others
+        raise RefusedError(
+            f"No unfinished run has these flags. {first.cause}",
+            " ".join([first.remedy, *map(str, rest)]),
+        )
 
 
 def _overtaken(record: Record, history: History) -> bool:
@@ -118,12 +120,8 @@ def _overtaken(record: Record, history: History) -> bool:
     return any(
         other.state is not State.ROLLED_BACK
         and other.id != record.id
-        and _touched(other) & _touched(record)
+        and touched(other) & touched(record)
         and other.times.get("finished", started) >= started
         for records in history.records.values()
         for other in records
     )
-
-
-def _touched(record: Record) -> set[str]:
-    return {name for names in record.namespaces.values() for name in names}

@@ -15,9 +15,11 @@ from tests.faults.trial import (
     RETIRING,
     STAGING,
     VERIFIED,
+    Trial,
 )
 from tests.support.commands import between, pivot
 from tests.support.dumps import assert_arrived
+from tests.support.printed import printed_commands, run_printed
 
 
 @pytest.mark.thorough
@@ -111,9 +113,52 @@ def test_rollback_with_other_flags_names_the_run_and_does_not_say_all_is_well(tr
     assert trial.run("rollback").expect(0).json["outcome"] == "nothing-to-roll-back"
     trial.stop_at(PAUSED)
 
-    refusal = trial.run("rollback", "--cluster", CLUSTER[1]).expect(3).json
+    here, state = ["-n", trial.namespace], ["--state-namespace", trial.state]
+    slips = {
+        "another Cluster": [*trial.flags(), "--cluster", CLUSTER[1]],
+        "no namespace": [*between(*trial.planes), *state],
+        "swapped": [*between(trial.target, trial.source), *here, *state],
+        "swapped, and no namespace": [*between(trial.target, trial.source), *state],
+        "another state namespace": [*between(*trial.planes), *here, "--state-namespace", "other"],
+    }
+    refusals = {slip: pivot("rollback", *flags) for slip, flags in slips.items()}
 
-    assert refusal["remedy"].endswith(f"its flags were: -n {trial.namespace}")
+    assert {slip: each.code for slip, each in refusals.items()} == dict.fromkeys(slips, 3)
+    right = [["rollback", *map(str, [*between(*trial.planes), *state, *here])]]
+    for slip, refusal in refusals.items():
+        assert printed_commands(refusal.err) == right, slip
+    assert trial.is_paused(trial.source, CLUSTER)
+    run_printed(refusals["swapped"], "rollback").expect(0)
+    trial.assert_rolled_back()
+
+
+def test_rollback_of_one_run_names_another_that_is_unfinished(trial):
+    other = Trial(trial.planes, f"{trial.namespace}-2")
+    other.state = trial.state
+    other.stop_at(PAUSED)
+    trial.stop_at(STAGING)
+
+    done = pivot("rollback", *trial.flags()).expect(0)
+    again = pivot("rollback", *trial.flags()).expect(3)
+
+    assert printed_commands(done.out) == printed_commands(again.err)
+    run_printed(done, "rollback").expect(0)
+    assert not other.is_paused(other.source, CLUSTER)
+    pivot("rollback", *trial.flags()).expect(0)
+
+
+def test_rollback_prints_the_way_on_and_the_way_back_after_the_commit(trial):
+    trial.stop_at(COMMIT)
+    elsewhere = pivot("rollback", *between(*trial.planes), "--state-namespace", trial.state)
+    committed = pivot("rollback", *trial.flags()).expect(3)
+
+    assert printed_commands(elsewhere.expect(3).err) == printed_commands(committed.err)
+    run_printed(committed, "move").expect(0)
+    trial.assert_moved()
+
+    trial.observe_cluster(trial.target)
+    run_printed(pivot("rollback", *trial.flags()).expect(3), "move").expect(0)
+    assert not trial.names("target") and not trial.is_paused(trial.source, CLUSTER)
 
 
 def test_promise_5_a_mirror_that_missed_the_end_of_a_rollback_blocks_nothing(trial):
