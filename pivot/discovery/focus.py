@@ -31,7 +31,9 @@ async def scan_around(
         else:
             narrowed |= {Scope(kind, name) for name in namespaces}
     known = ours & inventory.objects.keys()
-    await inventory.scan(narrowed, only=_not_the_others(inventory, rules, known, namespaces))
+    await inventory.scan(
+        narrowed, only=_not_the_others(inventory, rules, known, namespaces), rules=rules
+    )
     # A list does not say whether an object was deleted or only relabelled.
     await inventory.fetch(known - inventory.objects.keys())
 

@@ -9,9 +9,10 @@ from collections.abc import Iterable, Sequence
 from typing import Self
 
 from pivot import tasks
+from pivot.discovery.listing import KindFailsError, list_kind
 from pivot.discovery.sources import ClusterSource, name_selector
 from pivot.errors import UsageError
-from pivot.kube import ApiError, Client, ExpiredError, ForbiddenError, UnauthorizedError
+from pivot.kube import Client, ExpiredError, ForbiddenError
 from pivot.objects import meta
 from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.objects.resources import SECRETS, Catalog, Resource
@@ -68,10 +69,20 @@ class InstantSource:
         whole: bool,
         without: Sequence[str] = (),
         labels: str = "",
+        brief: bool = False,
     ) -> Sequence[Obj]:
+        failure = None
         if self._strays.get(resource.group_kind, "") is None:
-            return await self._then(resource, namespace, name_selector("!=", without), whole)
-        found = await self._live.list(resource, namespace, whole=whole, without=without)
+            try:
+                return await self._then(resource, namespace, name_selector("!=", without), whole)
+            except KindFailsError as error:
+                failure = error
+        # A kind that fails at any revision raises here, and says nothing against the instant.
+        found = await self._live.list(
+            resource, namespace, whole=whole, without=without, brief=brief
+        )
+        if failure:
+            raise _not_at_a_revision(resource, failure)
         if found:
             self._refuse_stray(resource)
         return found
@@ -89,6 +100,8 @@ class InstantSource:
             found = await self._then(resource, key.namespace, name_selector("=", [key.name]), True)
         except ForbiddenError:
             raise NoInstantError(f"this user may not list {key}") from None
+        except KindFailsError as error:
+            raise _not_at_a_revision(resource, error) from None
         except UsageError:
             # A reference in somebody's spec names a namespace that cannot exist.
             return None
@@ -99,21 +112,20 @@ class InstantSource:
     ) -> Sequence[Obj]:
         revision = str(self._revision)
         try:
-            listing = await self._client.list(
+            listing = await list_kind(
+                self._client,
                 resource,
-                namespace,
-                metadata_only=not whole,
-                field_selector=selector,
-                at_version=revision,
+                lambda client: client.list(
+                    resource,
+                    namespace,
+                    metadata_only=not whole,
+                    field_selector=selector,
+                    at_version=revision,
+                ),
+                brief=True,
             )
         except ExpiredError:
             raise NoInstantError("etcd compacted its history during the read") from None
-        except (ForbiddenError, UnauthorizedError):
-            raise
-        except ApiError as error:
-            raise NoInstantError(
-                f"the source cannot list {resource.group_kind} at a revision ({error.status})"
-            ) from None
         if listing.resource_version != revision or not all(map(self._is_that_old, listing.items)):
             raise NoInstantError(f"the source ignores the revision for {resource.group_kind}")
         return listing.items
@@ -127,15 +139,24 @@ class InstantSource:
             raise NoInstantError(reason)
 
 
+def _not_at_a_revision(resource: Resource, error: KindFailsError) -> NoInstantError:
+    return NoInstantError(
+        f"the source cannot list {resource.group_kind} at a revision ({error.status})"
+    )
+
+
 async def _revision_of(client: Client, resource: Resource, namespace: str) -> int | None:
     try:
-        listing = await client.list(
-            resource, namespace, metadata_only=True, field_selector=_NOTHING
+        listing = await list_kind(
+            client,
+            resource,
+            lambda each: each.list(
+                resource, namespace, metadata_only=True, field_selector=_NOTHING
+            ),
+            brief=True,
         )
-    except ApiError as error:
-        if error.status in (400, 403, 404, 405):
-            return None
-        raise
+    except (ForbiddenError, KindFailsError):
+        return None
     return _number(listing.resource_version)
 
 

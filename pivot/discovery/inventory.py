@@ -6,22 +6,33 @@ when its resourceVersion has changed, so unrelated Secrets are never downloaded.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from http import HTTPStatus
 from typing import NamedTuple
 
+import trio
+
 from pivot import tasks
+from pivot.discovery.listing import KindFailsError
 from pivot.discovery.sharing import share_field_sets
 from pivot.discovery.sources import Source
 from pivot.kube import ForbiddenError
 from pivot.objects import meta
-from pivot.objects.keys import GroupKind, Key, Obj, key_of
-from pivot.objects.resources import Resource
+from pivot.objects.keys import GroupKind, Key, Obj, group_of, key_of
+from pivot.objects.resources import ANY_KIND, Resource
 from pivot.objects.selectors import Selector
+from pivot.providers import load_rules
+from pivot.providers.rules import Rules
 
 # Up to this many objects of one kind are fetched one by one rather than listed.
 _FEW = 4
 # A list can leave out this many unwanted objects by name before its URL grows too long.
 _MOST_LEFT_OUT = 40
 _ANY_LABELS = Selector()
+# An unrelated kind that has failed is left alone this long, or each reading would wait for it.
+_REST_SECONDS = 60.0
+_built_in_rules = cache(load_rules)
 
 
 class Scope(NamedTuple):
@@ -29,6 +40,16 @@ class Scope(NamedTuple):
 
     kind: GroupKind
     namespace: str
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Why a scope is not listed."""
+
+    cause: str
+    # The API server denies this user, and may well serve others.
+    for_lack_of_rights: bool
+    since: float
 
 
 class Inventory:
@@ -40,8 +61,12 @@ class Inventory:
         self._whole: set[Key] = set()
         self._by_kind: dict[GroupKind, dict[str, set[Key]]] = defaultdict(lambda: defaultdict(set))
         self.listed: set[Scope] = set()
-        self.forbidden: set[Scope] = set()
+        self.unlisted: dict[Scope, Gap] = {}
         self.unreadable: set[Key] = set()
+
+    @property
+    def forbidden(self) -> set[Scope]:
+        return {scope for scope, gap in self.unlisted.items() if gap.for_lack_of_rights}
 
     def resource(self, of: tuple[str, ...]) -> Resource:
         """The version in which a Key's or a GroupKind's objects are read and written."""
@@ -57,7 +82,28 @@ class Inventory:
         return self._has_listed(Scope(key.group_kind, key.namespace))
 
     def _has_listed(self, scope: Scope) -> bool:
+        if scope in self.unlisted:
+            return False
         return scope in self.listed or Scope(scope.kind, "") in self.listed
+
+    def gap_in(self, scope: Scope) -> Gap | None:
+        """Why no list shows the scope's objects, if one was tried."""
+        if scope in self.listed:
+            return None
+        return self.unlisted.get(scope) or self.unlisted.get(Scope(scope.kind, ""))
+
+    def hides(self, key: Key) -> bool:
+        """Whether the object may exist although it was not found."""
+        return key not in self.objects and (
+            key in self.unreadable
+            or self.gap_in(Scope(key.group_kind, key.namespace)) is not None
+            or self.catalog.hides(key.group_kind)
+        )
+
+    def unread_kinds(self) -> frozenset[GroupKind]:
+        """The kinds of which it may lack objects for want of a list."""
+        groups = (GroupKind(group_of(each), ANY_KIND) for each in self.catalog.unavailable)
+        return self.catalog.unread.union(groups, (scope.kind for scope in self.unlisted))
 
     def put(self, obj: Obj) -> Obj:
         key = key_of(obj)
@@ -78,30 +124,61 @@ class Inventory:
         *,
         whole: Iterable[GroupKind] = (),
         only: Selector = _ANY_LABELS,
+        rules: Rules | None = None,
     ) -> None:
         """List these scopes. Kinds in `whole` come with their content the first time.
 
         `only` is for listing again: objects that it does not match are left as they were known.
+
+        A kind that the `rules` know gets the usual patience, and then raises KindFailsError. Any
+        other kind that fails, and every kind that is forbidden, is noted in `unlisted`.
         """
-        with_content = set(whole)
+        with_content, knows = set(whole), (rules or _built_in_rules()).knows
 
         async def one(scope: Scope) -> None:
+            own = knows(scope.kind)
+            if not own and self._failed_lately(scope):
+                return
             again = self._has_listed(scope)
             content = scope.kind in with_content and not again
             labels = only if again else _ANY_LABELS
             try:
                 found = await self._source.list(
-                    self.resource(scope.kind), scope.namespace, whole=content, labels=str(labels)
+                    self.resource(scope.kind),
+                    scope.namespace,
+                    whole=content,
+                    labels=str(labels),
+                    brief=not own,
                 )
-            except ForbiddenError:
-                self.forbidden.add(scope)
+            except (ForbiddenError, KindFailsError) as error:
+                if own and error.status != HTTPStatus.FORBIDDEN:
+                    raise
+                denied = isinstance(error, ForbiddenError)
+                self._lose_sight_of(scope, Gap(error.cause, denied, trio.current_time()))
                 return
             self._replace(scope, found, labels, whole=content)
-            self.forbidden.discard(scope)
             if not again:
                 self.listed.add(scope)
+                self.unlisted.pop(scope, None)
 
         await tasks.each(one, sorted(s for s in set(scopes) if s.kind in self.catalog.kinds))
+
+    def _failed_lately(self, scope: Scope) -> bool:
+        gap = self.unlisted.get(scope)
+        if gap is None or gap.for_lack_of_rights:
+            return False
+        return trio.current_time() < gap.since + _REST_SECONDS
+
+    def _lose_sight_of(self, scope: Scope, gap: Gap) -> None:
+        """What an earlier list showed may be out of date by now."""
+        if self._has_listed(scope):
+            self._replace(scope, [], _ANY_LABELS, whole=False)
+            self.listed -= {
+                each
+                for each in self.listed
+                if each.kind == scope.kind and scope.namespace in ("", each.namespace)
+            }
+        self.unlisted[scope] = gap
 
     async def fetch(self, keys: Iterable[Key]) -> None:
         """Get the content of these objects, unless it is already here."""

@@ -4,8 +4,9 @@ import uuid
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from pivot.discovery.listing import is_gone, list_kind
 from pivot.errors import UsageError
-from pivot.kube import Client, NotFoundError
+from pivot.kube import Client, NotServedError
 from pivot.objects import meta
 from pivot.objects.keys import GroupKind, Key, Obj, group_of, key_of
 from pivot.objects.resources import Catalog, Resource, ServedKind
@@ -23,10 +24,12 @@ class Source(Protocol):
         whole: bool,
         without: Sequence[str] = (),
         labels: str = "",
+        brief: bool = False,
     ) -> Sequence[Obj]:
         """Metadata alone is enough unless `whole`. An empty namespace means all of them.
 
         The names in `without` and the selector in `labels` only save work, and may be ignored.
+        `brief` and the errors are those of `list_kind`.
         """
 
     async def get(self, resource: Resource, key: Key) -> Obj | None: ...
@@ -45,29 +48,41 @@ class ClusterSource:
         whole: bool,
         without: Sequence[str] = (),
         labels: str = "",
+        brief: bool = False,
     ) -> Sequence[Obj]:
-        try:
-            listing = await self._client.list(
+        listing = await list_kind(
+            self._client,
+            resource,
+            lambda client: client.list(
                 resource,
                 namespace,
                 metadata_only=not whole,
                 field_selector=name_selector("!=", without),
                 label_selector=labels,
-            )
-        except NotFoundError:
-            # Its CRD was removed after the catalog was read, and its objects with it.
-            return []
+            ),
+            brief=brief,
+        )
         return listing.items
 
     async def get(self, resource: Resource, key: Key) -> Obj | None:
-        return await self._client.get(resource, key.namespace, key.name)
+        try:
+            return await self._client.get(resource, key.namespace, key.name)
+        except NotServedError:
+            if await is_gone(self._client, key.group_kind):
+                return None
+            raise
 
 
 class StoredSource:
     """Objects from a directory or an archive. They never change, and nothing runs them."""
 
-    def __init__(self, objects: Iterable[Obj], reference: Catalog) -> None:
-        """`reference` says what the objects cannot: plurals, CRD labels, which kinds are custom."""
+    def __init__(
+        self, objects: Iterable[Obj], reference: Catalog, unread: Iterable[GroupKind] = ()
+    ) -> None:
+        """`reference` says what the objects cannot: plurals, CRD labels, which kinds are custom.
+
+        `unread` is what `Inventory.unread_kinds` said when the objects were read.
+        """
         self._objects = _with_uids({key_of(obj): obj for obj in objects})
         self._by_kind: dict[GroupKind, list[Obj]] = {}
         for key, obj in self._objects.items():
@@ -76,7 +91,8 @@ class StoredSource:
             {
                 kind: _served(found, reference.kinds.get(kind))
                 for kind, found in self._by_kind.items()
-            }
+            },
+            unread=frozenset(unread),
         )
 
     async def list(
@@ -87,6 +103,7 @@ class StoredSource:
         whole: bool,
         without: Sequence[str] = (),
         labels: str = "",
+        brief: bool = False,
     ) -> Sequence[Obj]:
         found = self._by_kind.get(resource.group_kind, [])
         return [obj for obj in found if namespace in ("", key_of(obj).namespace)]

@@ -1,11 +1,13 @@
 """Finds the fleet: lists, follows references, fetches what is needed, and repeats."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from dataclasses import replace
 from enum import Enum, auto
 
 from pivot.discovery.focus import scan_around
+from pivot.discovery.gaps import require_seen
 from pivot.discovery.inventory import Inventory, Scope
+from pivot.discovery.listing import UnreadError
 from pivot.graph.fates import Fate, Fates, decide
 from pivot.graph.model import SOURCE, ClusterGraph, FleetGraph
 from pivot.graph.selection import Selection
@@ -14,6 +16,7 @@ from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.objects.resources import Catalog
 from pivot.providers.references import Relation
 from pivot.providers.rules import Rules
+from pivot.wording import and_others
 
 # They have no owners, and can outnumber everything else.
 _NEVER_LISTED = {
@@ -54,15 +57,34 @@ async def read_graph(
     cluster: str,
     namespaces: Iterable[str],
     wanted: Iterable[Key] | Callable[[Obj], bool] = (),
+    *,
+    of_kinds: Set[GroupKind] | None = None,
 ) -> ClusterGraph:
-    """All that is in these namespaces now, with the content of the wanted objects."""
-    await inventory.scan(scopes_in(inventory.catalog, filter(None, namespaces)))
+    """All that is in these namespaces now, with the content of the wanted objects.
+
+    UnreadError if a wanted object cannot be read, or a kind that the fleet may have cannot be
+    listed. Those are all that the rules know, unless the caller knows better and gives `of_kinds`.
+    """
+    scopes = scopes_in(inventory.catalog, filter(None, namespaces))
+    await inventory.scan(scopes, rules=rules)
+    require_seen(inventory, rules, cluster, scopes, of_kinds)
     objects = inventory.objects
     if callable(wanted):
         keys = {key for key, obj in objects.items() if wanted(obj)}
     else:
         keys = {key for key in wanted if key in objects or not inventory.covers(key)}
-    await inventory.fetch(keys | {key for key in objects if rules.kind(key).needs_content})
+    linked = {key for key in objects if rules.kind(key).needs_content}
+    await inventory.fetch(keys | linked)
+    needed = keys | {key for key in linked if of_kinds is None or key.group_kind in of_kinds}
+    if unread := sorted(
+        key
+        for key in needed
+        if key in inventory.unreadable or inventory.catalog.hides(key.group_kind)
+    ):
+        raise UnreadError(
+            f"Could not read {unread[0]}{and_others(len(unread))} on the {cluster}.",
+            "Grant get on that, or repair what serves it, and run the command again.",
+        )
     return FleetGraph(rules).add_cluster(cluster, objects, inventory.catalog)
 
 
@@ -93,7 +115,7 @@ class Surveyor:
 
     async def survey(self, selection: Selection, reading: Reading = Reading.FULL) -> Fates:
         inventory, quick = self.inventory, reading is not Reading.FULL
-        done = set(inventory.listed | inventory.forbidden) if quick else set()
+        done = {*inventory.listed, *inventory.unlisted} if quick else set()
         asked: set[Key] = set()
         went = self._went() if quick else set()
         pending = self._quick_scopes(went) if quick else self._first_scopes(selection)
@@ -155,15 +177,15 @@ class Surveyor:
 
     async def _scan(self, scopes: set[Scope], selection: Selection) -> None:
         inventory = self.inventory
-        await inventory.scan(scopes, whole=self._with_content)
+        await inventory.scan(scopes, whole=self._with_content, rules=self._rules)
         # A user with rights in the selected namespaces only still gets those.
         denied = {
             scope.kind
-            for scope in scopes & inventory.forbidden
+            for scope in scopes & inventory.unlisted.keys()
             if not scope.namespace and inventory.resource(scope.kind).namespaced
         }
         narrower = (Scope(kind, name) for kind in denied for name in selection.namespaces)
-        await inventory.scan(narrower, whole=self._with_content)
+        await inventory.scan(narrower, whole=self._with_content, rules=self._rules)
 
     def _referenced_elsewhere(self, fates: Fates, going: list[Key]) -> set[Key]:
         inventory = self.inventory

@@ -9,7 +9,7 @@ from pivot.discovery.inventory import Inventory, Scope
 from pivot.discovery.survey import Reading, Surveyor, scopes_in
 from pivot.engine.lookout import Lookout
 from pivot.engine.namespaces import Namespaces
-from pivot.engine.unread import review_unread
+from pivot.engine.unread import out_of_sight, put_off_prunes, review_unread, review_unread_copies
 from pivot.graph.fates import Fate, Fates
 from pivot.graph.mapping import KeyMapping
 from pivot.graph.model import TARGET, FleetGraph
@@ -158,6 +158,9 @@ class Assessor:
                 for key, why in self._skipped.items()
             ),
         ]
+        if target:
+            found += put_off_prunes(target, copies, request.allowances)
+            found += review_unread_copies(self._source, target, copies)
         if request.selection.wave is None:
             found += review.review_selection(
                 fates, request.selection, request.mapping, copies.target
@@ -183,6 +186,8 @@ class Assessor:
         if unverified:
             fates = fates.keeping(unverified, "the target has a different one")
             copies = self._copies(fates)
+            if target:
+                put_off_prunes(target, copies, request.allowances)
         return Assessment(fates, copies, target.catalog if target else None, namespaces, findings)
 
     def _copies(self, fates: Fates) -> Copies:
@@ -201,6 +206,7 @@ class Assessor:
             outside = standby.spared(graph, fates, self.request.selection, self.request.mapping)
             if self.request.within:
                 outside |= standby.spared(graph, fates, self.request.within, self.request.mapping)
+            outside |= out_of_sight(self._source, copies, graph)
             # A run's own stale copies are always its to prune.
             own = Claim.of(self.claim.run) if len(self.claim.runs) > 1 else None
             copies.spared = {

@@ -1,6 +1,9 @@
 """Makes the target match the source. Running it twice is safe, which is what gives resuming,
 staging and a standby."""
 
+from pivot.discovery.inventory import Scope
+from pivot.discovery.listing import UnreadError
+from pivot.discovery.survey import scopes_in
 from pivot.engine import onlookers
 from pivot.engine.assessor import Assessor
 from pivot.engine.copying import Copier, differs
@@ -8,10 +11,12 @@ from pivot.engine.failures import FindingsError
 from pivot.engine.removal import Remover
 from pivot.engine.sites import Site
 from pivot.engine.walker import Walker
+from pivot.errors import PivotError
 from pivot.objects.findings import Finding
 from pivot.plan import checks
 from pivot.plan.assessment import Assessment
-from pivot.plan.copies import Standing
+from pivot.plan.convergence import stale_copies
+from pivot.plan.copies import Copies, Standing
 from pivot.plan.steps import Step
 
 # One round is the rule. A replacement takes a second, and a stored version may take a third.
@@ -36,12 +41,14 @@ async def converge(
 
     _raise_any(await walker.run(assessment.namespace_steps(), create_namespace))
     await onlookers.hold_for_copying(target, assessment.copies, walker)
+    await _look_for_dependents(target, assessment.copies)
     copier = Copier(target, assessment.copies)
     for attempt in range(_MOST_ROUNDS):
         graph, prune = assessment.prune_steps()
         failed: list[Finding] = []
         if graph:
-            remover = Remover(target, graph, graph.anchors(), assessor.claim.run)
+            run, allowances = assessor.claim.run, assessor.request.allowances
+            remover = Remover(target, graph, graph.anchors(), run, allowances=allowances)
             failed = await walker.run(prune, remover.perform, persist=persist)
             _raise_any([] if persist else failed)
             assessment.copies.lessons.immutable.clear()
@@ -51,6 +58,25 @@ async def converge(
             return attempt > 0
         _raise_any(failed + await walker.run(writes, copier.perform, persist=persist))
     raise FindingsError("The copies do not settle.", unsettled(assessment, frozen=frozen))
+
+
+async def _look_for_dependents(target: Site, copies: Copies) -> None:
+    """A quick reading lists only the kinds that have copies, and a prune must know of all."""
+    if not (stale := stale_copies(copies)):
+        return
+    inventory = target.inventory
+    known = set(inventory.objects)
+    ours = (key for key, obj in inventory.objects.items() if copies.claim.covers(obj))
+    current = {Scope(key.group_kind, key.namespace) for key in (*copies.sources, *ours)}
+    scopes = scopes_in(target.catalog, {key.namespace for key in stale} - {""})
+    namespaced = {scope for scope in scopes if scope.namespace}
+    try:
+        await inventory.scan(namespaced - current, rules=copies.rules)
+    except UnreadError as error:
+        # This is no refusal any more: the run may have written.
+        raise PivotError(error.cause, error.remedy) from None
+    # No reading has judged these.
+    copies.spared |= inventory.objects.keys() - known
 
 
 def unsettled(assessment: Assessment, *, frozen: bool) -> list[Finding]:
@@ -66,4 +92,4 @@ def unsettled(assessment: Assessment, *, frozen: bool) -> list[Finding]:
 
 def _raise_any(findings: list[Finding]) -> None:
     if findings:
-        raise FindingsError("The target did not take the copies.", findings)
+        raise FindingsError("The target did not take the copies.", list(dict.fromkeys(findings)))

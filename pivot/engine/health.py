@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import trio
 
+from pivot.discovery.gaps import KINDS_NAMED, own_unavailable
 from pivot.discovery.inventory import Scope
 from pivot.discovery.survey import read_graph
 from pivot.engine import pausing
@@ -20,6 +21,7 @@ from pivot.plan.copies import Claim
 from pivot.plan.steps import Phase
 from pivot.providers.model import Anchor
 from pivot.providers.rules import Rules
+from pivot.wording import joined
 
 
 async def await_health(
@@ -36,9 +38,13 @@ async def await_health(
     deadline = trio.current_time() + seconds
     inventory = target.inventory
     kinds = [kind for kind in target.catalog.kinds if rules.kind(kind).unhealthy]
-    await inventory.scan(
-        Scope(kind, name) for kind in kinds for name in record.namespaces[TARGET] if name
-    )
+    scopes = {Scope(kind, name) for kind in kinds for name in record.namespaces[TARGET] if name}
+    await inventory.scan(scopes, rules=rules)
+    unseen = {scope.kind for scope in scopes & inventory.unlisted.keys()}
+    blind = [*map(str, sorted(unseen)), *own_unavailable(inventory, rules)]
+    if blind and not allowances.allows(checks.CANNOT_READ, None):
+        message = f"could not list {joined(blind, KINDS_NAMED)} on the target"
+        return [checks.CANNOT_READ.on(None, message)]
     excused = {Key(*key) for key in record.excused}
     keys = [
         key
@@ -74,5 +80,8 @@ async def _kept_paused(target: Site, rules: Rules, record: Record, keys: list[Ke
     clusters = {key for key in paused if rules.kind(key).anchor is Anchor.CLUSTER}
     if not clusters:
         return paused
-    graph = await read_graph(target.inventory, rules, TARGET, record.namespaces[TARGET])
+    # A kind that is out of sight can only make more objects count as running.
+    graph = await read_graph(
+        target.inventory, rules, TARGET, record.namespaces[TARGET], of_kinds=set()
+    )
     return paused | {key for key, anchors in graph.anchors().items() if anchors & clusters}

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from http import HTTPStatus
 
 from pivot import tasks
+from pivot.discovery.listing import KindFailsError
 from pivot.discovery.sources import ClusterSource
 from pivot.engine.failures import FindingsError
 from pivot.engine.sites import Site
@@ -95,7 +97,7 @@ class Lookout:
     async def _read(self, look: Look) -> dict[Key, Obj] | None:
         site = self._sites[look.cluster]
         if look.kind not in site.catalog.kinds:
-            return {}
+            return {} if site.catalog.lacks(look.kind) else None
         source, resource = (
             ClusterSource(site.client, site.catalog),
             site.inventory.resource(look.kind),
@@ -105,7 +107,9 @@ class Lookout:
                 listed = await source.list(resource, look.namespace, whole=True)
                 return {key_of(obj): obj for obj in listed}
             obj = await source.get(resource, Key(*look.kind, look.namespace, look.name))
-        except ForbiddenError:
+        except (ForbiddenError, KindFailsError) as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
             return None
         return {key_of(obj): obj} if obj else {}
 

@@ -5,9 +5,11 @@ from contextlib import suppress
 
 import trio
 
-from pivot.engine import pausing
+from pivot.discovery.gaps import unseen_dependents
+from pivot.engine import pausing, unread
 from pivot.engine.failures import HeldBackError
 from pivot.engine.sites import Site
+from pivot.errors import PivotError
 from pivot.graph.model import ClusterGraph
 from pivot.kube import ConflictError, DeniedError, ForbiddenError, KubeError
 from pivot.objects import meta, paths
@@ -15,11 +17,16 @@ from pivot.objects.compare import Difference
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, content, removals
+from pivot.plan.allowances import Allowances
 from pivot.plan.steps import Action, Step
 from pivot.providers.model import Control
 
 # Raises HeldBackError if this version of the object must not be deleted.
 Guard = Callable[[Key, Obj], Awaitable[None]]
+
+# A garbage collector that works takes moments. One that is down stays down.
+ORPHAN_PATIENCE = 60.0
+_FIRST_POLL, _LAST_POLL = 0.05, 1.0
 
 
 class Remover:
@@ -30,6 +37,7 @@ class Remover:
         anchors: Mapping[Key, Set[Key]],
         run: str,
         *,
+        allowances: Allowances | None,
         guard: Guard | None = None,
         woken: set[Key] | None = None,
         leaving: Mapping[Key, Sequence[str]] | None = None,
@@ -45,6 +53,7 @@ class Remover:
         self._rules = graph.rules
         self._anchors = anchors
         self._run = run
+        self._risk_allowed = bool(allowances and allowances.allows(checks.DEPENDENTS_UNSEEN, None))
         self._guard = guard
         self._woken = woken
         self._leaving = leaving or {}
@@ -70,6 +79,7 @@ class Remover:
     async def _delete(self, key: Key) -> None:
         site, first = self._site, self._graph.objects[key]
         resource, control = site.inventory.resource(key), self._rules.control(first)
+        orphan = self._must_orphan(key)
         # A patch whose reply was lost, or that of a killed run, may have stripped it too.
         stripped, touched = (
             False,
@@ -85,6 +95,9 @@ class Remover:
             if self._rules.kind(key).pause and not self._rules.is_paused(obj):
                 await self._pause_again(key)
                 raise ConflictError("paused again")
+            if removals.is_orphaning(obj):
+                await self._await_orphaning(key)
+                raise ConflictError("its dependents have been orphaned")
             await self._check_anchors(key, control)
             if self._guard:
                 await self._guard(key, content.reverted(obj, admitted))
@@ -108,6 +121,7 @@ class Remover:
                 key.name,
                 uid=meta.uid(obj),
                 resource_version=meta.version(obj),
+                orphan=orphan,
             ):
                 raise ConflictError("a finalizer still holds it")
             if meta.terminating(obj) and await site.inventory.read(key):
@@ -121,6 +135,28 @@ class Remover:
                 with suppress(KubeError, HeldBackError):
                     await site.edit(key, lambda obj: self._put_back(key, obj, first))
             raise
+
+    def _must_orphan(self, key: Key) -> bool:
+        """pivot disowns the dependents that it sees. Only the collector can disown the others."""
+        inventory = self._site.inventory
+        if not self._risk_allowed and (
+            kinds := unread.kinds_at_risk(inventory, self._graph, [key])
+        ):
+            raise HeldBackError(unread.dependents_unseen(self._site.name, kinds))
+        forbidden = unseen_dependents(inventory, key.namespace).forbidden
+        return bool(forbidden) and unread.can_orphan(self._graph, key)
+
+    async def _await_orphaning(self, key: Key) -> None:
+        interval, deadline = _FIRST_POLL, trio.current_time() + ORPHAN_PATIENCE
+        while (obj := await self._site.inventory.read(key)) and removals.is_orphaning(obj):
+            if trio.current_time() > deadline:
+                raise PivotError(
+                    f"The garbage collector on the {self._site.name} has not orphaned the "
+                    f"dependents of {key}, which stays until it has.",
+                    "Check kube-controller-manager there, then run the same command again.",
+                )
+            await trio.sleep(interval)
+            interval = min(2 * interval, _LAST_POLL)
 
     def _put_back(self, key: Key, obj: Obj, first: Obj) -> Obj:
         if meta.terminating(obj) or meta.uid(obj) != meta.uid(first):

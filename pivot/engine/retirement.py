@@ -1,6 +1,7 @@
 """After the commit: deletes from the source what the manifest says was verified, and no more."""
 
 from pivot import tasks
+from pivot.discovery.gaps import require_seen
 from pivot.discovery.inventory import Scope
 from pivot.discovery.survey import read_graph
 from pivot.engine import pausing
@@ -11,12 +12,12 @@ from pivot.engine.removal import Remover, was_unpaused
 from pivot.engine.sites import Site
 from pivot.engine.walker import Walker
 from pivot.graph.fates import Fate
-from pivot.graph.model import SOURCE, ClusterGraph, Tie
+from pivot.graph.model import SOURCE, TARGET, ClusterGraph, Tie
 from pivot.objects import meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, content, steps
-from pivot.plan.removals import plan_removal
+from pivot.plan.removals import ORPHAN, is_orphaning, plan_removal
 from pivot.plan.steps import Action, Phase
 from pivot.providers.model import Anchor
 from pivot.providers.rules import Rules
@@ -62,6 +63,7 @@ class Retirement:
                 graph,
                 anchors,
                 self._run,
+                allowances=self._request.allowances,
                 guard=self._guard,
                 woken=self._woken,
                 leaving={key: entry.finalizers for key, entry in self._doomed.items()},
@@ -86,7 +88,11 @@ class Retirement:
         """Reads the source, and first of all stops whatever runs there again."""
         source, rules = self._source, self._rules
         namespaces = {key.namespace for key in self._doomed}
-        graph = await read_graph(source.inventory, rules, SOURCE, namespaces, self._doomed)
+        vouched = self._request.allowances.allows(checks.CANNOT_READ, None)
+        kinds = {key.group_kind for key in self._doomed} if vouched else None
+        graph = await read_graph(
+            source.inventory, rules, SOURCE, namespaces, self._doomed, of_kinds=kinds
+        )
         present = {k for k, e in self._doomed.items() if graph.by_uid.get(e.uid) == k}
         running = [
             key
@@ -103,7 +109,9 @@ class Retirement:
         """A copy may have been deleted since it was verified, which makes its original the last."""
         inventory = self._target.inventory
         copies = {key: place for key in present if (place := self._doomed[key].copy)}
-        await inventory.scan({Scope(copy.group_kind, copy.namespace) for copy in copies.values()})
+        scopes = {Scope(copy.group_kind, copy.namespace) for copy in copies.values()}
+        await inventory.scan(scopes, rules=self._rules)
+        require_seen(inventory, self._rules, TARGET, scopes, {scope.kind for scope in scopes})
         await inventory.refresh(copy for copy in copies.values() if not inventory.covers(copy))
         for key, at in copies.items():
             copy = inventory.objects.get(at)
@@ -167,6 +175,8 @@ class Retirement:
         if content.digest(obj, rules) != entry.digest:
             return "it changed after its copy was verified"
         added = set(meta.finalizers(obj)).difference(entry.finalizers)
+        if is_orphaning(obj):
+            added.discard(ORPHAN)
         if not all(map(rules.is_controller_finalizer, added)):
             return "it gained a finalizer after its copy was verified"
         gained = {ref.get("uid") for ref in meta.owners(obj)}.difference(entry.owners)

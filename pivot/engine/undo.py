@@ -11,10 +11,14 @@ from pivot.engine.records import Record, State
 from pivot.engine.removal import Remover
 from pivot.engine.sites import Site
 from pivot.engine.walker import Walker
-from pivot.graph.model import SOURCE, TARGET
+from pivot.graph.fates import decide
+from pivot.graph.model import SOURCE, TARGET, ClusterGraph
+from pivot.graph.selection import Selection
 from pivot.objects import marks
 from pivot.objects.findings import Finding
+from pivot.objects.keys import GroupKind
 from pivot.plan import checks, pauses
+from pivot.plan.allowances import Allowances
 from pivot.plan.copies import Claim
 from pivot.plan.removals import plan_removal
 from pivot.plan.steps import Phase, Step
@@ -31,6 +35,7 @@ async def roll_back(
     journal: Journal,
     walker: Walker,
     *,
+    allowances: Allowances | None = None,
     target_is_gone: bool = False,
 ) -> list[Finding]:
     """Returns the objects that stay paused on the source because someone is deleting them.
@@ -45,12 +50,29 @@ async def roll_back(
     left: list[Finding] = []
     # The fleet gets its manager back first, unless a copy that nothing pauses would be a second.
     copies_first = journal.record.unstoppable and not target_is_gone
+    # The user may vouch that the fleet has nothing in the kinds that cannot be listed.
+    vouched = allowances and allowances.allows(checks.CANNOT_READ, None)
+    required: frozenset[GroupKind] | None = frozenset() if vouched else None
+    originals: ClusterGraph | None = None
+
+    async def read_source(site: Site) -> ClusterGraph:
+        nonlocal originals
+        namespaces = journal.record.namespaces.get(SOURCE, [])
+        originals = await read_graph(site.inventory, rules, SOURCE, namespaces, of_kinds=required)
+        return originals
+
+    async def kinds_copied() -> frozenset[GroupKind] | None:
+        """A move needs rights on the target only for these, and so does its rollback."""
+        if vouched or source is None or journal.record.request.get("translate"):
+            return required
+        namespaces = tuple(filter(None, journal.record.namespaces.get(SOURCE, [])))
+        fates = decide(originals or await read_source(source), Selection(namespaces))
+        return frozenset(key.group_kind for key in fates.carried)
 
     async def resume_source() -> None:
         if source is None:
             return
-        namespaces = journal.record.namespaces.get(SOURCE, [])
-        graph = await read_graph(source.inventory, rules, SOURCE, namespaces)
+        graph = await read_source(source)
 
         async def unpause(step: Step) -> None:
             try:
@@ -79,17 +101,21 @@ async def roll_back(
         await journal.mirror()
         await relinking.undo(target, rules, journal.record)
         namespaces = journal.record.namespaces.get(TARGET, [])
+        kinds = await kinds_copied()
         for _ in range(_MOST_ROUNDS):
-            graph = await read_graph(target.inventory, rules, TARGET, namespaces, claim.covers)
+            graph = await read_graph(
+                target.inventory, rules, TARGET, namespaces, claim.covers, of_kinds=kinds
+            )
             ours = {key for key, obj in graph.objects.items() if claim.covers(obj)}
             if not ours:
                 await onlookers.release(target, rules, claim, walker)
                 return
             anchors = graph.anchors()
-            remover = Remover(target, graph, anchors, claim.run)
+            remover = Remover(target, graph, anchors, claim.run, allowances=allowances)
             dag = plan_removal(graph, ours, anchors, Phase.ROLLBACK)
             if failed := await walker.run(dag, remover.perform, persist=True):
-                raise FindingsError("Some copies could not be removed from the target.", failed)
+                cause = "Some copies could not be removed from the target."
+                raise FindingsError(cause, list(dict.fromkeys(failed)))
         raise FindingsError("Copies keep appearing on the target.", [])
 
     order: list[Callable[[], Awaitable[None]]] = [resume_source, remove_copies]

@@ -8,11 +8,16 @@ from dataclasses import dataclass
 from pivot import tasks
 from pivot.kube.client import Client
 from pivot.kube.errors import ApiError, ForbiddenError, KubeError, UnreachableError
+from pivot.objects import meta, paths
 from pivot.objects.keys import GroupKind, Obj
 from pivot.objects.resources import CRDS, Catalog, Resource, ServedKind
 
 # An aggregated server that is down stays down for longer than a move should wait for it.
 GROUP_RETRY = 2.0
+
+_ROOT_KINDS = ("APIGroupDiscoveryList", "APIVersions", "APIGroupList")
+# The garbage collector ignores a kind that lacks one of these.
+_COLLECTOR_VERBS = frozenset({"list", "watch", "delete"})
 
 _AGGREGATED = ",".join(
     [
@@ -29,6 +34,7 @@ _AGGREGATED = ",".join(
 class _Found:
     resource: Resource
     short_names: tuple[str, ...]
+    collected: bool
     storage_hash: str = ""
 
 
@@ -36,35 +42,75 @@ async def read_catalog(client: Client) -> Catalog:
     roots = await tasks.each(
         lambda path: client.request("GET", path, accept=_AGGREGATED), ["/api", "/apis"]
     )
-    found, unavailable = await _served(client, roots)
-    if not found:
+    described = all(root.get("kind") in _ROOT_KINDS for root in roots)
+    found, unavailable = await _served(client, roots) if described else ([], [])
+    # Every cluster has the core group, and others.
+    if {bool(each.resource.group) for each in found} != {True, False}:
         raise KubeError(
             f"The {client.name} at {client.server} serves no Kubernetes API.",
             "Check `server` in the kubeconfig.",
         )
 
-    # Discovery lists a group's versions in the server's order of preference.
-    by_kind: dict[GroupKind, dict[str, _Found]] = {}
-    for each in found:
-        by_kind.setdefault(each.resource.group_kind, {}).setdefault(each.resource.version, each)
     stored, labels = await tasks.both(
-        lambda: _storage_hashes(client, [list(each.values()) for each in by_kind.values()]),
+        lambda: _storage_hashes(client, [list(each.values()) for each in _by_kind(found).values()]),
         lambda: _crd_labels(client),
     )
+    omitted = sorted((labels or {}).keys() - {_crd_name(each.resource) for each in found})
+    for late, failed in await tasks.each(lambda crd: _omitted(client, crd), omitted):
+        found += late
+        unavailable += failed
+        stored |= {each.storage_hash for each in late}
 
     kinds = {}
-    for group_kind, versions in by_kind.items():
+    for group_kind, versions in _by_kind(found).items():
         resources = [each.resource for each in versions.values()]
         if len(resources) > 1:
             resources.sort(key=lambda each: _storage_hash(each) not in stored)
-        crd = f"{resources[0].plural}.{group_kind.group}"
+        crd, first = _crd_name(resources[0]), versions[resources[0].version]
         kinds[group_kind] = ServedKind(
             tuple(resources),
             custom=_looks_custom(group_kind.group) if labels is None else crd in labels,
             labels=(labels or {}).get(crd, {}),
-            short_names=versions[resources[0].version].short_names,
+            short_names=first.short_names,
+            collected=first.collected,
+            aggregated=labels is not None and crd not in labels and _looks_custom(group_kind.group),
         )
-    return Catalog(kinds, labels_known=labels is not None, unavailable=tuple(sorted(unavailable)))
+    return Catalog(
+        kinds, labels_known=labels is not None, unavailable=tuple(sorted({*unavailable}))
+    )
+
+
+def _by_kind(found: list[_Found]) -> dict[GroupKind, dict[str, _Found]]:
+    """Discovery lists a group's versions in the server's order of preference."""
+    by_kind: dict[GroupKind, dict[str, _Found]] = {}
+    for each in found:
+        by_kind.setdefault(each.resource.group_kind, {}).setdefault(each.resource.version, each)
+    return by_kind
+
+
+def _crd_name(resource: Resource) -> str:
+    return f"{resource.plural}.{resource.group}"
+
+
+async def _omitted(client: Client, name: str) -> tuple[list[_Found], list[str]]:
+    """Discovery lags behind the CRDs, as when an API server has just started.
+
+    Returns what the CRD's own group says of it, and the versions that fail to say anything.
+    """
+    found, unavailable = [], []
+    for crd in (await client.list(CRDS, "", field_selector=f"metadata.name={name}")).items:
+        conditions = paths.get(crd, "status.conditions") or ()
+        established = any((c["type"], c["status"]) == ("Established", "True") for c in conditions)
+        if meta.terminating(crd) or not established:
+            continue
+        for version in (each["name"] for each in crd["spec"]["versions"] if each["served"]):
+            api_version = f"{crd['spec']['group']}/{version}"
+            listed = await _legacy(client, api_version) or ()
+            if own := [each for each in listed if _crd_name(each.resource) == name]:
+                found += own
+            else:
+                unavailable.append(api_version)
+    return found, unavailable
 
 
 async def _served(client: Client, roots: list[Obj]) -> tuple[list[_Found], list[str]]:
@@ -104,7 +150,8 @@ def _from_aggregated(group: str, version: Obj) -> Iterator[_Found]:
                     each["subresource"] == "status" for each in entry.get("subresources") or ()
                 ),
             )
-            yield _Found(resource, tuple(entry.get("shortNames") or ()))
+            collected = _COLLECTOR_VERBS.issubset(entry["verbs"])
+            yield _Found(resource, tuple(entry.get("shortNames") or ()), collected)
 
 
 async def _legacy(client: Client, api_version: str) -> list[_Found] | None:
@@ -118,6 +165,8 @@ async def _legacy(client: Client, api_version: str) -> list[_Found] | None:
             return None
         # Throttling or an outage is no fault of this group, and gets the usual patience.
         reply = await client.request("GET", path)
+    if reply.get("kind") != "APIResourceList":
+        return None
     entries = reply.get("resources") or ()
     names = {entry["name"] for entry in entries}
     return [
@@ -131,6 +180,7 @@ async def _legacy(client: Client, api_version: str) -> list[_Found] | None:
                 has_status=f"{entry['name']}/status" in names,
             ),
             tuple(entry.get("shortNames") or ()),
+            _COLLECTOR_VERBS.issubset(entry["verbs"]),
             entry.get("storageVersionHash", ""),
         )
         for entry in entries

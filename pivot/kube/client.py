@@ -1,6 +1,7 @@
 """The verbs of the Kubernetes API, on plain dicts."""
 
 import copy
+import math
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from urllib.parse import quote
 import trio
 
 from pivot.errors import UsageError
+from pivot.kube import replies
 from pivot.kube.access import Access, ClientSettings
 from pivot.kube.errors import CredentialError, ExpiredError, NotFoundError
 from pivot.kube.handshake import shakes_hands
@@ -77,7 +79,11 @@ class Client:
     @property
     def requests(self) -> int:
         """Attempts so far."""
-        return self._sender.requests
+        return self._sender.tally.requests
+
+    @property
+    def timeout(self) -> float:
+        return self._sender.settings.timeout
 
     @property
     def most_in_flight(self) -> int:
@@ -112,10 +118,13 @@ class Client:
         sender.redact = self.redact
         return _opened(sender)
 
-    def hasty(self, retry_for: float) -> "Client":
+    def hasty(self, retry_for: float, timeout: float = math.inf) -> "Client":
         """The same connections and limits, with less patience."""
         sender = copy.copy(self._sender)
-        sender.settings = replace(sender.settings, retry_for=retry_for)
+        usual = sender.settings
+        sender.settings = replace(
+            usual, retry_for=min(retry_for, usual.retry_for), timeout=min(timeout, usual.timeout)
+        )
         return Client(sender)
 
     async def answers(self, timeout: float) -> bool:
@@ -124,13 +133,22 @@ class Client:
         return await shakes_hands(profile.endpoint, profile.credentials.trust, timeout)
 
     async def get(self, resource: Resource, namespace: str, name: str) -> Obj | None:
+        """None only on the API server's own word about this very object."""
         # A reference in somebody's spec may hold a name that no object can have, or no namespace.
         if not _is_segment(name) or (resource.namespaced and not _is_segment(namespace)):
             return None
         try:
-            return await self._sender.fetch(_on_object("GET", "read", resource, namespace, name))
+            return await self._object(
+                _on_object("GET", "read", resource, namespace, name), resource
+            )
         except NotFoundError:
             return None
+
+    async def _object(self, call: Call, resource: Resource) -> Obj:
+        reply = await self._sender.fetch(call)
+        if not replies.is_object(reply, resource, name=call.names[-1]):
+            raise self._sender.not_kubernetes(call)
+        return reply
 
     async def list(
         self,
@@ -166,7 +184,7 @@ class Client:
         while True:
             query = {**call.query, **_given(limit=str(limit or "")), **position}
             page = await self._sender.fetch(replace(call, query=query))
-            if "items" not in page:
+            if not replies.is_page(page, resource):
                 raise self._sender.not_kubernetes(call)
             for item in page["items"] or ():
                 item.update(identity)
@@ -194,8 +212,9 @@ class Client:
             obj,
             resource=resource.plural,
             action=_action("create", resource, namespace, name),
+            names=(namespace, name),
         )
-        return await self._sender.fetch(call)
+        return await self._object(call, resource)
 
     async def replace(
         self,
@@ -208,7 +227,7 @@ class Client:
     ) -> Obj:
         query = _write_query(manager, dry_run)
         call = _on_object("PUT", "update", resource, *_place(obj), subresource, query, obj)
-        return await self._sender.fetch(call)
+        return await self._object(call, resource)
 
     async def patch(
         self,
@@ -225,7 +244,7 @@ class Client:
         # Looking for unknown fields would only yield warnings, and slows the server down.
         query = _write_query(manager, dry_run) | {"fieldValidation": "Ignore"}
         call = _on_object("PATCH", "patch", resource, namespace, name, subresource, query, patch)
-        return await self._sender.fetch(call)
+        return await self._object(call, resource)
 
     async def delete(
         self,
@@ -235,13 +254,17 @@ class Client:
         *,
         uid: str = "",
         resource_version: str = "",
+        orphan: bool = False,
         dry_run: bool = False,
     ) -> Obj | None:
-        """None if the object is gone, and the object if it is still there, terminating."""
+        """None if the object is gone, and the object if it is still there, terminating.
+
+        With `orphan`, it stays until the garbage collector has taken it off its dependents.
+        """
         options: Obj = {
             "apiVersion": "v1",
             "kind": "DeleteOptions",
-            "propagationPolicy": "Background",
+            "propagationPolicy": "Orphan" if orphan else "Background",
             "preconditions": _given(uid=uid, resourceVersion=resource_version),
         }
         # With a body, the server ignores options in the query.
@@ -253,6 +276,8 @@ class Client:
             reply = await self._sender.fetch(call)
         except NotFoundError:
             return None
+        if not replies.is_deletion(reply, resource, name):
+            raise self._sender.not_kubernetes(call)
         # Some kinds answer with the object even when it has gone.
         metadata = reply.get("metadata") or {}
         held = (
@@ -367,4 +392,12 @@ def _on_object(
     if subresource:
         path, verb = f"{path}/{_segment(subresource)}", f"{verb} the {subresource} of"
     action = _action(verb, resource, namespace, name)
-    return Call(method, path, query or {}, body, resource=resource.plural, action=action)
+    return Call(
+        method,
+        path,
+        query or {},
+        body,
+        resource=resource.plural,
+        action=action,
+        names=(namespace, name),
+    )

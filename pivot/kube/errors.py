@@ -18,6 +18,9 @@ class CredentialError(KubeError):
 class ApiError(KubeError):
     """The server answered with a failure. `message` is its own text, made safe to show."""
 
+    # The server as a whole has too much to do.
+    overload = False
+
     def __init__(
         self, cause: str, remedy: str = "", *, status: int = 0, reason: str = "", message: str = ""
     ) -> None:
@@ -28,7 +31,11 @@ class ApiError(KubeError):
 
 
 class NotFoundError(ApiError):
-    """The object, its namespace or its kind does not exist."""
+    """The API server says that the object, or its namespace, does not exist."""
+
+
+class NotServedError(ApiError):
+    """Any other 404. The kind may be gone, or a gateway may have no route to it."""
 
 
 class ConflictError(ApiError):

@@ -1,6 +1,7 @@
 """Reads a failed response: which error it is, and whether trying again can help."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,7 +26,8 @@ _OTHER_UID = re.compile(r"Precondition failed|metadata\.uid: Invalid value: .*im
 _PATCH_FAILED = "the server rejected our request due to an error in our request"
 
 REMEDIES: dict[type[errors.ApiError], str] = {
-    errors.NotFoundError: "Check that it, its namespace and its kind exist there.",
+    errors.NotFoundError: "Check that it and its namespace exist there.",
+    errors.NotServedError: "Check that the kind exists there, and any gateway on the way.",
     errors.ConflictError: "Something else changed it. Run the command again.",
     errors.AlreadyExistsError: "Look at the object that has this name, then run the command again.",
     errors.ForbiddenError: "Grant that permission, or use a context that has it.",
@@ -45,10 +47,15 @@ class Failure:
     message: str
     # False when the body is no Status, as from a gateway in front of the server.
     structured: bool = True
+    # The name of the object that the Status is about.
+    about: str = ""
 
     @classmethod
     def from_status(cls, status: Obj, code: int = 500) -> Self:
-        return cls(code, str(status.get("reason") or ""), str(status.get("message") or ""))
+        reason, message = (str(status.get(field) or "") for field in ("reason", "message"))
+        details = status.get("details")
+        about = details.get("name") if isinstance(details, dict) else None
+        return cls(code, reason, message, about=str(about or ""))
 
     @classmethod
     def from_response(cls, code: int, body: bytes) -> Self:
@@ -75,7 +82,8 @@ class Failure:
         """The cache of a kind also answers 429 while it starts, which says nothing about load."""
         return self.status == 429 and not self.denial and "initializing" not in self.message
 
-    def error_type(self, body: object = None) -> type[errors.ApiError]:
+    def error_type(self, body: object = None, names: Collection[str] = ()) -> type[errors.ApiError]:
+        """`names` are those of the request's object and namespace."""
         if self.denial:
             return errors.DeniedError
         match self.status:
@@ -84,8 +92,10 @@ class Failure:
             case 403 if _NO_PERMISSION.search(self.message) or not self.structured:
                 return errors.ForbiddenError
             # A gateway's own 404 must never read as "the object is gone".
-            case 404 if self.structured or self.message == "404 page not found":
+            case 404 if self.reason == "NotFound" and self.about and self.about in names:
                 return errors.NotFoundError
+            case 404:
+                return errors.NotServedError
             case 409 if self.reason == "AlreadyExists":
                 return errors.AlreadyExistsError
             case 409 | 412:

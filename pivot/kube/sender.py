@@ -51,6 +51,8 @@ class Call:
     # Takes as long as its answer is large, so its latency says nothing about load.
     bulk: bool = False
     stream: bool = False
+    # The namespace and the name of the object concerned.
+    names: tuple[str, ...] = ()
 
     @property
     def writes(self) -> bool:
@@ -68,6 +70,13 @@ class Reply:
     connection: Connection | None = None
 
 
+@dataclass(slots=True)
+class Tally:
+    """Shared by a sender's copies."""
+
+    requests: int = 0
+
+
 @lru_cache(maxsize=64)
 def _query_text(query: tuple[tuple[str, str], ...]) -> str:
     return f"?{urlencode(query)}" if query else ""
@@ -77,7 +86,7 @@ class Sender:
     def __init__(self, profile: Profile, settings: ClientSettings, name: str) -> None:
         self.name = name
         self.settings = settings
-        self.requests = 0
+        self.tally = Tally()
         self.before_write: Callable[[], None] | None = None
         self.redact: Callable[[Obj, str], str] | None = None
         self.profile = profile
@@ -215,7 +224,7 @@ class Sender:
         return headers
 
     def _record(self, call: Call, status: int, began: float, attempt: int) -> None:
-        self.requests += 1
+        self.tally.requests += 1
         if listener := self.settings.on_request:
             seconds = trio.current_time() - began
             listener(RequestRecord(call.method, call.resource, call.path, status, seconds, attempt))
@@ -252,20 +261,22 @@ class Sender:
         return printable(message)
 
     def error(self, call: Call, failure: Failure) -> ApiError:
-        kind = failure.error_type(call.body)
+        kind = failure.error_type(call.body, call.names)
         message = self._safe(call, failure.message)
         reason = failure.reason if re.fullmatch(r"[A-Za-z]{1,40}", failure.reason) else ""
         remedy = REMEDIES[kind]
         if kind is ApiError and not failure.structured:
             remedy = f"Check that {self.profile.endpoint} leads to a running API server."
         code = f"{failure.status} {reason}".strip()
-        return kind(
+        error = kind(
             f"Could not {call} on the {self.name} ({code}): {message.rstrip('.') or 'no reason'}.",
             remedy,
             status=failure.status,
             reason=reason,
             message=message,
         )
+        error.overload = failure.overload
+        return error
 
     def unreachable(self, call: Call, error: TransportError) -> UnreachableError:
         return UnreachableError(

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pivot.objects.keys import GroupKind
+from pivot.objects.keys import GroupKind, group_of
+
+# In place of a kind: whichever kinds its group has.
+ANY_KIND = "*"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +38,10 @@ class ServedKind:
     custom: bool = False
     labels: Mapping[str, str] = field(default_factory=dict)
     short_names: tuple[str, ...] = ()
+    # The garbage collector deletes its objects when their owners are gone.
+    collected: bool = True
+    # Served by an API server of its own, as far as is known.
+    aggregated: bool = False
 
     @property
     def preferred(self) -> Resource:
@@ -51,6 +58,21 @@ class Catalog:
     labels_known: bool = True
     # API group versions whose discovery failed, as with an aggregated server that is down.
     unavailable: tuple[str, ...] = ()
+    # Of stored objects: the kinds that could not be listed when they were read.
+    unread: frozenset[GroupKind] = frozenset()
+
+    def hides(self, kind: GroupKind) -> bool:
+        """Whether the kind may have objects that no list will show."""
+        if kind in self.unread:
+            return True
+        return kind not in self.kinds and (
+            GroupKind(kind.group, ANY_KIND) in self.unread
+            or any(group_of(version) == kind.group for version in self.unavailable)
+        )
+
+    def lacks(self, kind: GroupKind) -> bool:
+        """Whether the kind is known not to exist."""
+        return kind not in self.kinds and not self.hides(kind)
 
 
 SECRETS = Resource("", "v1", "Secret", "secrets")

@@ -67,8 +67,12 @@ NOT_DETACHED = Check(
 )
 KINDS_NOT_SEEN = Check(
     "kinds-not-seen",
-    "If a moving object owns any of these, grant list on them, or the source will delete them.",
+    "If the fleet has objects of these, grant list on them or repair what serves them.",
     _WARNING,
+)
+DEPENDENTS_UNSEEN = Check(
+    "dependents-unseen",
+    "Grant list on them, or repair what serves them. If the fleet owns none, --allow this check.",
 )
 PATTERN_UNUSED = Check("pattern-unused", "Check its spelling.")
 NAMESPACE_LEFT_OVER = Check(

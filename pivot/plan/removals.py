@@ -12,6 +12,9 @@ from pivot.plan.steps import Action, Dag, Phase, Step, quick_step
 from pivot.providers.model import Control
 from pivot.providers.rules import Rules
 
+# The finalizer that holds an owner until the garbage collector has taken it off its dependents.
+ORPHAN = "orphan"
+
 
 @in_bulk()
 def plan_removal(
@@ -49,3 +52,7 @@ def prepared(obj: Obj, rules: Rules, *, strip: bool = True) -> Obj:
     annotations = dict.fromkeys(rules.removal_annotations, "") | meta.annotations(obj)
     obj = meta.with_metadata(obj, annotations=annotations)
     return meta.with_metadata(obj, finalizers=None) if strip else obj
+
+
+def is_orphaning(obj: Obj) -> bool:
+    return meta.terminating(obj) and ORPHAN in meta.finalizers(obj)

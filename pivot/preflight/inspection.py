@@ -4,6 +4,7 @@ from pivot import tasks
 from pivot.objects.findings import Finding
 from pivot.plan import checks as plan_checks
 from pivot.preflight import checks, surroundings
+from pivot.preflight.dependents import review_dependents
 from pivot.preflight.gitops import review_gitops
 from pivot.preflight.permissions import review_permissions
 from pivot.preflight.rehearsal import rehearse
@@ -12,6 +13,7 @@ from pivot.preflight.subject import Subject
 
 _REVIEWS = (
     review_permissions,
+    review_dependents,
     review_schemas,
     rehearse,
     review_gitops,

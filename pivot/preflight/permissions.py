@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from pivot import tasks
 from pivot.engine.sites import Site
-from pivot.kube import ApiError, ForbiddenError, NotFoundError
+from pivot.kube import ApiError, ForbiddenError, NotFoundError, NotServedError
 from pivot.objects import meta
 from pivot.objects.findings import Finding
 from pivot.objects.resources import CONFIG_MAPS, LEASES, NAMESPACES, SECRETS
@@ -42,7 +42,7 @@ async def _review(
             if not all(await tasks.each(lambda name: _has_namespace(site, name), used)):
                 needed |= needs(NAMESPACES, "", "get", "create")
             missing = await access.lacking(site.client, needed)
-        except (ForbiddenError, NotFoundError):
+        except (ForbiddenError, NotServedError):
             message = f"permissions on the {site.name}: that needs create on its access reviews"
             return [checks.NOT_CHECKED.on(None, message)]
         return [_finding(site, missing)] if missing else []

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Flag, auto
 from functools import cached_property
 
+from pivot.discovery.listing import KindFailsError, list_kind
 from pivot.engine.sites import Site
 from pivot.graph.fates import Fate
 from pivot.kube import ForbiddenError
@@ -114,15 +115,17 @@ class Subject:
 async def listed(
     site: Site, kind: GroupKind, namespace: str = "", *, name: str = ""
 ) -> list[Obj] | None:
-    """The objects, without making them part of the inventory. None if that is forbidden."""
+    """The objects, without making them part of the inventory. None if they cannot be listed."""
     if kind not in site.catalog.kinds:
-        return []
+        return [] if site.catalog.lacks(kind) else None
+    resource, selector = site.inventory.resource(kind), f"metadata.name={name}" if name else ""
     try:
-        listing = await site.client.list(
-            site.inventory.resource(kind),
-            namespace,
-            field_selector=f"metadata.name={name}" if name else "",
+        listing = await list_kind(
+            site.client,
+            resource,
+            lambda client: client.list(resource, namespace, field_selector=selector),
+            brief=True,
         )
-    except ForbiddenError:
+    except (ForbiddenError, KindFailsError):
         return None
     return listing.items

@@ -11,6 +11,7 @@ from pivot.kube import (
     DeniedError,
     KubeError,
     NotFoundError,
+    NotServedError,
     UnreachableError,
     sender,
 )
@@ -51,7 +52,7 @@ async def test_what_can_pass_is_retried_and_recorded(ns, proxy, dial):
         (Answer(500, 'admission webhook "a.b" denied the request: no'), DeniedError),
         (Answer(404, 'admission webhook "a.b" denied the request: no'), DeniedError),
         (Answer(403, "ValidatingAdmissionPolicy 'p' with binding 'b' denied request"), DeniedError),
-        (Answer(404, body=b"<h1>default backend</h1>"), ApiError),
+        (Answer(404, body=b"<h1>default backend</h1>"), NotServedError),
         (Answer(429, headers={"Retry-After": 3600}), ApiError),
         (Answer(302, headers={"Location": "/login"}, body=b""), ApiError),
         (Answer(200, body=b"<h1>Log in</h1>"), KubeError),
