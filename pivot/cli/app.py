@@ -68,6 +68,8 @@ def run(words: Sequence[str], implied: str = "") -> int:
         failure = UsageError(str(error), "Add --help to see the flags.")
     except PivotError as error:
         failure = error
+    except MemoryError:
+        failure = PivotError("pivot ran out of memory.", "Give it more, and run the command again.")
     except KeyboardInterrupt:
         failure = PivotError("Interrupted.")
     except BrokenPipeError:

@@ -50,6 +50,10 @@ def move(
     from pivot.operations import moving
 
     operation = following(backing_up(moving.move, destination), saved)
+    if from_directory:
+        from pivot.operations.directories import restore_directory
+
+        operation = restore_directory
     report = running.run(sourced(operation, flags, from_directory), flags.shown)
     running.show(report.to_json(), render.restore if from_directory else render.report, flags.shown)
     return 0
@@ -119,7 +123,7 @@ def status(
         accesses = {"source": given.source, **accesses}
     found = running.run(
         lambda controls: reading.status(
-            accesses, namespaces, given.state_namespace, pace.options(), controls
+            accesses, namespaces, given.state_namespace, pace.options(), controls, inspect=True
         ),
         shown,
         quiet=True,

@@ -20,6 +20,7 @@ from pivot.cli.flags import (
 )
 from pivot.cli.snapshots import StoreFlags
 from pivot.errors import PivotError, RefusedError, UsageError
+from pivot.objects.keys import Obj
 from pivot.operations.options import MoveOptions, StoreOptions, TakeoverOptions
 
 Switch = Annotated[bool, Parameter(group=BEHAVIOUR)]
@@ -47,7 +48,11 @@ class StandbyFlags:
 
 
 def sync(
-    *, flags: StandbyFlags = StandbyFlags(), watch: Switch = False, dry_run: Switch = False
+    *,
+    flags: StandbyFlags = StandbyFlags(),
+    watch: Switch = False,
+    remove: Switch = False,
+    dry_run: Switch = False,
 ) -> int:
     """Keep a paused copy of a fleet on the target. Only reads the source.
 
@@ -55,6 +60,8 @@ def sync(
     ----------
     watch
         Follow changes until stopped.
+    remove
+        Take the standby's copies and records off the target. Needs the target alone.
     dry_run
         Count what would be written, and write nothing.
     """
@@ -62,8 +69,17 @@ def sync(
     from pivot.operations import following, syncing
 
     options, shown = flags.options(), flags.shown
-    if watch and dry_run:
-        raise UsageError("--watch and --dry-run contradict each other.", "Give one of them.")
+    if watch and (dry_run or remove):
+        other = "--dry-run" if dry_run else "--remove"
+        raise UsageError(f"--watch and {other} contradict each other.", "Give one of them.")
+    if remove:
+        from pivot.operations.standby_removal import remove_standby
+
+        removed = running.run(
+            lambda controls: remove_standby(options, controls, dry_run=dry_run), shown
+        )
+        running.show(removed, render_recovery.removal, shown)
+        return 0
     if watch:
         rounds = render_recovery.Rounds(shown)
         running.run(
@@ -113,7 +129,7 @@ def failover(
             )
         )
         running.show(document, render_recovery.failover, flags.shown)
-    return RefusedError.exit_code if dry_run and not document["ready"] else 0
+    return _exit_code(document)
 
 
 def release(
@@ -124,14 +140,16 @@ def release(
     wait_healthy: Span = "",
     dry_run: Switch = False,
 ) -> int:
-    """Unpause what a failover held back. Needs the target alone.
+    """Unpause the clusters that a failover held back. Needs the target alone.
+
+    Spare hosts take --spares or --only, and the old source's own cluster takes its name.
 
     Parameters
     ----------
     only
         Only these clusters or spares, such as BareMetalHost/spare-*. Repeatable.
     check_nodes
-        First compare each cluster's Machines with its Nodes, using its kubeconfig Secret.
+        Compare each cluster's Machines with its Nodes. This is the default.
     wait_healthy
         How long to wait for the target's controllers to take over before exit 0.
     dry_run
@@ -141,12 +159,10 @@ def release(
     from pivot.operations.takeover import take_over
 
     options = flags.options(wait_healthy)
-    taking = TakeoverOptions(
-        release=True, only=tuple(only or ()), check_nodes=check_nodes, dry_run=dry_run
-    )
+    taking = TakeoverOptions(release=True, only=tuple(only or ()), dry_run=dry_run)
     result = running.run(lambda controls: take_over(options, taking, controls), flags.shown)
     running.show(result.to_json(), render_recovery.failover, flags.shown)
-    return 0
+    return _exit_code(result.to_json())
 
 
 def fence(*, flags: StandbyFlags = StandbyFlags(), dry_run: Switch = False) -> int:
@@ -165,7 +181,7 @@ def fence(*, flags: StandbyFlags = StandbyFlags(), dry_run: Switch = False) -> i
         lambda controls: fencing.fence(options, controls, dry_run=dry_run), flags.shown
     )
     running.show(document, render_recovery.fence, flags.shown)
-    return 0
+    return PivotError.exit_code if document["outcome"] == "incomplete" else 0
 
 
 def restore(
@@ -225,7 +241,9 @@ def restore(
         lambda controls: restoring.restore(options, where, taking, controls), shown
     )
     running.show(document | {"dryRun": dry_run}, render_recovery.restore, shown)
-    return 0 if document["outcome"] == "synced" else PivotError.exit_code
+    if document["outcome"] != "synced":
+        return PivotError.exit_code
+    return _exit_code(document["failover"]) if document["failover"] else 0
 
 
 def drill(
@@ -256,6 +274,12 @@ def drill(
         )
         running.show(document, render_recovery.drill, flags.shown)
     return 0 if document["outcome"] == "passed" else PivotError.exit_code
+
+
+def _exit_code(failover: Obj) -> int:
+    if failover["ready"]:
+        return 0
+    return RefusedError.exit_code if failover["outcome"] == "checked" else PivotError.exit_code
 
 
 def _taking(source_is_down: bool, max_age: str, dry_run: bool) -> TakeoverOptions:

@@ -66,7 +66,9 @@ def restore(document: Obj, verbosity: int) -> Iterator[Line]:
     counts, outcome, run = document["counts"], document["outcome"], document["run"]
     took = show_duration(document["seconds"])
     carried = counted(counts.get("move", 0) + counts.get("copy", 0), "object")
-    if outcome == "moved":
+    if outcome == "moved" and run is None:
+        yield Styled("Restored the spare hosts, paused.", "green")
+    elif outcome == "moved":
         yield Styled(f"Restored {carried} to {document['target']} in {took}.", "green")
     elif outcome == "already-moved":
         yield f"This restore is finished: run {run} restored {carried} at {document['finishedAt']}."
@@ -95,7 +97,8 @@ def status(document: Obj, verbosity: int) -> Iterator[Line]:
     if contested := [name(each) for each in document["contested"]]:
         yield Styled("Both clusters manage these, and may fight over their machines:", "red")
         yield from listed(contested, _WARNINGS_SHOWN, verbosity)
-        yield "After a failover, run `pivot fence`. Otherwise pause them on one side."
+        if not any(unit["toFence"] for unit in document["units"]):
+            yield "No handover says which should keep them. Decide, and fence the other."
         yield ""
     if not document["runs"] and not document["standbys"]:
         yield "No run is on record here."

@@ -38,17 +38,29 @@ def restore(document: Obj, verbosity: int) -> Iterator[Line]:
         yield from sync(document, verbosity)
     if document["failover"]:
         yield from failover(document["failover"], verbosity)
-    elif not document.get("dryRun"):
-        yield "To make it the manager, run `pivot failover --source-is-down`."
+    yield from render.next_steps(document.get("nextSteps", []))
+
+
+def removal(document: Obj, verbosity: int) -> Iterator[Line]:
+    yield from render.findings(document["findings"], verbosity)
+    copies = counted(document["removed"], "object")
+    if not (document["units"] or document["removed"]):
+        yield "Nothing to remove: the target holds no standby of this selection."
+    elif document["outcome"] == "checked":
+        yield f"{copies} would be removed. Nothing was."
+    else:
+        yield Styled(f"Removed {copies} in {show_duration(document['seconds'])}.", "green")
+    yield from _listed([render.name(each) for each in document["units"]], verbosity)
 
 
 def failover(document: Obj, verbosity: int) -> Iterator[Line]:
     outcome = document["outcome"]
     # A planned one has shown its findings before its first write, as a move does.
-    if outcome == "checked" or not document["planned"]:
+    if outcome == "checked" and document["planned"]:
         yield from render.findings(document["findings"], verbosity)
     if outcome == "already-failed-over":
-        yield f"The target has taken over already, in run {document['run']}."
+        in_run = f", in run {document['run']}" if document["run"] else ""
+        yield f"The target has taken over already{in_run}."
     elif document["planned"]:
         yield from _planned(document)
     else:
@@ -59,7 +71,13 @@ def failover(document: Obj, verbosity: int) -> Iterator[Line]:
 def fence(document: Obj, verbosity: int) -> Iterator[Line]:
     yield from render.findings(document["findings"], verbosity)
     for run in document["endedRuns"]:
-        yield f"A failover overtook run {run}. What it paused and never handed over runs again."
+        yield f"Run {run} is ended. What it paused and never handed over runs again."
+    if document["outcome"] == "incomplete":
+        paused = counted(document["paused"], "object")
+        yield Styled(
+            f"The source is not fenced in full, for the reasons above: {paused} paused.", "red"
+        )
+        return
     if not document["fenced"] and not document["paused"]:
         yield "Nothing to fence: the target has taken nothing over from this source."
         return
@@ -72,7 +90,8 @@ def fence(document: Obj, verbosity: int) -> Iterator[Line]:
         f"The target manages these. On the old source, {objects} {verb}.",
         "green",
     )
-    yield "Everything else there carries on. Sync the other way before you fail back."
+    yield "Everything else there carries on."
+    yield from render.next_steps(document["nextSteps"])
 
 
 def drill(document: Obj, verbosity: int) -> Iterator[Line]:
@@ -105,13 +124,15 @@ def standbys(document: Obj, verbosity: int) -> Iterator[Line]:
         yield f"  {'holds':11} {clusters}, {counted(spares, 'spare host')}"
         yield f"  {'age':11} {'never whole' if age is None else show_duration(age)}"
         if standby["sourceDown"]:
-            yield f"  {'held back':11} since {standby['sourceDown']}; `pivot release` frees them"
+            yield f"  {'held back':11} since {standby['sourceDown']}"
         yield from _doubts(units, verbosity)
     if verbosity and document["epochs"]:
         yield from ("", Styled("Epochs", "bold"))
         for each in document["epochs"]:
             where = "managed by" if each["here"] else "handed over by"
             yield f"  {render.name(each['object'])}: {each['epoch']}, {where} {each['cluster']}"
+    if document["nextSteps"]:
+        yield from ("", *render.next_steps(document["nextSteps"]))
 
 
 class Rounds:
@@ -173,33 +194,37 @@ def _unplanned(document: Obj, verbosity: int) -> Iterator[Line]:
     else:
         yield Styled("Nothing would be unpaused." if dry else "Nothing was unpaused.", "yellow")
     by_reason: dict[str, list[str]] = {}
-    for each in document["heldBack"]:
+    failed = [each["object"] for each in document["findings"]]
+    for each in (each for each in document["heldBack"] if each["object"] not in failed):
         by_reason.setdefault(each["reason"], []).append(render.name(each["object"]))
     for reason, held in by_reason.items():
         yield Styled(f"{'Would stay' if dry else 'Still'} paused, since {reason}:", "yellow")
         yield from _listed(held, verbosity)
+    yield from render.findings(document["findings"], verbosity)
     if dry:
         yield Styled(
             f"{'Ready' if document['ready'] else 'Not ready'}. Nothing was written.",
             "green" if document["ready"] else "red",
         )
-    elif document["outcome"] == "failed-over":
-        if by_reason:
-            yield "Check those against the real machines, then run `pivot release`."
-        yield "Keep the old site isolated. When its API server is back, run `pivot fence`."
-    elif names:
-        yield "The old source may still run these. Keep it isolated, and run `pivot fence` again."
+    elif not document["ready"]:
+        yield Styled("The failover is not complete: the clusters above have no manager.", "red")
 
 
 def _doubts(units: list[Obj], verbosity: int) -> Iterator[Line]:
     doubts = [
-        f"{render.name(unit['object'])}: {'in mid-change' if unit['complete'] else 'half synced'}"
+        f"{render.name(unit['object'])}: {_doubt(unit)}"
         for unit in units
         if unit["unsettled"] or not unit["complete"]
     ]
     if doubts:
         yield Styled("A failover without the source would hold these back:", "yellow")
         yield from _listed(doubts, verbosity)
+
+
+def _doubt(unit: Obj) -> str:
+    if unit["damaged"]:
+        return "copies are missing or damaged"
+    return "in mid-change" if unit["complete"] else "half synced"
 
 
 def _snapshot(snapshot: Obj) -> Line:

@@ -41,10 +41,9 @@ async def perform(job: Job, side: str, controls: Controls) -> Obj:
 async def resume(job: Job, side: str, since: datetime, controls: Controls) -> Obj:
     """Finishes a handover, but begins none."""
     options = replace(_options(job, side), resume_since=since)
-    document = (await moving.move(options, controls)).to_json()
-    if options.keep_source:
-        document["outcome"] = document["outcome"].replace("moved", "failed-over")
-    return document
+    if job.action == "failover":
+        return await failover(options, TakeoverOptions(), controls)
+    return (await moving.move(options, controls)).to_json()
 
 
 async def settle(job: Job, side: str, since: datetime, controls: Controls) -> Obj:

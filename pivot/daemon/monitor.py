@@ -137,7 +137,7 @@ class Monitor:
         report = await apart(
             lambda stop: fence(options, Controls(listener=listener, stop=stop)), self._term.halted
         )
-        if report["fenced"]:
+        if report["fenced"] or report["findings"]:
             shown = {key: report[key] for key in ("fenced", "paused", "findings")}
             self._log.warning("fenced an old source", run=run, side=side, **shown)
 

@@ -1,22 +1,24 @@
 """How a sync changes a standby's record: before its first write, and after its last."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import Any
 
 import orjson
 
 from pivot.discovery.inventory import Inventory
-from pivot.engine import dormant
 from pivot.engine.assessor import outermost_anchors
-from pivot.engine.standby import Standby
+from pivot.engine.records import Record
+from pivot.engine.standby import Standby, Standbys
 from pivot.graph.fates import Fate
 from pivot.graph.model import TARGET, FleetGraph
 from pivot.graph.selection import Selection
 from pivot.objects import meta
-from pivot.objects.keys import Key
-from pivot.plan import checks, epochs, standby
+from pivot.objects.keys import Key, Obj
+from pivot.plan import checks, dormant, epochs, standby
 from pivot.plan.assessment import Assessment
 from pivot.plan.standby import Unit
 from pivot.providers.model import Anchor
@@ -26,9 +28,7 @@ _HARMLESS = (checks.LIVE_ON_BOTH_SIDES, checks.TARGET_DIFFERS)
 _PEAK_LASTS = timedelta(hours=1)
 
 
-def units_of(
-    assessment: Assessment, known: epochs.Epochs, self_hosted: Sequence[Key]
-) -> dict[Key, Unit]:
+def units_of(assessment: Assessment, self_hosted: Sequence[Key] = ()) -> dict[Key, Unit]:
     """The selection's clusters and spares, by their keys on the target."""
     fates = assessment.fates
     graph = fates.graph
@@ -45,7 +45,7 @@ def units_of(
         assessment.copies.mapping.key(key): Unit(
             source=key,
             source_uid=meta.uid(graph.objects[key]),
-            epoch=epochs.number_of(known, key, graph.objects[key]),
+            epoch=assessment.decisions[key].source.number,
             spare=graph.rules.kind(key).anchor is Anchor.HOST,
             complete=False,
             unsettled=unsettled.get(key, ""),
@@ -71,6 +71,37 @@ def behind(assessment: Assessment, units: dict[Key, Unit]) -> set[Key]:
     return {key for key in units if not keys.isdisjoint(members(key))}
 
 
+@asynccontextmanager
+async def rewriting(standbys: Standbys, run: Record, assessment: Assessment) -> AsyncIterator[None]:
+    """Around a run's writes to a standby: no failover may trust what is half written."""
+    units = units_of(assessment) if assessment.copies.claim.standby else {}
+    keys = behind(assessment, units) if units else set()
+    found = await standbys.of(run.source) if keys else None
+    if found is None:
+        yield
+        return
+
+    async def change(**fields: Callable[[Key], Any]) -> None:
+        def changed(now: Standby | None) -> Standby | None:
+            if now is None:
+                return None
+            new = {
+                key: replace(now.units[key], **{name: of(key) for name, of in fields.items()})
+                for key in keys & now.units.keys()
+            }
+            return replace(now, units={**now.units, **new})
+
+        await standbys.change(found, changed)
+
+    await change(complete=lambda _: False)
+    yield
+    graph = assessment.graph_of_copies()
+    await change(
+        complete=lambda key: key in graph.objects,
+        members=lambda key: standby.fingerprint(graph, key),
+    )
+
+
 def with_incomplete(now: Standby, units: dict[Key, Unit], keys: set[Key]) -> Standby:
     marked = {
         key: replace(now.units.get(key, units[key]), complete=False, source_down="") for key in keys
@@ -88,7 +119,9 @@ def completed(
 ) -> Standby:
     fates, copies = assessment.fates, assessment.copies
     rename = copies.mapping.key
-    graph = FleetGraph(copies.rules).add_cluster(TARGET, target.objects, target.catalog)
+    asleep = _data(now, assessment, selection)
+    objects = dormant.with_data(target.objects, asleep)
+    graph = FleetGraph(copies.rules).add_cluster(TARGET, objects, target.catalog)
     synced = {
         key: replace(
             unit,
@@ -106,23 +139,35 @@ def completed(
             return key in current
         return key in graph.objects or not target.covers(key)
 
-    chosen = standby.on_target(selection, copies.mapping, ())
-    elsewhere = (
-        each
-        for each in now.vault.dormant
-        if (key := Key(*each["key"])) not in copies.sources
-        and (
-            not chosen.covers(key.namespace)
-            or any(Key(*near) in copies.spared for near in each["near"])
-        )
-    )
-    asleep = dormant.describe(
-        fates.graph, fates.carried, rename, lambda key: copies.wanted(rename(key))
-    )
     return replace(
         with_peak(now, selection, size_of(assessment), read_at),
         units={key: unit for key, unit in now.units.items() if remains(key)} | synced,
-        vault=replace(now.vault, dormant=(*elsewhere, *asleep)),
+        vault=replace(now.vault, dormant=asleep),
+    )
+
+
+def _data(now: Standby, assessment: Assessment, selection: Selection) -> tuple[Obj, ...]:
+    """The unstoppable objects: those that this sync leaves alone, and then its own."""
+    fates, copies = assessment.fates, assessment.copies
+    rename = copies.mapping.key
+    chosen = standby.on_target(selection, copies.mapping, ())
+
+    def is_kept(each: Obj) -> bool:
+        key = Key(*each["key"])
+        return key in copies.spared or (
+            key not in copies.sources
+            and (
+                not chosen.covers(key.namespace)
+                or any(Key(*near) in copies.spared for near in each["near"])
+            )
+        )
+
+    ours = dormant.describe(
+        fates.graph, fates.carried, rename, lambda key: copies.wanted(rename(key))
+    )
+    return (
+        *filter(is_kept, now.vault.dormant),
+        *(each for each in ours if Key(*each["key"]) not in copies.spared),
     )
 
 

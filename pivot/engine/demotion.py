@@ -54,7 +54,9 @@ async def demote(
             old.released.difference(adopted),
             (*(each for each in old.dormant if each["key"] not in renewed), *new),
         )
-        return replace(standby, units={**standby.units, **units}, vault=vault)
+        # The manager answers, so an earlier word that it was down no longer holds.
+        others = {key: replace(unit, source_down="") for key, unit in standby.units.items()}
+        return replace(standby, source=manager, units=others | units, vault=vault)
 
     # First, since a rerun takes the record as the sign that all of this is done.
     await tasks.each(

@@ -1,6 +1,7 @@
 """The ways in which a run ends early."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from pivot.errors import PivotError, RefusedError
 from pivot.objects.findings import Finding
@@ -43,3 +44,14 @@ class BusyError(RefusedError):
 
 class LeaseLostError(PivotError):
     """Another run has taken over. This one must write nothing more, not even a rollback."""
+
+
+@contextmanager
+def after_writing(so_far: str) -> Iterator[None]:
+    """Once a command has written, a refusal must no longer say that nothing was changed."""
+    try:
+        yield
+    except ChecksRefusedError as error:
+        raise FindingsError(so_far, error.findings) from None
+    except RefusedError as error:
+        raise PivotError(f"{so_far} {error.cause}", error.remedy) from None

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import trio
 
 from pivot.discovery.survey import Reading
-from pivot.engine import manifest, pausing, relinking
+from pivot.engine import bookkeeping, manifest, pausing, relinking
 from pivot.engine.assessor import Assessor
 from pivot.engine.convergence import converge, unsettled
-from pivot.engine.epochs import transfers
+from pivot.engine.epochs import Transfer
 from pivot.engine.events import PhaseStarted
 from pivot.engine.failures import FindingsError
 from pivot.engine.groundwork import Groundwork
@@ -17,10 +17,13 @@ from pivot.engine.locking import Lock
 from pivot.engine.manifest import Manifest
 from pivot.engine.release import Release
 from pivot.engine.sites import Site
+from pivot.engine.standby import Standbys
 from pivot.engine.walker import Walker
+from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
+from pivot.objects import meta
 from pivot.objects.findings import Finding
-from pivot.plan import checks, pauses
+from pivot.plan import checks, epochs, ownership, pauses
 from pivot.plan.assessment import Assessment
 from pivot.plan.steps import Action, Dag, Phase, Step
 from pivot.providers.rules import Rules
@@ -84,11 +87,13 @@ class Handover:
         verified = manifest.build(assessment, groundwork)
         to_target = assessment.copies.mapping.key
         excused = {to_target(f.key) for f in assessment.findings if f.allowed and f.key}
+        units, hosts = _transfers(assessment)
         await self.journal.commit(
             verified,
             counts=assessment.fates.counts(),
             excused=sorted(map(list, excused)),
-            transfers=[each.to_json() for each in transfers(assessment, *self.assessor.epochs)],
+            transfers=[each.to_json() for each in units],
+            host_transfers=[each.to_json() for each in hosts],
         )
         return verified
 
@@ -118,7 +123,10 @@ class Handover:
 
     async def _converge(self, assessment: Assessment, *, frozen: bool) -> bool:
         await self._note(assessment, frozen=frozen)
-        return await converge(self.target, self.assessor, assessment, self.walker, frozen=frozen)
+        async with bookkeeping.rewriting(Standbys(self.target), self.journal.record, assessment):
+            return await converge(
+                self.target, self.assessor, assessment, self.walker, frozen=frozen
+            )
 
     async def _note(self, assessment: Assessment, *, frozen: bool) -> None:
         """Before writing anywhere new, lock it and say so in the journal."""
@@ -170,6 +178,34 @@ class Handover:
         deadline = trio.current_time() + self.pause_timeout
         allowances = self.assessor.request.allowances
         return await pausing.wait_until_none(site, pending, allowances, self.walker, deadline)
+
+
+def _transfers(assessment: Assessment) -> tuple[list[Transfer], list[Transfer]]:
+    """The units, and the other hosts that have an epoch to keep current."""
+    fates, copies = assessment.fates, assessment.copies
+    is_unit = set(epochs.units(fates.graph, fates.anchors))
+    units, hosts = [], []
+    for key, decision in sorted(assessment.decisions.items()):
+        if fates.of.get(key) is Fate.MOVE:
+            there, number = (
+                copies.mapping.key(key),
+                ownership.next_epoch(decision.source, decision.target),
+            )
+            transfer = Transfer(
+                key, decision.source.uid, there, meta.uid(copies.target[there]), number
+            )
+            if key in is_unit:
+                units.append(transfer)
+            elif number > 1:
+                hosts.append(transfer)
+    return units, hosts
+
+
+def namespaces_concerned(assessment: Assessment) -> dict[str, list[str]]:
+    """With those of the units that are left out, which may be due to a run there."""
+    found, rename = namespaces_of(assessment), assessment.copies.mapping.namespace
+    names = {key.namespace for key in assessment.decisions}
+    return {SOURCE: [*found[SOURCE], *names], TARGET: [*found[TARGET], *map(rename, names)]}
 
 
 def namespaces_of(assessment: Assessment) -> dict[str, list[str]]:

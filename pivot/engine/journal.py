@@ -66,11 +66,14 @@ class Book:
         self._stored: dict[str, Obj] = {}
 
     async def records(self) -> list[Record]:
-        """Oldest first."""
         listing = await self._client.list(
             CONFIG_MAPS, self._namespace, label_selector=f"{ROLE}=record"
         )
-        found = [self._remember(each) for each in listing.items]
+        return self.decode(listing.items)
+
+    def decode(self, pages: Sequence[Obj]) -> list[Record]:
+        """Oldest first."""
+        found = [self._remember(each) for each in pages]
         return sorted(found, key=lambda record: (record.times.get("started", ""), record.id))
 
     def stored(self, run: str) -> Obj | None:
@@ -105,6 +108,7 @@ class Book:
     async def close(self, record: Record) -> None:
         """End a run that a failover has overtaken, so that nothing resumes it or rolls it back."""
         await self.save(record.id, lambda found: replace(found or record, state=State.DONE))
+        await self.discard(record.id, record_too=False)
 
     async def save_shard(self, run: str, shard: bytes) -> str:
         # Named by content, so that a stalled process cannot overwrite what a commit refers to.
@@ -167,6 +171,15 @@ class Journal:
     def __init__(self, books: Sequence[Book], record: Record) -> None:
         self._authority, *self._mirrors = books
         self.record = record
+
+    @property
+    def target_is_released(self) -> bool:
+        """Whether the target was unpaused without the source, as of the latest reading."""
+        return any(
+            twin.id == self.record.id and twin.state in (State.RELEASED, State.DONE)
+            for book in self._mirrors
+            for twin in book.seen()
+        )
 
     async def begin(self) -> None:
         # A run killed between its last two writes left a mirror that looks unfinished.

@@ -9,8 +9,9 @@ import orjson
 
 from pivot.engine.groundwork import Groundwork
 from pivot.graph.fates import Fate
+from pivot.graph.model import SOURCE
 from pivot.objects import meta
-from pivot.objects.keys import Key, Obj
+from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.plan import content
 from pivot.plan.assessment import Assessment
 
@@ -65,6 +66,13 @@ def build(assessment: Assessment, groundwork: Groundwork) -> Manifest:
     # Parts that stay are listed too, to tell them from those that appear later.
     keys = {*fates.carried, *doomed, *graph.heads(doomed)}
     return {key: entry(key, graph.objects[key]) for key in sorted(keys)}
+
+
+def kinds_of(manifest: Manifest, side: str) -> set[GroupKind]:
+    carried = (entry for entry in manifest.values() if entry.copy)
+    return {
+        (entry.key if side == SOURCE else entry.copy or entry.key).group_kind for entry in carried
+    }
 
 
 def encode(manifest: Manifest) -> list[bytes]:

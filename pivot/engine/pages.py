@@ -27,7 +27,7 @@ class Pages:
         listing = await self._site.client.list(
             CONFIG_MAPS, self._site.state_namespace, label_selector=f"{ROLE}={self._role}"
         )
-        return [self._decode(page) for page in listing.items]
+        return [self.decode(page) for page in listing.items]
 
     async def change(
         self, name: str, change: Callable[[Obj | None], Awaitable[Obj | None]]
@@ -36,7 +36,7 @@ class Pages:
         client, namespace = self._site.client, self._site.state_namespace
         for _ in range(MOST_CONFLICTS):
             page = await client.get(CONFIG_MAPS, namespace, name)
-            current = self._decode(page) if page else None
+            current = self.decode(page) if page else None
             wanted = await change(current)
             if wanted is not None:
                 wanted = {"version": self._version, **wanted}
@@ -70,7 +70,7 @@ class Pages:
         page = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
         return meta.with_metadata(page, resourceVersion=version)
 
-    def _decode(self, page: Obj) -> Obj:
+    def decode(self, page: Obj) -> Obj:
         where = f"{self._site.state_namespace}/{page['metadata']['name']} on the {self._site.name}"
         try:
             document: Obj = orjson.loads(paths.get(page, ("data", f"{self._role}.json"), ""))

@@ -9,6 +9,7 @@ import orjson
 
 from pivot.engine.sites import Identity
 from pivot.errors import RefusedError
+from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.keys import Obj
 
 RECORD_VERSION = 1
@@ -70,6 +71,10 @@ class Record:
     standby: bool = False
     # Set by the commit: each cluster and spare host, with its new epoch.
     transfers: list[list[Any]] = field(default_factory=list)
+    # Likewise for those of the clusters' hosts that have an epoch from their time as spares.
+    host_transfers: list[list[Any]] = field(default_factory=list)
+    # Whether the standby's record says which copies the run has left half written.
+    tracks_standby: bool = False
     # The names of the manifest's shards, set by the commit.
     manifest: list[str] = field(default_factory=list)
     # When the run "started", "paused", "committed", "unpaused" and "finished".
@@ -79,6 +84,14 @@ class Record:
     @property
     def more_waves(self) -> bool:
         return self.wave is not None and not self.wave.is_last
+
+    @property
+    def overtaken(self) -> bool:
+        """Whether a failover from a dead source closed it before the target knew of a commit."""
+        return self.state is State.DONE and "committed" not in self.times
+
+    def side_of(self, cluster: Identity) -> str:
+        return TARGET if self.target.same_as(cluster) else SOURCE
 
     def time(self, name: str) -> datetime | None:
         return datetime.fromisoformat(self.times[name]) if name in self.times else None
@@ -111,7 +124,8 @@ class Record:
         return counts | added, max(freeze or 0.0, wave.longest_freeze_before)
 
     def encode(self) -> str:
-        document = {"version": RECORD_VERSION, **asdict(self)}
+        clusters = {SOURCE: self.source.to_json(), TARGET: self.target.to_json()}
+        document = {"version": RECORD_VERSION, **asdict(self), **clusters}
         return orjson.dumps(document, option=orjson.OPT_INDENT_2).decode()
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
+from functools import partial
 
 from pivot import tasks
 from pivot.discovery.survey import read_graph
@@ -10,8 +11,8 @@ from pivot.engine.epochs import Transfer, record_transfers
 from pivot.engine.events import PhaseStarted
 from pivot.engine.failures import FindingsError, HeldBackError
 from pivot.engine.journal import Journal
-from pivot.engine.manifest import Manifest
-from pivot.engine.records import State
+from pivot.engine.manifest import Manifest, kinds_of
+from pivot.engine.records import Record, State
 from pivot.engine.sites import Site
 from pivot.engine.standby import Standby, Standbys
 from pivot.engine.walker import Walker
@@ -45,14 +46,18 @@ class Release:
         self.walker.stop.check()
         self.walker.listener(PhaseStarted(Phase.UNPAUSE))
         sites = [site for site in (self.target, self.source) if site]
-        graphs = graphs or {graph.name: graph for graph in await tasks.each(self.read, sites)}
-        if lost := self.lost_copies(verified):
-            raise FindingsError("Copies have gone from the target, so it stays paused.", lost)
-        record = self.journal.record
-        handed = [Transfer.from_json(row) for row in record.transfers]
-        if record.standby:
-            await self._leave_standby(verified, handed)
-        findings = await self._unpause_target(verified, graphs[TARGET])
+        graphs = graphs or {
+            graph.name: graph for graph in await tasks.each(partial(self.read, verified), sites)
+        }
+        record, findings = self.journal.record, []
+        # The target may have handed the fleet on since, and its copies would run beside that.
+        target_is_done = self.journal.target_is_released
+        if not target_is_done:
+            if lost := self.lost_copies(verified):
+                raise FindingsError("Copies have gone from the target, so it stays paused.", lost)
+            if record.standby:
+                await self._leave_standby(verified, list(map(Transfer.from_json, record.transfers)))
+            findings = await self._unpause_target(verified, graphs[TARGET])
         times = record.stamped("unpaused")
         if source := self.source:
             runs = frozenset({record.id})
@@ -64,21 +69,21 @@ class Release:
             )
         if findings:
             raise FindingsError(_STILL_PAUSED, findings)
-        if record.standby:
+        if record.standby and not target_is_done:
             copies = (entry.copy for entry in verified.values() if entry.copy)
             await tasks.each(lambda key: self.target.edit(key, exemptions.unexempted), copies)
-        await tasks.each(lambda site: record_transfers(site, site.name, handed), sites)
+        await tasks.each(lambda site: record_transfers(site, site.name, _all(record)), sites)
         await relinking.settle(self.target, self.rules, record)
         await self.journal.update(state=State.RELEASED, times=times)
 
     async def run_by_marks(self) -> None:
         """For a target whose manifest is out of reach: its copies are known by their pauses."""
         self.walker.listener(PhaseStarted(Phase.UNPAUSE))
-        record, graph = self.journal.record, await self.read(self.target)
+        record, graph = self.journal.record, await self.read(None, self.target)
         anchors = {key for key in graph.objects if self.rules.kind(key).anchor}
         if failed := await self._unpause(graph, frozenset({record.id}), with_status=anchors):
             raise FindingsError(_STILL_PAUSED, failed)
-        await record_transfers(self.target, TARGET, map(Transfer.from_json, record.transfers))
+        await record_transfers(self.target, TARGET, _all(record))
         await self.journal.update(state=State.RELEASED, times=record.stamped("unpaused"))
 
     def lost_copies(self, verified: Manifest) -> list[Finding]:
@@ -96,9 +101,12 @@ class Release:
         )
         return [each for each in self.allowances.mark(lost) if each.blocks]
 
-    async def read(self, site: Site) -> ClusterGraph:
+    async def read(self, verified: Manifest | None, site: Site) -> ClusterGraph:
+        """A move needs rights only for the kinds that it has carried."""
         namespaces = self.journal.record.namespaces.get(site.name, [])
-        return await read_graph(site.inventory, self.rules, site.name, namespaces)
+        vouched = self.allowances.allows(checks.CANNOT_READ, None)
+        kinds = kinds_of(verified or {}, site.name) if verified or vouched else None
+        return await read_graph(site.inventory, self.rules, site.name, namespaces, of_kinds=kinds)
 
     async def _leave_standby(self, verified: Manifest, handed: list[Transfer]) -> None:
         """From here on no sync may touch these copies, so this comes before the first unpause."""
@@ -115,12 +123,7 @@ class Release:
             if now is None:
                 return None
             left = now.without(gone, copies.values(), copies)
-            # A class that no cluster used is still paused, and needs a record that claims it.
-            return (
-                left
-                if left.units or any(map(left.claim().covers, inventory.objects.values()))
-                else None
-            )
+            return left.unless_empty(inventory.objects.values())
 
         await standbys.change(standby, change)
 
@@ -154,3 +157,7 @@ class Release:
             ),
             persist=True,
         )
+
+
+def _all(record: Record) -> list[Transfer]:
+    return [Transfer.from_json(row) for row in (*record.transfers, *record.host_transfers)]

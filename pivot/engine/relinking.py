@@ -47,7 +47,7 @@ async def _edit_all(
     scopes = scopes_in(site.catalog, filter(None, within)) if within else set()
     whole = {kind for kind in site.catalog.kinds if rules.kind(kind).needs_content}
     await inventory.scan(named | scopes, whole=whole)
-    if blind := sorted(named & inventory.forbidden):
+    if blind := sorted(named & inventory.unlisted.keys()):
         raise FindingsError(
             "The translation cannot be completed.",
             [

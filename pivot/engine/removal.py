@@ -37,7 +37,7 @@ class Remover:
         anchors: Mapping[Key, Set[Key]],
         run: str,
         *,
-        allowances: Allowances | None,
+        allowances: Allowances,
         guard: Guard | None = None,
         woken: set[Key] | None = None,
         leaving: Mapping[Key, Sequence[str]] | None = None,
@@ -53,7 +53,7 @@ class Remover:
         self._rules = graph.rules
         self._anchors = anchors
         self._run = run
-        self._risk_allowed = bool(allowances and allowances.allows(checks.DEPENDENTS_UNSEEN, None))
+        self._risk_allowed = allowances.allows(checks.DEPENDENTS_UNSEEN, None)
         self._guard = guard
         self._woken = woken
         self._leaving = leaving or {}

@@ -5,10 +5,10 @@ from pivot.discovery.gaps import require_seen
 from pivot.discovery.inventory import Scope
 from pivot.discovery.survey import read_graph
 from pivot.engine import pausing
-from pivot.engine.assessor import Request
 from pivot.engine.failures import HeldBackError
 from pivot.engine.manifest import Entry, Manifest
 from pivot.engine.removal import Remover, was_unpaused
+from pivot.engine.request import Request
 from pivot.engine.sites import Site
 from pivot.engine.walker import Walker
 from pivot.graph.fates import Fate

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
@@ -40,6 +40,12 @@ class Identity:
 
     uid: str
     server: str
+    # What it takes to ask the cluster whether it is up: its CA, and the name in its certificate.
+    authority: str = field(default="", compare=False, repr=False)
+    server_name: str = field(default="", compare=False, repr=False)
+
+    def to_json(self) -> Obj:
+        return {"uid": self.uid, "server": self.server}
 
     @property
     def stored_as(self) -> str:
@@ -146,7 +152,8 @@ async def identify(client: Client) -> Identity:
         system = await client.get(NAMESPACES, "", "kube-system")
     except ForbiddenError:
         system = None
-    return Identity(meta.uid(system) if system else "", client.server)
+    uid = meta.uid(system) if system else ""
+    return Identity(uid, client.server, client.authority, client.server_name)
 
 
 async def open_site(client: Client, state_namespace: str) -> Site:

@@ -15,13 +15,14 @@ import orjson
 from pivot import tasks
 from pivot.engine.manifest import SHARD_BYTES
 from pivot.engine.pages import ROLE, Pages
-from pivot.engine.sites import Identity, Site
-from pivot.errors import RefusedError
-from pivot.kube import AlreadyExistsError
-from pivot.objects import paths
+from pivot.engine.sites import MOST_CONFLICTS, Identity, Site
+from pivot.errors import PivotError, RefusedError
+from pivot.kube import AlreadyExistsError, ForbiddenError
+from pivot.objects import marks, paths
 from pivot.objects.keys import Key, Obj
 from pivot.objects.resources import SECRETS
 from pivot.plan.copies import Claim
+from pivot.plan.dormant import is_data
 from pivot.plan.standby import Unit
 
 STANDBY_VERSION = 1
@@ -50,15 +51,27 @@ class Standby:
     vault: Vault = Vault()
     # By selection: the most objects that a sync has lately found, and when.
     peaks: Mapping[str, tuple[int, str]] = field(default_factory=dict)
+    # False where the user may read the record's ConfigMap, but not its Secrets.
+    has_vault: bool = True
 
     @classmethod
     def new(cls, source: Identity) -> "Standby":
-        return cls(id=f"s{secrets.token_hex(5)}", source=source)
+        return cls(id=f"{marks.STANDBY}{secrets.token_hex(5)}", source=source)
 
     def claim(self, run: str | None = None) -> Claim:
         """With `run`, new copies get that run's mark, so that its rollback removes only those."""
         runs = frozenset({self.id, run or self.id})
         return Claim(run or self.id, runs, self.vault.adopted, self.vault.released, standby=True)
+
+    def claims(self, key: Key, obj: Obj) -> bool:
+        if is_data(obj):
+            return any(Key(*each["key"]) == key for each in self.vault.dormant)
+        return self.claim().covers(obj) if self.has_vault else key in self.units
+
+    def adopting(self, origins: Mapping[str, str]) -> "Standby":
+        vault = self.vault
+        adopted, released = {**vault.adopted, **origins}, vault.released.difference(origins)
+        return replace(self, vault=replace(vault, adopted=adopted, released=released))
 
     def without(
         self, units: Iterable[Key], uids: Iterable[str], created: Iterable[Key]
@@ -73,6 +86,10 @@ class Standby:
         )
         return replace(self, units=left, vault=vault, peaks={})
 
+    def unless_empty(self, objects: Iterable[Obj]) -> "Standby | None":
+        """A class that no cluster used is still paused, and needs a record that claims it."""
+        return self if self.units or any(map(self.claim().covers, objects)) else None
+
 
 class Standbys:
     """The standby records of one cluster."""
@@ -80,75 +97,118 @@ class Standbys:
     def __init__(self, site: Site) -> None:
         self.site = site
         self._pages = Pages(site, "standby", STANDBY_VERSION)
-        self._vaults: dict[tuple[str, ...], Vault] = {(): Vault()}
+        # By the standby's id: the names of its Secrets, and what they hold.
+        self._vaults: dict[str, tuple[list[str], Vault]] = {}
 
-    async def all(self, *, vaults: bool = True) -> list[Standby]:
-        pages = await self._pages.read_all()
-        return await tasks.each(lambda page: self._decode(page, vault=vaults), pages)
+    async def all(self) -> list[Standby]:
+        return await tasks.each(self._open, await self._pages.read_all())
 
     async def of(self, source: Identity) -> Standby | None:
         for page in await self._pages.read_all():
-            if (await self._decode(page, vault=False)).source.same_as(source):
-                return await self._decode(page)
+            if self._decode(page).source.same_as(source):
+                return await self._open(page)
         return None
+
+    async def as_evidence(self, config_map: Obj) -> Standby:
+        """Without its Secrets, a record still says which clusters and spares it holds."""
+        page = self._pages.decode(config_map)
+        try:
+            return await self._open(page)
+        except (ForbiddenError, RefusedError):
+            return replace(self._decode(page), has_vault=False)
 
     async def change(
         self, standby: Standby, change: Callable[[Standby | None], Standby | None]
     ) -> Standby | None:
-        """`change` gets the record as it is now, and may be asked more than once."""
+        """`change` gets the record as it is now, and may be asked more than once.
+
+        The page names each Secret before it is created and until it is deleted, so that no kill
+        leaves one behind. The user may have no right to list them.
+        """
         result: Standby | None = None
-        replaced: list[str] = []
+        # The Secrets that this call has announced, and the vault that they hold.
+        shards: dict[str, bytes] = {}
+        announced = Vault()
 
         async def encode(page: Obj | None) -> Obj | None:
-            nonlocal result
-            current = await self._decode(page) if page else None
+            nonlocal result, shards, announced
+            current = await self._open(page) if page else None
             result = change(current)
-            shards: list[str] = page["vault"] if page else []
-            replaced[:] = shards
-            if result is None:
+            empty = Standby(id=(result or current or standby).id, source=standby.source)
+            if page is None and result is None:
                 return None
-            if result.vault != (current.vault if current else Vault()):
-                shards = await self._store(result)
-            replaced[:] = set(replaced) - set(shards)
-            units = [
-                [list(key), asdict(unit) | {"source": list(unit.source)}]
-                for key, unit in sorted(result.units.items())
-            ]
-            return {
-                "id": result.id,
-                "source": asdict(result.source),
-                "peaks": {name: list(peak) for name, peak in result.peaks.items()},
-                "units": units,
-                "vault": shards,
-            }
+            used, unused = (page["vault"], page.get("unused", [])) if page else ([], [])
+            vault = (result or empty).vault
+            if vault == (current or empty).vault:
+                names = used
+            elif vault == Vault():
+                names = []
+            elif page and vault == announced and page.get("writing") == list(shards):
+                names = list(shards)
+            else:
+                shards, announced = _packed(empty.id, vault), vault
+                news = {"vault": used, "unused": [*unused, *shards], "writing": list(shards)}
+                return _encode(current or empty) | news
+            # This ends every other writer's announcement, so its Secrets can go too.
+            unused = [name for name in (*unused, *used) if name not in names]
+            if result is None and not unused:
+                return None
+            return _encode(result or empty) | {"vault": names} | _listing(unused)
 
-        await self._pages.change(_name(standby.source), encode)
-        client, namespace = self.site.client, self.site.state_namespace
-        await tasks.each(
-            lambda name: self.site.write(partial(client.delete, SECRETS, namespace, name)), replaced
-        )
-        return result
+        name = _name(standby.source)
+        for _ in range(MOST_CONFLICTS):
+            page = await self._pages.change(name, encode) or {}
+            if "writing" not in page:
+                await self._delete(name, page.get("unused", []), page_too=result is None)
+                return result
+            await tasks.each(lambda shard: self._create(*shard), shards.items())
+        raise PivotError(f"The ConfigMap {name} keeps changing.", "Find what writes to it.")
 
-    async def _decode(self, page: Obj, *, vault: bool = True) -> Standby:
+    async def _delete(self, name: str, unused: list[str], *, page_too: bool) -> None:
+        async def forget(page: Obj | None) -> Obj | None:
+            if page is None:
+                return None
+            left = [each for each in page.get("unused", []) if each not in unused]
+            if page_too and not (left or page["units"] or page["vault"]):
+                return None
+            return {key: value for key, value in page.items() if key != "unused"} | _listing(left)
+
+        if unused:
+            delete = partial(self.site.client.delete, SECRETS, self.site.state_namespace)
+            await tasks.each(lambda secret: self.site.write(partial(delete, secret)), unused)
+            await self._pages.change(name, forget)
+
+    async def _create(self, name: str, shard: bytes) -> None:
+        metadata = {"name": name, "namespace": self.site.state_namespace, "labels": {ROLE: "vault"}}
+        data = {"vault": base64.b64encode(shard).decode()}
+        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
+        with suppress(AlreadyExistsError):
+            await self.site.write(partial(self.site.client.create, SECRETS, secret))
+
+    def _decode(self, page: Obj) -> Standby:
         try:
             units = {
                 Key(*key): Unit(**unit | {"source": Key(*unit["source"])})
                 for key, unit in page["units"]
             }
             peaks = {name: (size, when) for name, (size, when) in page.get("peaks", {}).items()}
-            standby = Standby(
-                id=page["id"], source=Identity(**page["source"]), units=units, peaks=peaks
+            source = Identity(
+                **page["source"],
+                authority=page.get("authority", ""),
+                server_name=page.get("serverName", ""),
             )
-            shards = tuple(page["vault"])
+            if not isinstance(page["vault"], list):
+                raise TypeError
+            return Standby(id=page["id"], source=source, units=units, peaks=peaks)
         except (KeyError, TypeError, ValueError):
             raise RefusedError(
                 f"A standby's record in {self.site.state_namespace} is damaged.",
-                "Restore its ConfigMap, pivot-standby-*, from a backup of that cluster.",
+                "Delete its ConfigMap, pivot-standby-*, and sync again.",
             ) from None
-        return replace(standby, vault=await self._open(shards)) if vault else standby
 
-    async def _open(self, names: tuple[str, ...]) -> Vault:
-        if names not in self._vaults:
+    async def _open(self, page: Obj) -> Standby:
+        standby, names = self._decode(page), page["vault"]
+        if names and self._vaults.get(standby.id, ([],))[0] != names:
             client, namespace = self.site.client, self.site.state_namespace
             shards = await tasks.each(lambda name: client.get(SECRETS, namespace, name), names)
             packed = b"".join(
@@ -159,38 +219,47 @@ class Standbys:
             except (OSError, EOFError, zlib.error, ValueError):
                 raise RefusedError(
                     f"The standby's Secrets in {namespace} cannot be read: {', '.join(names)}.",
-                    "Try again. If they were deleted, restore them.",
+                    "Try again. If they were deleted, delete the ConfigMap "
+                    f"{_name(standby.source)} too, and sync again.",
                 ) from None
             vault = Vault(
                 stored["adopted"], frozenset(stored["released"]), tuple(stored["dormant"])
             )
-            self._vaults = {(): Vault(), names: vault}
-        return self._vaults[names]
+            self._vaults[standby.id] = names, vault
+        return replace(standby, vault=self._vaults[standby.id][1]) if names else standby
 
-    async def _store(self, standby: Standby) -> list[str]:
-        vault, client, namespace = standby.vault, self.site.client, self.site.state_namespace
-        stored = {
-            "adopted": vault.adopted,
-            "released": sorted(vault.released),
-            "dormant": vault.dormant,
-        }
-        packed = gzip.compress(orjson.dumps(stored), compresslevel=3, mtime=0)
-        # Never a name that an older record had, since the writer of that one may yet delete it.
-        prefix = f"pivot-standby-{standby.id}-{secrets.token_hex(4)}"
 
-        async def store(at: int) -> str:
-            metadata = {
-                "name": f"{prefix}-{at // SHARD_BYTES}",
-                "namespace": namespace,
-                "labels": {ROLE: "vault"},
-            }
-            data = {"vault": base64.b64encode(packed[at : at + SHARD_BYTES]).decode()}
-            secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
-            with suppress(AlreadyExistsError):
-                await self.site.write(partial(client.create, SECRETS, secret))
-            return str(metadata["name"])
+def _encode(standby: Standby) -> Obj:
+    return {
+        "id": standby.id,
+        "source": standby.source.to_json(),
+        "authority": standby.source.authority,
+        "serverName": standby.source.server_name,
+        "peaks": {name: list(peak) for name, peak in standby.peaks.items()},
+        "units": [
+            [list(key), asdict(unit) | {"source": list(unit.source)}]
+            for key, unit in sorted(standby.units.items())
+        ],
+    }
 
-        return await tasks.each(store, range(0, len(packed), SHARD_BYTES))
+
+def _listing(unused: list[str]) -> Obj:
+    return {"unused": unused} if unused else {}
+
+
+def _packed(standby_id: str, vault: Vault) -> dict[str, bytes]:
+    stored = {
+        "adopted": vault.adopted,
+        "released": sorted(vault.released),
+        "dormant": vault.dormant,
+    }
+    packed = gzip.compress(orjson.dumps(stored), compresslevel=3, mtime=0)
+    # Never a name that an older record had, since the writer of that one may yet delete it.
+    prefix = f"pivot-standby-{standby_id}-{secrets.token_hex(4)}"
+    return {
+        f"{prefix}-{at // SHARD_BYTES}": packed[at : at + SHARD_BYTES]
+        for at in range(0, len(packed), SHARD_BYTES)
+    }
 
 
 def _name(source: Identity) -> str:

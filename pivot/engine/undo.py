@@ -35,7 +35,7 @@ async def roll_back(
     journal: Journal,
     walker: Walker,
     *,
-    allowances: Allowances | None = None,
+    allowances: Allowances,
     target_is_gone: bool = False,
 ) -> list[Finding]:
     """Returns the objects that stay paused on the source because someone is deleting them.
@@ -51,7 +51,7 @@ async def roll_back(
     # The fleet gets its manager back first, unless a copy that nothing pauses would be a second.
     copies_first = journal.record.unstoppable and not target_is_gone
     # The user may vouch that the fleet has nothing in the kinds that cannot be listed.
-    vouched = allowances and allowances.allows(checks.CANNOT_READ, None)
+    vouched = allowances.allows(checks.CANNOT_READ, None)
     required: frozenset[GroupKind] | None = frozenset() if vouched else None
     originals: ClusterGraph | None = None
 

@@ -203,7 +203,7 @@ class _Decision:
         if key in self.excluded:
             objection: str | None = "it matches --exclude"
         elif key in self.selection.skipped:
-            objection = "it is not ready (--skip-unready)"
+            objection = "it is left out of this run, as a finding explains"
         elif not self.selection.covers(key.namespace):
             objection = "it is outside the selected namespaces"
         elif self.selection.wave is not None and key not in self.selection.wave:

@@ -12,7 +12,7 @@ from pivot.kube.transport import FAULTS, TransportError, open_route
 
 
 async def answers(server: str, authority: str, server_name: str, timeout: float) -> bool:
-    """`authority` is PEM text, or "" for the system's authorities.
+    """`authority` is PEM text. With none, any server that speaks TLS there counts as an answer.
 
     An address or an authority that cannot be used is a UsageError: it says nothing of the server.
     """
@@ -21,7 +21,7 @@ async def answers(server: str, authority: str, server_name: str, timeout: float)
     except ValueError as error:
         raise UsageError(f"The API server's address {error}.", "Correct the address.") from None
     endpoint = Endpoint(url, proxy_from_environment(url), server_name)
-    return await shakes_hands(endpoint, Trust(authority.encode()), timeout)
+    return await shakes_hands(endpoint, Trust(authority.encode(), verify=bool(authority)), timeout)
 
 
 async def shakes_hands(endpoint: Endpoint, trust: Trust, timeout: float) -> bool:

@@ -16,6 +16,8 @@ PAUSE_VERSION = 1
 DETACH = "pivot.internal/detach-v1"
 # Stands where a run's id does in a pause mark. No rollback or resume will ever lift it.
 FENCE = "fence"
+# Begins a standby's id, which stands there too.
+STANDBY = "s"
 
 _COPY_PREFIX = f"{managers.PIVOT}/copy/v1/"
 
@@ -49,6 +51,18 @@ def pause_mark(obj: Obj) -> PauseMark | None:
         f"{key_of(obj)} has a {PAUSE} annotation that this version of pivot cannot read.",
         "Upgrade pivot if a newer version wrote it. Otherwise remove the annotation.",
     )
+
+
+def is_standby(run: str) -> bool:
+    """Whether the id in a mark is a standby's. A run's is hexadecimal."""
+    return run.startswith(STANDBY)
+
+
+def holder(run: str) -> str:
+    """Who has paused an object, for a message."""
+    if run == FENCE:
+        return "a fence"
+    return "a sync" if is_standby(run) else f"run {run}"
 
 
 def held_by(obj: Obj) -> str | None:

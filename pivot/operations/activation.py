@@ -2,122 +2,149 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 from pivot import tasks
-from pivot.engine import dormant
-from pivot.engine.epochs import Transfer, read_epochs
+from pivot.engine import waking
+from pivot.engine.epochs import Transfer
 from pivot.engine.events import PhaseStarted
-from pivot.engine.failures import ChecksRefusedError
+from pivot.engine.evidence import ClusterState
+from pivot.engine.failures import ChecksRefusedError, FindingsError
 from pivot.engine.locking import Lock
 from pivot.engine.lookout import Lookout
 from pivot.engine.manifest import Entry
 from pivot.engine.records import Record, State
 from pivot.engine.release import Release
+from pivot.engine.sites import Site
 from pivot.engine.standby import Standby
+from pivot.engine.standby_graph import with_needs
 from pivot.errors import PivotError
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph, FleetGraph
 from pivot.objects import meta, paths
-from pivot.objects.keys import Key
-from pivot.operations import verdicts
+from pivot.objects.keys import Key, Obj
 from pivot.operations.announcing import announcing
 from pivot.operations.health_wait import require_health
 from pivot.operations.reports import UnfinishedError
+from pivot.operations.rereading import Rereading
 from pivot.operations.session import Session
-from pivot.plan import epochs, standby
+from pivot.plan import checks, dormant, ownership, standby
 from pivot.plan.steps import Phase
 
 TAKEOVER = "takeover"
 
 
+@dataclass(frozen=True)
 class Activation:
-    def __init__(self, session: Session, lock: Lock) -> None:
-        assert session.target is not None
-        self._session = session
-        self._target = session.target
-        self._lock = lock
+    session: Session
+    target: Site
+    found: Standby
+    going: Sequence[Key]
+    # The copies that become live, and the objects to create from the standby's data.
+    copies: set[Key]
+    data: list[Obj]
 
-    async def run(self, found: Standby, graph: ClusterGraph, going: Sequence[Key]) -> str:
-        """Returns the id of the run."""
-        session, inventory, claim = self._session, self._target.inventory, found.claim()
-        graph = await verdicts.with_needs(inventory, graph, going)
+    @classmethod
+    async def prepare(
+        cls, session: Session, lock: Lock, found: Standby, graph: ClusterGraph, going: Sequence[Key]
+    ) -> Self:
+        """Makes the last checks, and writes nothing."""
+        target, claim, allowances = session.target, found.claim(), session.request.allowances
+        assert target is not None
+        if not going:
+            return cls(session, target, found, going, set(), [])
+        graph = await with_needs(target.inventory, graph, found, going)
         namespaces = tuple({key.namespace for key in going})
         live = {
             key
             for key in standby.handed_over(graph, set(going), found.units, namespaces)
-            if claim.covers(graph.objects[key])
+            if found.claims(key, graph.objects[key])
         }
-        await self._lock.cover({TARGET: {key.namespace for key in live}}, patience=30)
-        asleep = dormant.needed_by(found.vault.dormant, live)
-        lookout = Lookout(
-            session.rules, [self._target], session.request.mapping, session.request.allowances
+        waiting = graph.parts(found.units.keys() - set(going)) - live
+        data = dormant.needed_by(
+            (each for each in found.vault.dormant if Key(*each["key"]) not in waiting), live
         )
-        if running := await lookout.running_for(
-            {Key(*each["key"]): each["object"] for each in asleep}
-        ):
-            raise ChecksRefusedError(running, "Refused. Nothing was unpaused.")
-        await dormant.wake(self._target, asleep)
-        live |= {Key(*each["key"]) for each in asleep}
+        wanted = {Key(*each["key"]): each["object"] for each in data}
+        await lock.cover({TARGET: {key.namespace for key in (*live, *wanted)}}, patience=30)
+        lookout = Lookout(session.rules, [target], session.request.mapping, allowances)
+        findings = [
+            *await lookout.running_for(wanted),
+            *allowances.mark(await waking.review_names(target, claim, data)),
+        ]
+        if any(finding.blocks for finding in findings):
+            raise ChecksRefusedError(findings)
+        return cls(session, target, found, going, live - wanted.keys(), data)
+
+    async def run(self, state: ClusterState) -> Record:
+        session, inventory = self.session, self.target.inventory
+        await waking.wake(self.target, self.found.claim(), self.data)
+        live = self.copies | {Key(*each["key"]) for each in self.data}
+        # As they were judged. One that is replaced from here on counts as lost.
+        uids = {key: meta.uid(inventory.objects[key]) for key in live if key in inventory.objects}
+        record = self._record(state, live)
         if session.options.wait_healthy is not None:
-            await tasks.each(self._clear_probe, sorted(live))
-        record = await self._record(found, going, live)
+            await tasks.each(lambda key: self._clear_probe(key, uids[key]), sorted(uids))
         verified = {
             key: Entry(
                 key,
                 Fate.COPY,
                 "",
                 copy=key,
-                copy_uid=meta.uid(obj),
-                has_status=bool(obj.get("status")),
+                copy_uid=uid,
+                has_status=bool(inventory.objects[key].get("status")),
             )
-            for key in sorted(live)
-            if (obj := inventory.objects.get(key))
+            for key, uid in sorted(uids.items())
         }
         journal = session.journal(record)
         graph = FleetGraph(session.rules).add_cluster(TARGET, inventory.objects, inventory.catalog)
         release = Release(
             rules=session.rules,
             source=None,
-            target=self._target,
+            target=self.target,
             journal=journal,
             walker=session.walker,
             allowances=session.request.allowances,
         )
+        rereading = Rereading()
         async with announcing(session, lambda: journal.record):
             with session.controls.stop.deferred():
                 session.controls.listener(PhaseStarted(Phase.COMMIT))
                 # With no source to agree with, the record's first write is the commit.
                 journal.record = replace(record, manifest=await journal.save_manifest(verified))
                 try:
-                    await journal.begin()
-                    await release.run(verified, {TARGET: graph})
-                    await journal.finish(State.DONE)
+                    async with rereading.on_failure(session.books):
+                        await journal.begin()
+                        await release.run(verified, {TARGET: graph})
+                        await journal.finish(State.DONE)
                 except PivotError as error:
-                    raise UnfinishedError(error, journal.record) from error
-        await require_health(self._session, journal.record)
-        return record.id
+                    raise rereading.revise(UnfinishedError(error, journal.record)) from error
+        await require_health(session, journal.record)
+        return journal.record
 
-    async def _record(self, found: Standby, going: Sequence[Key], live: set[Key]) -> Record:
-        objects, known = self._target.inventory.objects, await read_epochs(self._target)
+    def _record(self, state: ClusterState, live: set[Key]) -> Record:
+        found, objects, rules = self.found, self.target.inventory.objects, self.session.rules
+
+        def transfer(key: Key, source: Key, source_uid: str) -> Transfer:
+            epoch = ownership.next_epoch(ownership.DOWN, state.evidence(key, objects[key], rules))
+            if unit := found.units.get(key):
+                epoch = max(epoch, unit.epoch + 1)
+            return Transfer(source, source_uid, key, meta.uid(objects[key]), epoch)
+
         transfers = [
-            Transfer(
-                unit.source,
-                unit.source_uid,
-                key,
-                meta.uid(objects[key]),
-                max(unit.epoch, epochs.number_of(known, key, objects[key])) + 1,
-            )
-            for key in going
-            if (unit := found.units[key])
+            transfer(k, found.units[k].source, found.units[k].source_uid) for k in self.going
+        ]
+        hosts = [
+            transfer(key, key, found.claim().origin(objects[key]) or "")
+            for key in sorted(live.intersection(state.epochs).difference(self.going))
         ]
         record = Record(
             id=secrets.token_hex(5),
             operation=TAKEOVER,
             state=State.COMMITTED,
             source=found.source,
-            target=self._target.identity,
-            request=self._session.describe_request(),
+            target=self.target.identity,
+            request=self.session.describe_request(),
             namespaces={
                 SOURCE: sorted({each.source.namespace for each in transfers}),
                 TARGET: sorted({key.namespace for key in live}),
@@ -125,17 +152,25 @@ class Activation:
             counts={Fate.MOVE.value: len(live)},
             standby=True,
             transfers=[each.to_json() for each in transfers],
+            host_transfers=[each.to_json() for each in hosts],
         )
         return replace(record, times=record.stamped("started") | record.stamped("committed"))
 
-    async def _clear_probe(self, key: Key) -> None:
-        site, probe = self._target, self._session.rules.kind(key).health_probe
-        if probe and paths.get(site.inventory.objects.get(key), probe):
-            patch, resource = paths.nest(paths.parse(probe), None), site.inventory.resource(key)
-            site.inventory.put(
-                await site.write(
-                    lambda: site.client.patch(
+    async def _clear_probe(self, key: Key, uid: str) -> None:
+        site, probe = self.target, self.session.rules.kind(key).health_probe
+
+        async def clear(obj: Obj) -> bool:
+            if meta.uid(obj) == uid and paths.get(obj, probe):
+                patch = paths.nest(paths.parse(probe), None)
+                patch["metadata"] = {"resourceVersion": meta.version(obj)}
+                resource = site.inventory.resource(key)
+                site.inventory.put(
+                    await site.client.patch(
                         resource, key.namespace, key.name, patch, subresource="status"
                     )
                 )
-            )
+            return meta.uid(obj) == uid
+
+        if probe and not await site.until_no_conflict(key, clear):
+            lost = checks.STEP_FAILED.on(key, "its copy was deleted or replaced just now")
+            raise FindingsError("Nothing was unpaused.", [lost], "Run the same command again.")

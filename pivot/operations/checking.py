@@ -2,17 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
 
 import trio
 
-from pivot import preflight
+from pivot import preflight, tasks
 from pivot.engine.assessor import Assessor
 from pivot.engine.events import PhaseStarted, Waiting
 from pivot.engine.failures import ChecksRefusedError
-from pivot.engine.handover import namespaces_of
+from pivot.engine.handover import namespaces_concerned
+from pivot.engine.sites import Identity
 from pivot.graph.fates import Fate
 from pivot.kube import ForbiddenError
 from pivot.objects.findings import Finding
+from pivot.objects.keys import Key
+from pivot.operations import node_check, probing
 from pivot.operations.history import MOVE, History, read_history, rivals
 from pivot.operations.session import Session
 from pivot.plan import checks, pauses
@@ -65,8 +70,10 @@ async def check(
     controls.listener(PhaseStarted(Phase.DISCOVER))
     assessment = await assessor.assess()
     controls.listener(PhaseStarted(Phase.CHECK))
+    of_origin = [] if is_finished(assessment) else await _review_origin(session, assessment)
     while True:
-        assessment = _with(session, assessment, _findings(session, assessment, history))
+        found = [*of_origin, *_findings(session, assessment, history)]
+        assessment = _with(session, assessment, found)
         if session.is_one_cluster or is_finished(assessment):
             return assessment
         if not can_wait(assessment):
@@ -82,6 +89,29 @@ async def check(
         await controls.stop.sleep(max(0, min(_POLL_SECONDS, deadline - trio.current_time())))
         assessment = await assessor.assess()
         history = replace(history, records=(await read_history(session)).records)
+
+
+async def _review_origin(session: Session, assessment: Assessment) -> list[Finding]:
+    """A directory is unpaused as a snapshot is: only if its source is down, and it is not stale."""
+    if not (session.stored and session.target):
+        return []
+    fates, origins = assessment.fates, session.stored.origins
+    keys = [key for key in (*fates.having(Fate.MOVE), *assessment.decisions) if key in origins]
+    sources = {
+        (each.uid, each.server): Identity(each.uid, each.server, each.authority, each.server_name)
+        for each in map(origins.__getitem__, keys)
+    }
+    asked = await tasks.each(partial(probing.review_source, session), sources.values())
+    if answering := [finding for found in asked for finding in found]:
+        return answering
+
+    def is_old(key: Key) -> bool:
+        when = origins[key].written_at
+        return node_check.is_due((datetime.now(UTC) - when).total_seconds() if when else None)
+
+    old = filter(is_old, fates.carried.intersection(keys))
+    allowances = session.request.allowances
+    return await node_check.compare(session.source_inventory, fates.graph, sorted(old), allowances)
 
 
 def _subject(
@@ -107,13 +137,15 @@ def _refuse(findings: list[Finding]) -> None:
 def _findings(session: Session, assessment: Assessment, history: History) -> list[Finding]:
     if session.is_one_cluster:
         return [checks.SAME_CLUSTER.on(None, "the source and the target are the same cluster")]
-    findings = list(rivals(session, history, namespaces_of(assessment)))
+    findings = list(rivals(session, history, namespaces_concerned(assessment)))
     if session.stored and session.stored.review:
-        findings += session.stored.review(assessment.fates)
+        findings += session.stored.review(assessment)
     if session.options.keep_source and not history.unfinished:
         held = {key.namespace for key in history.standby.units} if history.standby else set()
         if held.isdisjoint(assessment.target_namespaces):
-            findings.append(NO_STANDBY.on(None, "the target holds no standby of this selection"))
+            message = "the target holds no standby of this selection"
+            remedy = f"Check -n and the target, or make one with {session.commands.of('sync')}."
+            findings.append(NO_STANDBY.on(None, message, remedy=remedy))
     findings += review_identifiers(assessment.fates)
     if session.options.detach_hosts:
         fates = assessment.fates

@@ -1,6 +1,7 @@
 """`--to-directory`: a fleet as files that clusterctl can read too."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import trio
@@ -16,6 +17,7 @@ from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import NAMESPACE, Key, Obj
 from pivot.operations.controls import Controls
 from pivot.operations.options import MoveOptions
+from pivot.operations.provider_files import descriptions
 from pivot.operations.reports import REPORT_VERSION
 from pivot.operations.session import Session, open_session
 from pivot.plan import checks
@@ -69,13 +71,14 @@ async def to_directory(
         checks.CLUSTERCTL_FALLS_SHORT.on(key, why)
         for key, why in clusterctl.shortfalls(written, plain, rules)
     ]
-    assert session.source is not None
-    identity, client = session.source_identity, session.source.client
+    identity, inventory = session.source_identity, session.source_inventory
     source = Source(
         server=identity.server,
         uid=identity.uid,
-        authority=client.authority,
-        server_name=client.server_name,
+        authority=identity.authority,
+        server_name=identity.server_name,
+        written_at=datetime.now(UTC),
+        providers=tuple(descriptions(rules)),
     )
     merge = Merge(
         selection=session.request.selection,
@@ -84,8 +87,9 @@ async def to_directory(
         written=written,
         plain=plain,
         namespaces=list(filter(None, namespaces)),
-        was_listed=session.source_inventory.covers,
-        exists=session.source_inventory.objects.__contains__,
+        # An object may be out of sight because the one that leads to it is.
+        was_listed=lambda key: inventory.covers(key) and not inventory.unread_kinds(),
+        exists=inventory.objects.__contains__,
     )
     removed = 0
     if not dry_run:

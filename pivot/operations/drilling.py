@@ -14,7 +14,6 @@ from pivot.engine.failures import ChecksRefusedError, FindingsError, StoppedErro
 from pivot.engine.handover import namespaces_of
 from pivot.engine.locking import Lock
 from pivot.engine.records import Record
-from pivot.engine.undo import roll_back
 from pivot.graph.model import TARGET
 from pivot.kube import Access
 from pivot.objects.findings import Finding
@@ -28,7 +27,6 @@ from pivot.operations.syncing import for_standby, triaged
 from pivot.plan import checks, standby
 from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim, Standing
-from pivot.plan.epochs import HANDED_OVER
 from pivot.plan.steps import Phase
 from pivot.snapshots.model import Snapshot
 
@@ -53,7 +51,8 @@ async def drill(options: MoveOptions, store: StoreOptions, controls: Controls) -
                 )
                 async with open_session(options, controls, stored) as opened:
                     session = for_standby(opened)
-                    session = replace(session, request=replace(session.request, skip=frozenset()))
+                    request = replace(session.request, skip=frozenset(), command=None)
+                    session = replace(session, request=request)
                     async with session.locking() as lock:
                         result = await _drill(session, lock, started)
     except StoppedError as error:
@@ -74,7 +73,7 @@ async def _drill(session: Session, lock: Lock, started: float) -> Obj:
         ):
             await lock.cover(earlier.namespaces)
             listener(Notice(f"Removing what drill {earlier.id} left."))
-            await roll_back(session.rules, None, target, session.journal(earlier), session.walker)
+            await session.roll_back(session.journal(earlier))
 
     listener(PhaseStarted(Phase.DISCOVER))
     record = Record(
@@ -94,10 +93,6 @@ async def _drill(session: Session, lock: Lock, started: float) -> Obj:
     if history.standby:
         finding = standby.SCRATCH_IN_USE.on(None, "it holds a standby of the snapshot's source")
         raise ChecksRefusedError([finding])
-    # A fleet that has moved on since, or is gone from here, can still be rehearsed.
-    assessment = replace(
-        assessment, findings=[f for f in assessment.findings if f.check is not HANDED_OVER]
-    )
 
     findings: list[Finding] = []
     journal = session.journal(
@@ -123,13 +118,13 @@ async def _drill(session: Session, lock: Lock, started: float) -> Obj:
         recovery = trio.current_time() - started
     except FindingsError as error:
         findings += error.findings
-    await roll_back(session.rules, None, target, journal, session.walker)
+    await session.roll_back(journal)
     return _result(session, assessment, findings, recovery)
 
 
 def _in_use(session: Session, assessment: Assessment) -> list[Finding]:
     copies = assessment.copies
-    if session.is_one_cluster:
+    if session.target and session.source_identity.same_as(session.target.identity):
         return [standby.SCRATCH_IN_USE.on(None, "it is the snapshot's source")]
     taken = {
         f.key

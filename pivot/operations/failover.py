@@ -2,27 +2,16 @@
 
 from dataclasses import replace
 
-import trio
-
 from pivot.durations import show_duration
-from pivot.engine.failures import ChecksRefusedError
-from pivot.engine.sites import identify
+from pivot.engine.failures import FindingsError
 from pivot.errors import PivotError, RefusedError, UsageError
-from pivot.graph.model import SOURCE
 from pivot.kube import Access
 from pivot.objects.keys import Obj
-from pivot.operations import moving, planning
+from pivot.operations import moving, planning, probing
 from pivot.operations.controls import Controls
-from pivot.operations.one_sided import is_outage
 from pivot.operations.options import MoveOptions, TakeoverOptions
 from pivot.operations.reports import Outcome
-from pivot.operations.session import connected
 from pivot.operations.takeover import take_over
-from pivot.plan import standby
-from pivot.providers import load_rules
-
-# How long a source may take to show that it is alive. When it is said to be down, less.
-_PROBE_SECONDS, _DOUBT_SECONDS = 15, 2
 
 
 async def failover(options: MoveOptions, taking: TakeoverOptions, controls: Controls) -> Obj:
@@ -34,14 +23,16 @@ async def failover(options: MoveOptions, taking: TakeoverOptions, controls: Cont
             "A failover does not take --wave-size.", "Fail clusters over in turn, with --cluster."
         )
     if taking.source_is_down:
-        await refuse_if_alive(options, controls)
         return (await take_over(options, taking, controls)).to_json()
     if taking.max_age is not None:
         raise UsageError(
             "--max-age is for a source that is down.", "A live source is synced first."
         )
-    if not await _answers(options, controls, _PROBE_SECONDS):
-        raise await _unreachable(options, controls)
+    # A run that has committed can be finished without the source.
+    if not options.resume_since:
+        with controls.stop.watching():
+            if not await probing.answers(options, controls):
+                raise await _unreachable(options, controls)
     options = replace(options, keep_source=True)
     if taking.dry_run:
         plan = (await planning.plan(options, controls)).document
@@ -72,48 +63,21 @@ async def failover(options: MoveOptions, taking: TakeoverOptions, controls: Cont
     }
 
 
-async def refuse_if_alive(options: MoveOptions, controls: Controls) -> None:
-    """Only a source that the user has named is asked: the default context may be any cluster."""
-    if options.clusters.source == Access() or standby.SOURCE_ANSWERS.id in options.allow:
-        return
-    try:
-        alive = await _answers(options, controls, _DOUBT_SECONDS)
-    except PivotError:
-        # Its kubeconfig or its credentials may have died with it.
-        return
-    if alive:
-        finding = standby.SOURCE_ANSWERS.on(None, "the source is not down")
-        raise ChecksRefusedError([finding])
-
-
-async def _answers(options: MoveOptions, controls: Controls, seconds: float) -> bool:
-    with controls.stop.watching(), trio.move_on_after(seconds):
-        try:
-            async with connected(
-                SOURCE, options.clusters.source, options.pace, controls, load_rules()
-            ) as client:
-                await identify(client)
-            return True
-        except PivotError as error:
-            if not is_outage(error):
-                raise
-    return False
-
-
 async def _unreachable(options: MoveOptions, controls: Controls) -> RefusedError:
+    alone = replace(options, clusters=replace(options.clusters, source=Access()))
     try:
-        age = (await take_over(options, TakeoverOptions(dry_run=True), controls)).age
+        age = (await take_over(alone, TakeoverOptions(dry_run=True), controls)).age
         state = (
             f"The standby is {show_duration(age)} old."
             if age is not None
             else "The standby has never been whole."
         )
+    except FindingsError as error:
+        state = " ".join(f"Besides, {each.message}." for each in error.findings)
     except PivotError as error:
-        state = (
-            " ".join(f"Besides, {each.message}." for each in getattr(error, "findings", []))
-            or error.cause
-        )
+        state = error.cause
     return RefusedError(
         f"The source does not answer, so pivot cannot pause it. {state}",
-        "A partition looks like a death. Isolate the old site, then add --source-is-down.",
+        "The source may be cut off but still running. Disconnect it from the BMC and "
+        "provisioning networks, then add --source-is-down.",
     )

@@ -71,7 +71,19 @@ async def persistently(
                 delay = _FIRST_RETRY if lasted else min(2 * delay, _LAST_RETRY)
                 causes = [str(each) for each in getattr(error, "findings", [])[:1]]
                 controls.listener(
-                    Notice(" ".join([error.cause, *causes, f"Trying again in {delay:g} s."]))
+                    Notice(
+                        " ".join(
+                            filter(
+                                None,
+                                [
+                                    error.cause,
+                                    *causes,
+                                    error.remedy,
+                                    f"Trying again in {delay:g} s.",
+                                ],
+                            )
+                        )
+                    )
                 )
             await controls.stop.sleep(delay)
 

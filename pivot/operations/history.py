@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pivot import tasks
+from pivot.engine.failures import ChecksRefusedError
 from pivot.engine.records import Record, State
-from pivot.engine.sites import Identity
 from pivot.engine.standby import Standby, Standbys
 from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.findings import Finding
+from pivot.operations.commands import selection_flags
 from pivot.operations.session import Session
 from pivot.plan import checks
 from pivot.plan.copies import Claim
@@ -79,21 +80,43 @@ def rivals(
     seen = {history.latest.id} if history.latest else set()
     for site in session.sites:
         for record in history.records[site.name]:
-            side = side_of(record, site.identity)
+            side = record.side_of(site.identity)
             # Its target is free once it is unpaused, even if its source never finishes.
             over = record.state.finished or (side == TARGET and record.state is State.RELEASED)
             shared = set(record.namespaces.get(side, ())) & set(namespaces[site.name])
             if shared and not over and record.id not in seen:
                 seen.add(record.id)
-                orphaned = record.source.same_as(session.source_identity) and all(
-                    each.id != record.id for each in history.records.get(SOURCE, [record])
-                )
-                yield checks.UNFINISHED_RUN.on(
-                    None,
-                    f"run {record.id}, from {record.source.server} to {record.target.server}, "
-                    f"is {record.state}; its flags were: {flags_of(record)}",
-                    remedy=_RECORD_DELETED if orphaned and record.operation == MOVE else None,
-                )
+                yield unfinished(record, way_out(session, history, record))
+
+
+def unfinished(record: Record, remedy: str) -> Finding:
+    route = f"from {record.source.server} to {record.target.server}"
+    return checks.UNFINISHED_RUN.on(
+        None, f"run {record.id}, {route}, is {record.state}", remedy=remedy
+    )
+
+
+def refuse_if_overtaken(session: Session, history: History, record: Record) -> None:
+    """Such a run can be neither finished nor undone: the target has gone its own way."""
+    if _is_overtaken(history, record):
+        raise ChecksRefusedError([unfinished(record, way_out(session, history, record))])
+
+
+def _is_overtaken(history: History, record: Record) -> bool:
+    twins = (each for records in history.records.values() for each in records)
+    return any(each.id == record.id and each.overtaken for each in twins)
+
+
+def way_out(session: Session, history: History, record: Record) -> str:
+    if _is_overtaken(history, record):
+        run = session.commands.of_run(record)
+        return f"A failover has overtaken it. End it with {run.whole.of('fence')}."
+    orphaned = record.source.same_as(session.source_identity) and all(
+        each.id != record.id for each in history.records.get(SOURCE, [record])
+    )
+    if orphaned and record.operation == MOVE:
+        return _RECORD_DELETED
+    return session.commands.to_finish(record)
 
 
 def came_back(history: History, session: Session) -> bool:
@@ -103,31 +126,16 @@ def came_back(history: History, session: Session) -> bool:
         return False
     return any(
         later.state.handed_over
-        and side_of(later, session.source_identity) == TARGET
+        and later.side_of(session.source_identity) == TARGET
         and set(later.namespaces.get(TARGET, ())) & set(latest.namespaces.get(SOURCE, ())) - {""}
         for later in records[records.index(latest) + 1 :]
     )
 
 
-def side_of(record: Record, cluster: Identity) -> str:
-    return TARGET if record.target.same_as(cluster) else SOURCE
-
-
 def flags_of(record: Record) -> str:
     """The flags that select the record's run."""
-    selection = record.request["selection"]
-    words = [f"-n {name}" for name in selection["namespaces"]] or ["-A"]
+    words = selection_flags(record.request)
     if record.source.stored_as == "directory":
         words.insert(0, f"--from-directory {shlex.quote(record.source.server)}")
-    words += [f"--cluster {name}" for name in selection["clusters"]]
-    words += [f"-l {shlex.quote(selection['selector'])}"] if selection["selector"] else []
-    words += ["--spares"] if selection["spares"] else []
-    words += [
-        f"--{flag} {shlex.quote(each)}"
-        for flag in ("include", "exclude")
-        for each in selection[flag]
-    ]
-    words += [f"--namespace-map {old}={new}" for old, new in record.request["namespaceMap"].items()]
-    words += [f"--translate {name}"] if (name := record.request.get("translate")) else []
     words += [f"--provider-file <{each['name']}>" for each in record.request.get("providers", ())]
     return " ".join(words)

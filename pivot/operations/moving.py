@@ -8,6 +8,7 @@ from functools import partial
 import trio
 
 from pivot import preflight
+from pivot.engine.epochs import record_epochs
 from pivot.engine.events import Checked, Notice, PhaseStarted
 from pivot.engine.failures import ChecksRefusedError, FindingsError, LeaseLostError, StoppedError
 from pivot.engine.groundwork import Groundwork
@@ -18,7 +19,6 @@ from pivot.engine.manifest import Manifest
 from pivot.engine.records import Record, State, Wave
 from pivot.engine.reminders import reminding
 from pivot.engine.retirement import Retirement
-from pivot.engine.undo import roll_back
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
@@ -27,7 +27,13 @@ from pivot.operations.announcing import announce_start, announcing
 from pivot.operations.checking import check, first_history
 from pivot.operations.controls import Controls
 from pivot.operations.health_wait import require_health
-from pivot.operations.history import History, came_back, operation_of, read_history
+from pivot.operations.history import (
+    History,
+    came_back,
+    operation_of,
+    read_history,
+    refuse_if_overtaken,
+)
 from pivot.operations.one_sided import is_outage, release_target, release_without_source
 from pivot.operations.options import MoveOptions
 from pivot.operations.reports import Outcome, Report, UnfinishedError
@@ -38,7 +44,7 @@ from pivot.operations.waves import Course, Ending, heading, narrowed
 from pivot.plan import checks
 from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim, Standing
-from pivot.plan.epochs import HANDED_OVER, units
+from pivot.plan.ownership import Answer
 from pivot.plan.steps import Phase
 
 
@@ -102,6 +108,7 @@ class _Mover:
         history = await first_history(self._session)
         while True:
             if earlier := history.unfinished:
+                refuse_if_overtaken(self._session, history, earlier)
                 await self._lock.cover(earlier.namespaces)
                 seen, history = history, await read_history(self._session)
                 if history.latest != seen.latest:
@@ -111,7 +118,7 @@ class _Mover:
                     return await self._resume(earlier, history)
                 self._listener(Notice(f"Finishing the rollback of run {earlier.id} first."))
                 self.journal = self._session.journal(earlier)
-                await self._roll_back(self.journal)
+                await self._session.roll_back(self.journal)
                 self.journal, history = None, await read_history(self._session)
                 continue
 
@@ -137,6 +144,7 @@ class _Mover:
             if history.latest and self._is_finished(history, assessment):
                 await self._session.journal(history.latest).tidy()
                 return await self._ending(Outcome.ALREADY_MOVED, history.latest)
+            await record_epochs(self._target, assessment.notes)
             if assessment.blocking and self._course.latest:
                 raise ChecksRefusedError(assessment.findings, "The next wave is refused.")
             if assessment.blocking:
@@ -267,17 +275,13 @@ class _Mover:
     async def _roll_back_after(self, error: Exception, journal: Journal) -> None:
         self._listener(Notice(f"Rolling back. {getattr(error, 'cause', 'pivot met a bug.')}"))
         try:
-            left = await self._roll_back(journal)
+            left = await self._session.roll_back(journal)
         except PivotError as then:
             if isinstance(error, PivotError):
                 raise UnfinishedError(error, journal.record, then=then) from then
         else:
             if isinstance(error, FindingsError):
                 error.findings += left
-
-    async def _roll_back(self, journal: Journal) -> list[Finding]:
-        session = self._session
-        return await roll_back(session.rules, session.source, self._target, journal, session.walker)
 
     async def _finish(self, handover: Handover, verified: Manifest) -> Ending:
         session, journal = self._session, handover.journal
@@ -330,15 +334,12 @@ class _Mover:
         if any(each.check in (checks.SKIPPED, checks.CANNOT_READ) for each in assessment.findings):
             return False
         if self._options.keep_source:
-            handed = {each.key for each in assessment.findings if each.check is HANDED_OVER}
-            fates = assessment.fates
-            selected = (
-                key for key in units(fates.graph, fates.anchors) if fates.of[key] is Fate.MOVE
-            )
-            return bool(handed) and handed.issuperset(selected)
+            return assessment.target_manages_all
         if self._session.source is None:
             copies = assessment.copies
-            return all(copies.standing(key) is not Standing.MISSING for key in copies.sources)
+            whole = all(copies.standing(key) is not Standing.MISSING for key in copies.sources)
+            refused = (each for each in assessment.decisions.values() if each.check)
+            return whole and all(each.answer is Answer.TARGET for each in refused)
         return not assessment.fates.having(Fate.MOVE) and not came_back(history, self._session)
 
     def _new_record(self, wave: Wave | None) -> Record:
@@ -348,6 +349,7 @@ class _Mover:
             source=self._session.source_identity,
             target=self._target.identity,
             request=self._session.describe_request(),
+            tracks_standby=True,
             wave=wave,
         )
         return replace(record, times=record.stamped("started"))

@@ -1,14 +1,19 @@
-"""`release --check-nodes`: the one place where pivot uses a kubeconfig that it found in an object.
+"""Compares a Cluster's Machines with its Nodes, to learn whether an old copy is still true.
 
-Whoever can write that Secret must not be able to run a program or read a file here, so only an
-address and inline credentials are taken from it.
+It is the one place where pivot uses a kubeconfig that it found in an object. Whoever can write that
+Secret must not be able to run a program or read a file here, so only an address and inline
+credentials are taken from it.
 """
 
 import base64
+from collections.abc import Iterable
+from functools import partial
 
 import orjson
 import yaml
 
+from pivot import tasks
+from pivot.discovery.inventory import Inventory
 from pivot.engine.self_hosting import NODES, node_names
 from pivot.errors import PivotError
 from pivot.graph.model import ClusterGraph
@@ -17,24 +22,41 @@ from pivot.kube.tls import nameless_file
 from pivot.objects import paths
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
-from pivot.operations.session import Session
+from pivot.plan.allowances import Allowances
 from pivot.plan.standby import NODES_DIFFER
+from pivot.providers.model import Anchor
 
 _CLUSTER_FIELDS = ("server", "certificate-authority-data", "tls-server-name")
 _USER_FIELDS = ("client-certificate-data", "client-key-data", "token")
 _SECONDS = 10.0
+_TRUSTED_SECONDS = 3600
 _MOST_DETAILS = 10
 
 
-async def compare_nodes(session: Session, graph: ClusterGraph, cluster: Key) -> Finding | None:
-    assert session.target is not None
+def is_due(age: float | None) -> bool:
+    """Whether a copy of this age, in seconds, is too old to unpause unchecked."""
+    return age is None or age > _TRUSTED_SECONDS
+
+
+async def compare(
+    inventory: Inventory, graph: ClusterGraph, keys: Iterable[Key], allowances: Allowances
+) -> list[Finding]:
+    """Of the Clusters among the keys, less those for which the user has overridden the check."""
+    clusters = [
+        key
+        for key in keys
+        if graph.rules.kind(key).anchor is Anchor.CLUSTER
+        and not allowances.allows(NODES_DIFFER, key)
+    ]
+    return list(filter(None, await tasks.each(partial(_compare, inventory, graph), clusters)))
+
+
+async def _compare(inventory: Inventory, graph: ClusterGraph, cluster: Key) -> Finding | None:
     locate = graph.rules.kind(cluster).kubeconfig_at
     if locate is None:
         return NODES_DIFFER.on(cluster, "its provider does not say where its kubeconfig is")
     at, field = locate(cluster)
-    kubeconfig = inline_kubeconfig(
-        paths.get(await session.target.inventory.peek(at), ("data", field), "")
-    )
+    kubeconfig = inline_kubeconfig(paths.get(await inventory.peek(at), ("data", field), ""))
     if kubeconfig is None:
         return NODES_DIFFER.on(
             cluster, f"{at} has no kubeconfig with an https address and inline credentials"

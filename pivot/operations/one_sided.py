@@ -18,7 +18,7 @@ from pivot.errors import PivotError
 from pivot.graph.model import SOURCE, TARGET
 from pivot.kube import ApiError, KubeError, UnreachableError
 from pivot.operations.controls import Controls
-from pivot.operations.history import FAILOVER, MOVE, side_of
+from pivot.operations.history import FAILOVER, MOVE
 from pivot.operations.options import MoveOptions
 from pivot.operations.provider_files import as_requested, rules_with
 from pivot.operations.reports import UnfinishedError
@@ -76,7 +76,13 @@ async def abort_without_target(options: MoveOptions, controls: Controls, cause: 
         async with _locked(half, options, controls):
             try:
                 await roll_back(
-                    half.rules, half.site, None, half.journal, half.walker, target_is_gone=gone
+                    half.rules,
+                    half.site,
+                    None,
+                    half.journal,
+                    half.walker,
+                    target_is_gone=gone,
+                    allowances=_allowances(half.rules, half.site, options.allow),
                 )
             except PivotError as then:
                 raise UnfinishedError(cause, half.journal.record, then=then) from then
@@ -92,7 +98,7 @@ async def release_target(
         target=site,
         journal=journal,
         walker=walker,
-        allowances=Allowances(parse_allowances(allow, all_checks(rules)), site.catalog),
+        allowances=_allowances(rules, site, allow),
     )
     with walker.stop.deferred():
         try:
@@ -102,6 +108,10 @@ async def release_target(
                 await release.run_by_marks()
         except FindingsError as error:
             raise UnfinishedError(error, journal.record) from error
+
+
+def _allowances(rules: Rules, site: Site, allow: Sequence[str]) -> Allowances:
+    return Allowances(parse_allowances(allow, all_checks(rules)), site.catalog)
 
 
 def _stuck(half: _Half, cause: PivotError) -> UnfinishedError:
@@ -162,7 +172,7 @@ async def _half(
             if (
                 record.operation in (MOVE, FAILOVER)
                 and (record.request, other.server) == (request, there.server)
-                and side_of(record, book.site.identity) == here.name
+                and record.side_of(book.site.identity) == here.name
                 and not record.state.finished
             ):
                 walker = Walker(here.most_in_flight, controls.listener, controls.stop)

@@ -132,7 +132,6 @@ class TakeoverOptions:
     # Free what a failover held back, or only what matches these patterns.
     release: bool = False
     only: tuple[str, ...] = ()
-    check_nodes: bool = False
     dry_run: bool = False
 
 

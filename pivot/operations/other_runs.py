@@ -14,7 +14,6 @@ from pivot.kube import ForbiddenError
 from pivot.objects.resources import CONFIG_MAPS
 from pivot.operations.history import FAILOVER, MOVE
 from pivot.operations.options import STATE_NAMESPACE
-from pivot.operations.run_commands import way_out
 from pivot.operations.session import Session
 
 
@@ -100,7 +99,8 @@ def _unfinished(
     if not (deciding or overlaps):
         # It comes from a third cluster, which may be gone for good.
         return None
-    return OtherRun(record, overlaps, cause, way_out(session, record, state_namespace))
+    commands = session.commands.in_state_namespace(state_namespace)
+    return OtherRun(record, overlaps, cause, commands.to_finish(record))
 
 
 def _is_among(cluster: Identity, sites: Iterable[Site]) -> bool:

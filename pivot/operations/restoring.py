@@ -1,21 +1,22 @@
 """`restore`: a sync whose source is a snapshot."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from pivot.engine.failures import ChecksRefusedError
+from pivot.engine.failures import ChecksRefusedError, after_writing
 from pivot.engine.sites import Identity
 from pivot.errors import UsageError
 from pivot.graph.selection import Selection
 from pivot.objects import meta
-from pivot.objects.keys import Obj, key_of
+from pivot.objects.keys import GroupKind, Obj, key_of
 from pivot.operations import snapshots
 from pivot.operations.controls import Controls
 from pivot.operations.options import MoveOptions, StoreOptions, TakeoverOptions
 from pivot.operations.session import Stored, open_session
-from pivot.operations.syncing import SYNC_VERSION, Origin, Syncer, SyncReport
+from pivot.operations.syncing import SYNC_VERSION, Origin, Syncer
 from pivot.operations.takeover import end_runs, take_over
-from pivot.plan.epochs import HANDED_OVER, Epoch
+from pivot.plan.epochs import Epoch
 from pivot.snapshots.model import Snapshot
 
 
@@ -30,20 +31,29 @@ async def restore(
         options, stored = as_source(snapshot, options)
         document: Obj = {"snapshot": describe(snapshot), "failover": None}
         vouched = taking.source_is_down and not taking.dry_run
-        ended = vouched and await end_runs(options, controls, stored.identity)
-        try:
-            report = await _sync(snapshot, options, stored, controls, dry_run=taking.dry_run)
-            document = report.to_json() | document
-        except ChecksRefusedError as error:
-            # An earlier attempt of this command had restored all, and has only now finished.
-            if not ended or any(each.check is not HANDED_OVER for each in error.findings):
-                raise
-            nothing = {"objects": 0, "written": {}, "units": [], "findings": []}
-            document |= {"version": SYNC_VERSION, "outcome": "synced", **nothing}
+        if vouched:
+            await end_runs(options, controls, stored.identity)
+        origin = Origin(snapshot.taken_at.astimezone(UTC), snapshot.self_hosted)
+        async with open_session(options, controls, stored) as session:
+            syncer = Syncer(session, origin)
+            try:
+                document = (await syncer.round(dry_run=taking.dry_run)).to_json() | document
+            except ChecksRefusedError:
+                # An earlier attempt of this command has restored it all, and taken over.
+                if not (vouched and syncer.target_manages_all):
+                    raise
+                nothing = {"objects": 0, "written": {}, "units": [], "findings": []}
+                document |= {"version": SYNC_VERSION, "outcome": "synced", **nothing}
     if vouched:
-        document["failover"] = (
-            await take_over(options, taking, controls, stored.identity)
-        ).to_json()
+        wrote = any(document["written"].values())
+        with (
+            after_writing("The snapshot is restored, but stays paused.") if wrote else nullcontext()
+        ):
+            taken = await take_over(options, taking, controls, stored.identity)
+        document["failover"] = taken.to_json()
+    elif not taking.dry_run:
+        take_over_with = session.commands.on_target("failover", "--source-is-down")
+        document["nextSteps"] = [f"If the source is down, run {take_over_with}."]
     return document
 
 
@@ -73,7 +83,12 @@ def as_source(snapshot: Snapshot, options: MoveOptions) -> tuple[MoveOptions, St
         choice = replace(choice, include=(*choice.include, *taken["include"]))
     uids = {key_of(obj): meta.uid(obj) for obj in snapshot.objects}
     stored = Stored(
-        Identity(snapshot.source_uid, snapshot.source_server),
+        Identity(
+            snapshot.source_uid,
+            snapshot.source_server,
+            snapshot.source_authority,
+            snapshot.source_server_name,
+        ),
         [*snapshot.objects, *snapshot.namespaces],
         selection=Selection(
             tuple(taken["namespaces"]),
@@ -83,6 +98,7 @@ def as_source(snapshot: Snapshot, options: MoveOptions) -> tuple[MoveOptions, St
             tuple(taken["include"]),
             tuple(taken["exclude"]),
         ),
+        unread=[GroupKind(*kind) for kind in taken.get("unread", ())],
         epochs={
             key: Epoch(number, True, (uids[key],))
             for key, number in snapshot.epochs.items()
@@ -99,11 +115,3 @@ def describe(snapshot: Snapshot) -> Obj:
         "takenAt": snapshot.taken_at.isoformat(),
         "ageSeconds": round(age, 1),
     }
-
-
-async def _sync(
-    snapshot: Snapshot, options: MoveOptions, stored: Stored, controls: Controls, *, dry_run: bool
-) -> SyncReport:
-    async with open_session(options, controls, stored) as session:
-        origin = Origin(snapshot.taken_at.astimezone(UTC), snapshot.self_hosted)
-        return await Syncer(session, origin).round(dry_run=dry_run)

@@ -8,17 +8,16 @@ from pivot import tasks
 from pivot.engine.failures import FindingsError
 from pivot.engine.journal import Journal
 from pivot.engine.records import Record, State
-from pivot.engine.undo import has_leftovers, roll_back
+from pivot.engine.undo import has_leftovers
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.operations.announcing import announce_end
 from pivot.operations.controls import Controls
-from pivot.operations.history import FAILOVER, MOVE, History, read_history
+from pivot.operations.history import FAILOVER, MOVE, History, read_history, refuse_if_overtaken
 from pivot.operations.one_sided import abort_without_target, is_outage
 from pivot.operations.options import MoveOptions
 from pivot.operations.other_runs import OtherRun, in_other_state_namespaces, other_runs, touched
 from pivot.operations.reports import Outcome, Report, UnfinishedError
 from pivot.operations.rereading import Rereading
-from pivot.operations.run_commands import way_back, way_out
 from pivot.operations.session import Session, Stored, open_session
 
 
@@ -45,9 +44,7 @@ async def rollback(
                 outcome = Outcome.NOTHING_TO_ROLL_BACK
                 if record and (record := await _undoable(session, history)):
                     journal = session.journal(record)
-                    left = await roll_back(
-                        session.rules, session.source, session.target, journal, session.walker
-                    )
+                    left = await session.roll_back(journal)
                     if left:
                         raise FindingsError("Some objects stay paused on the source.", left)
                     outcome = Outcome.ROLLED_BACK
@@ -73,7 +70,9 @@ async def rollback(
 
 async def _undoable(session: Session, history: History) -> Record | None:
     latest = history.latest
-    if history.unfinished is None:
+    if history.unfinished:
+        refuse_if_overtaken(session, history, history.unfinished)
+    else:
         # An answer about a finished run would be dangerous while another has the fleet in hand.
         _refuse_for([other for other in _others(session, history) if other.overlaps])
     if latest and latest.state.handed_over:
@@ -94,9 +93,9 @@ def _committed(session: Session, record: Record) -> RefusedError:
         )
     return RefusedError(
         f"Run {record.id} has committed: the fleet belongs to the target.",
-        way_back(session, record)
+        session.commands.way_back(record)
         if record.state.finished
-        else way_out(session, record, session.options.clusters.state_namespace),
+        else session.commands.to_finish(record),
     )
 
 

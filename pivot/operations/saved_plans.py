@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from pivot.errors import RefusedError, UsageError
@@ -45,9 +45,9 @@ def save(path: Path, session: Session, assessment: Assessment) -> None:
     document = {
         "kind": KIND,
         "version": FILE_VERSION,
-        "source": asdict(session.source_identity),
-        "target": asdict(session.target.identity),
-        "thirdClusters": {site.name: asdict(site.identity) for site in session.third},
+        "source": session.source_identity.to_json(),
+        "target": session.target.identity.to_json(),
+        "thirdClusters": {site.name: site.identity.to_json() for site in session.third},
         "selection": session.request.selection.to_json(),
         "skipUnready": choice.skip_unready,
         "namespaceMap": dict(session.request.mapping.namespaces),
@@ -111,6 +111,7 @@ def following(path: Path, options: MoveOptions, *, undoing: bool = False) -> Mov
             for each in plan.objects
         },
         frozenset((each.id, each.object.key if each.object else None) for each in plan.overridden),
+        {name: (each.uid, each.server) for name, each in plan.third_clusters.items()},
     )
     patches = () if undoing else _patches(path, plan, options.choice.patch_files)
     return replace(

@@ -1,45 +1,51 @@
 """Opens the clusters of an operation, and turns its options into the engine's terms."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from pivot import preflight, tasks
 from pivot.discovery.inventory import Inventory
 from pivot.discovery.sources import StoredSource
-from pivot.discovery.survey import shared_versions
-from pivot.engine.assessor import Assessor, Request
-from pivot.engine.epochs import read_epochs
+from pivot.discovery.survey import read_graph, shared_versions
+from pivot.engine.assessor import Assessor, States
+from pivot.engine.evidence import ClusterState, read_state
 from pivot.engine.journal import Book, Journal
 from pivot.engine.locking import Lock, locking
 from pivot.engine.lookout import Lookout
 from pivot.engine.records import Record
+from pivot.engine.request import Request
 from pivot.engine.sites import Identity, Site, open_client, open_site
+from pivot.engine.standby import Standbys
+from pivot.engine.undo import roll_back
 from pivot.engine.walker import Walker
 from pivot.errors import UsageError
-from pivot.graph.fates import Fates
 from pivot.graph.mapping import KeyMapping
-from pivot.graph.model import SOURCE, TARGET
+from pivot.graph.model import SOURCE, TARGET, ClusterGraph
 from pivot.graph.selection import Selection
 from pivot.kube import Access, Client, ClientSettings
 from pivot.objects.edits import Edit
 from pivot.objects.findings import Check, Finding
-from pivot.objects.keys import Obj
+from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.objects.patterns import Pattern
 from pivot.objects.resources import Catalog
 from pivot.objects.selectors import parse_selector
+from pivot.operations.commands import Commands
 from pivot.operations.controls import Controls
 from pivot.operations.options import Choice, MoveOptions, Pace, refuse_translation
 from pivot.operations.provider_files import as_requested, rules_with
 from pivot.operations.translating import translated, translation_named
-from pivot.plan import checks, standby
+from pivot.plan import checks, ownership, standby
 from pivot.plan.allowances import Allowances, parse_allowances
+from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim
 from pivot.plan.epochs import Epochs
 from pivot.plan.saved import PLAN_STALE, Reviewed
+from pivot.providers.model import Anchor
 from pivot.providers.rules import Rules
+from pivot.snapshots.directory_index import Source
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +57,14 @@ class Stored:
     epochs: Epochs = field(default_factory=dict, kw_only=True)
     # What was selected when they were stored. Of anything else they say nothing.
     selection: Selection | None = field(default=None, kw_only=True)
+    # The kinds that could not be listed then.
+    unread: Sequence[GroupKind] = field(default=(), kw_only=True)
     # The findings that come of where the objects were stored.
-    review: Callable[[Fates], Iterable[Finding]] | None = None
+    review: Callable[[Assessment], Iterable[Finding]] | None = None
+    # For a directory of pivot's: the cluster that each object was written from.
+    origins: Mapping[Key, Source] = field(default_factory=dict)
+    # What the provider files said that they were written with.
+    providers: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +77,6 @@ class Session:
     source: Site | None
     source_identity: Identity
     source_inventory: Inventory
-    stored_epochs: Epochs
     # None when no target was given.
     target: Site | None
     # The deciding one first.
@@ -85,7 +96,8 @@ class Session:
 
     @property
     def is_one_cluster(self) -> bool:
-        if self.request.mapping.in_place:
+        # A snapshot may be restored into the cluster of which it was taken.
+        if self.request.mapping.in_place or self.source is None:
             return False
         return self.target is not None and self.source_identity.same_as(self.target.identity)
 
@@ -94,26 +106,56 @@ class Session:
             self.request.selection, self.request.mapping.namespaces, self.options.choice.translate
         ) | as_requested(self.rules)
 
+    @property
+    def commands(self) -> Commands:
+        return Commands(
+            self.options.clusters,
+            self.describe_request(),
+            self.options.choice.provider_files,
+            source=self.source.identity if self.source else None,
+            target=self.target.identity if self.target else None,
+        )
+
     def assessor(self, claim: Claim, earlier: Record | None = None) -> Assessor:
         target = self.target.inventory if self.target and not self.is_one_cluster else None
         touched = earlier.namespaces.get(TARGET, []) if earlier else []
+        request = replace(self.request, remedy=self.commands.remedy)
         assessor = Assessor(
-            self.rules, self.request, claim, self.source_inventory, target, touched, self._epochs
+            self.rules, request, claim, self.source_inventory, target, touched, self._states()
         )
-        sites, request = filter(None, (self.source, self.target, *self.third)), self.request
+        sites = filter(None, (self.source, self.target, *self.third))
         assessor.lookout = Lookout(self.rules, sites, request.mapping, request.allowances)
         return assessor
 
-    async def _epochs(self) -> tuple[Epochs, Epochs]:
-        async def read(site: Site | None, otherwise: Epochs) -> Epochs:
-            return await read_epochs(site) if site else otherwise
+    def _states(self) -> Callable[[], Awaitable[States]]:
+        standbys = {site: Standbys(site) for site in (self.source, self.target) if site}
+        stored = ClusterState(epochs=self.stored.epochs if self.stored else {})
 
-        return await tasks.both(
-            lambda: read(self.source, self.stored_epochs), lambda: read(self.target, {})
-        )
+        async def of(site: Site | None, otherwise: ClusterState) -> ClusterState:
+            return await read_state(site, standbys[site]) if site else otherwise
+
+        async def read() -> States:
+            source, target = await tasks.both(
+                lambda: of(self.source, stored), lambda: of(self.target, ClusterState())
+            )
+            return source.informed_by(target), target.informed_by(source)
+
+        return read
 
     def journal(self, record: Record) -> Journal:
         return Journal(self.books, record)
+
+    async def roll_back(self, journal: Journal) -> list[Finding]:
+        allowances = self.request.allowances
+        return await roll_back(
+            self.rules, self.source, self.target, journal, self.walker, allowances=allowances
+        )
+
+    async def read_graph(self, site: Site, namespaces: Iterable[str]) -> ClusterGraph:
+        """The user may vouch that the fleet has nothing in the kinds that cannot be listed."""
+        vouched = self.request.allowances.allows(checks.CANNOT_READ, None)
+        kinds: frozenset[GroupKind] | None = frozenset() if vouched else None
+        return await read_graph(site.inventory, self.rules, site.name, namespaces, of_kinds=kinds)
 
     def locking(self) -> AbstractAsyncContextManager[Lock]:
         pace = self.options.pace
@@ -130,7 +172,8 @@ async def open_session(
     # Everything that the user typed is checked before any cluster is asked.
     if options.keep_source:
         refuse_translation(options)
-    rules = rules_with(options.choice.provider_files, options.choice.stored_providers)
+    described = options.choice.stored_providers or (stored.providers if stored else ())
+    rules = rules_with(options.choice.provider_files, described)
     allowed = parse_allowances(options.allow, all_checks(rules))
     edits = _checked(options.choice)
     translation = translation_named(options.choice.translate, rules)
@@ -159,14 +202,14 @@ async def open_session(
             assert stored is not None
             reference = target.catalog if target else Catalog({})
             inventory, identity = (
-                Inventory(StoredSource(stored.objects, reference), {}),
+                Inventory(StoredSource(stored.objects, reference, stored.unread), {}),
                 stored.identity,
             )
         if target:
             for site in opened:
                 site.versions.update(shared_versions(inventory.catalog, target.catalog))
         if options.reviewed:
-            _check_clusters(options.reviewed, identity, target.identity if target else None)
+            _check_clusters(options.reviewed, identity, target, sites)
         selection = selection_of(options.choice, source.client if source else None)
         mapping = KeyMapping(renames_of(options.choice, selection), edits)
         mapping = translated(mapping, translation, source, target)
@@ -179,6 +222,7 @@ async def open_session(
             skip_unready=options.choice.skip_unready,
             reviewed=options.reviewed,
             within=stored.selection if stored else None,
+            only=Anchor.CLUSTER if stored and stored.origins else None,
             probe_health=options.wait_healthy is not None,
         )
         yield Session(
@@ -190,7 +234,6 @@ async def open_session(
             source_identity=identity,
             stored=stored,
             source_inventory=inventory,
-            stored_epochs=stored.epochs if stored else {},
             target=target,
             books=[Book(site) for site in opened],
             third=list(sites.values()),
@@ -222,6 +265,7 @@ def all_checks(rules: Rules) -> list[Check]:
         *checks.CHECKS,
         *preflight.CHECKS,
         PLAN_STALE,
+        *ownership.CHECKS,
         *standby.CHECKS,
         *(check for provider in rules.providers for check in provider.checks),
     ]
@@ -249,12 +293,18 @@ def renames_of(choice: Choice, selection: Selection) -> dict[str, str]:
     return {old: new for old, new in renames.items() if old != new}
 
 
-def _check_clusters(reviewed: Reviewed, source: Identity, target: Identity | None) -> None:
+def _check_clusters(
+    reviewed: Reviewed, source: Identity, target: Site | None, third: Mapping[str, Site]
+) -> None:
     if target is None:
         raise UsageError("--plan needs the plan's target.", "Give --to-kubeconfig.")
     for side, planned, actual in (
         (SOURCE, Identity(*reviewed.source), source),
-        (TARGET, Identity(*reviewed.target), target),
+        (TARGET, Identity(*reviewed.target), target.identity),
+        *(
+            (f"{name} cluster", Identity(*reviewed.third[name]), third[name].identity)
+            for name in reviewed.third.keys() & third.keys()
+        ),
     ):
         if not planned.same_as(actual):
             raise UsageError(

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from pivot import tasks
-from pivot.engine.epochs import read_epochs
+from pivot.engine.evidence import read_state
 from pivot.engine.failures import ChecksRefusedError
 from pivot.engine.self_hosting import self_hosted
 from pivot.engine.sites import Site
-from pivot.engine.standby import Standbys
 from pivot.errors import RefusedError
 from pivot.kube import ForbiddenError
 from pivot.objects.findings import Finding
@@ -16,9 +15,15 @@ from pivot.objects.keys import Key, Obj
 from pivot.objects.resources import CRDS, NAMESPACES, Resource
 from pivot.operations.provider_files import descriptions
 from pivot.operations.session import Session
-from pivot.operations.snapshot_reading import Reading, contents, read_fleet, without_foreign
+from pivot.operations.snapshot_reading import (
+    Reading,
+    contents,
+    decisions_on,
+    read_fleet,
+    without_foreign,
+)
 from pivot.plan import checks
-from pivot.plan.epochs import Epochs, number_of, units
+from pivot.plan.epochs import units
 from pivot.providers.installed import installed_providers
 from pivot.snapshots.model import Snapshot
 
@@ -39,10 +44,18 @@ async def capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Find
     reading = await read_fleet(site, session.rules, session.request, session.controls.listener)
     findings = [_reworded(each) for each in reading.findings if each.check in _REPORTED]
     # After the objects, so that a handover in between is noticed.
-    epochs, standby = await _history(session, site, findings)
+    state = await read_state(site)
+    if not state.readable:
+        unread = checks.CANNOT_READ.on(
+            None,
+            "cannot tell whether the source still manages the fleet",
+            remedy=f"Grant list on configmaps in the namespace {site.state_namespace}.",
+        )
+        findings += session.request.allowances.mark([unread])
     if any(finding.blocks for finding in findings):
         raise ChecksRefusedError(findings, "Refused. No snapshot was taken.")
-    reading, left_out = without_foreign(reading, selection, epochs, standby)
+    decisions = decisions_on(reading, state)
+    reading, left_out = without_foreign(reading, selection, decisions)
     fates = reading.fates
     ours = [key for key in units(fates.graph, fates.anchors) if key in fates.carried]
     if left_out and not ours:
@@ -57,18 +70,21 @@ async def capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Find
         lambda: self_hosted(site, fates),
     )
     namespaces, crds = surroundings
+    extras = {"providers": described, "unread": sorted(map(list, reading.inventory.unread_kinds()))}
     snapshot = Snapshot(
         id="",
         taken_at=reading.time.replace(microsecond=reading.time.microsecond // 1000 * 1000),
         source_uid=site.identity.uid,
         source_server=site.identity.server,
-        selection=selection.to_json() | ({"providers": described} if described else {}),
+        source_authority=site.identity.authority,
+        source_server_name=site.identity.server_name,
+        selection=selection.to_json() | {name: more for name, more in extras.items() if more},
         objects=objects,
         namespaces=namespaces,
         crds=crds,
         providers=installed_providers(fates.graph.objects),
         unsettled=unsettled,
-        epochs={key: number_of(epochs, key, fates.graph.objects[key]) for key in ours},
+        epochs={key: decisions[key].source.number for key in ours},
         self_hosted=hosting,
         consistency=reading.consistency,
     )
@@ -79,25 +95,6 @@ def _reworded(finding: Finding) -> Finding:
     if finding.check is checks.KINDS_NOT_SEEN:
         return replace(finding, remedy="If the fleet has objects of these, grant list on them.")
     return replace(finding, message=finding.message.replace("to move", "to snapshot"))
-
-
-async def _history(
-    session: Session, site: Site, findings: list[Finding]
-) -> tuple[Epochs, set[Key]]:
-    """The epochs, and the clusters and spares that the source holds as a standby."""
-    try:
-        epochs, standbys = await tasks.both(
-            lambda: read_epochs(site), lambda: Standbys(site).all(vaults=False)
-        )
-    except ForbiddenError:
-        unread = checks.CANNOT_READ.on(
-            None,
-            "cannot tell whether the source still manages the fleet",
-            remedy=f"Grant list on configmaps in the namespace {site.state_namespace}.",
-        )
-        findings += session.request.allowances.mark([unread])
-        return {}, set()
-    return epochs, {key for standby in standbys for key in standby.units}
 
 
 async def _surroundings(

@@ -1,24 +1,27 @@
 """Reads a fleet at one point in time, and decides what of it a snapshot holds."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from pivot.discovery.instant import InstantSource, NoInstantError
 from pivot.discovery.inventory import Inventory
 from pivot.discovery.sources import ClusterSource, Source
-from pivot.engine.assessor import Assessor, Request
+from pivot.engine.assessor import Assessor
 from pivot.engine.events import Listener, Notice
+from pivot.engine.evidence import ClusterState
+from pivot.engine.request import Request
 from pivot.engine.sites import Site
 from pivot.graph.fates import Fate, Fates, decide
-from pivot.graph.model import ClusterGraph, owner_key
+from pivot.graph.model import SOURCE, owner_key
 from pivot.graph.selection import Selection
 from pivot.objects import managers, marks, meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
-from pivot.plan import checks
+from pivot.plan import checks, ownership
 from pivot.plan.copies import Claim
-from pivot.plan.epochs import Epochs, units
+from pivot.plan.epochs import units
+from pivot.plan.ownership import Command, Decision
 from pivot.providers.rules import Rules
 from pivot.snapshots.model import Consistency
 
@@ -84,34 +87,44 @@ async def read_fleet(site: Site, rules: Rules, request: Request, listener: Liste
     return replace(latest, restless=frozenset(changed | bereft))
 
 
+def decisions_on(reading: Reading, state: ClusterState) -> dict[Key, Decision]:
+    """For each selected cluster and spare."""
+    graph = reading.fates.graph
+    # Until it commits, a run that has paused them leaves them the source's.
+    runs = state.runs_in({key.namespace for key in reading.keys})
+    own = {run.id for run in runs if run.side_of(state.identity) == SOURCE}
+    # So does one of which there is no record, unless it has made them too.
+    for obj in map(graph.objects.__getitem__, units(graph, reading.fates.anchors)):
+        run, copy = marks.held_by(obj), marks.copy_mark(obj)
+        known = (marks.FENCE, copy and copy.run, *(each.id for each in state.runs))
+        if run and run not in known and not marks.is_standby(run):
+            own.add(run)
+    state = replace(state.without_runs({run.id for run in runs}), readable=True)
+    return {
+        key: ownership.act(
+            Command.SNAPSHOT,
+            state.evidence(key, graph.objects[key], graph.rules, own),
+            ownership.Evidence(),
+            lambda check: False,
+        )
+        for key in units(graph, reading.fates.anchors)
+        if key in reading.fates.carried
+    }
+
+
 def without_foreign(
-    reading: Reading, selection: Selection, epochs: Epochs, standby: Set[Key]
+    reading: Reading, selection: Selection, decisions: Mapping[Key, Decision]
 ) -> tuple[Reading, dict[Key, str]]:
     """Takes out the clusters and spares that another site manages, and says why.
 
     Publishing them would bury the managing side's snapshots under stale ones.
     """
-    fates = reading.fates
-    foreign = {
-        key: reason
-        for key in units(fates.graph, fates.anchors)
-        if key in fates.carried and (reason := _why_foreign(fates.graph, key, epochs, standby))
-    }
+    foreign = {key: each.message for key, each in decisions.items() if each.leaves_it}
     if not foreign:
         return reading, {}
-    rest = decide(fates.graph, replace(selection, skipped=frozenset(foreign)))
+    rest = decide(reading.fates.graph, replace(selection, skipped=frozenset(foreign)))
     left_out = {key: reason for key, reason in foreign.items() if key not in rest.carried}
     return replace(reading, fates=rest), left_out
-
-
-def _why_foreign(graph: ClusterGraph, key: Key, epochs: Epochs, standby: Set[Key]) -> str | None:
-    obj = graph.objects[key]
-    if (epoch := epochs.get(key)) and epoch.is_of(obj):
-        return None if epoch.here else f"it was handed over to another site (epoch {epoch.number})"
-    mark = marks.copy_mark(obj)
-    if (mark and mark.run == marks.held_by(obj)) or (key in standby and graph.rules.is_paused(obj)):
-        return "it is a paused copy of what another site manages"
-    return None
 
 
 def contents(reading: Reading) -> tuple[list[Obj], dict[Key, str]]:

@@ -1,28 +1,33 @@
 """`status`: where the runs that a cluster knows of stand. It writes nothing."""
 
+from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 
 from pivot import tasks
+from pivot.discovery.gaps import is_own_kind
 from pivot.discovery.survey import scopes_in
+from pivot.engine.evidence import read_state
 from pivot.engine.journal import Book, ManifestLostError, leads_to
 from pivot.engine.leases import lease_name
 from pivot.engine.records import Record, State
-from pivot.engine.sites import open_site
+from pivot.engine.sites import Site, open_site
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
+from pivot.graph.selection import Selection
 from pivot.kube import Access, Client, KubeError
 from pivot.objects import meta, paths
 from pivot.objects.keys import Obj
 from pivot.objects.resources import LEASES
+from pivot.operations.commands import Commands
 from pivot.operations.controls import Controls
-from pivot.operations.history import flags_of, side_of
+from pivot.operations.history import flags_of
 from pivot.operations.one_sided import is_outage
-from pivot.operations.options import Pace
+from pivot.operations.options import Clusters, Pace
 from pivot.operations.reports import manager, standing, wave_of
 from pivot.operations.session import connected
-from pivot.operations.sides import Side, contested, read_side
-from pivot.operations.standby_status import describe_site
+from pivot.operations.sides import Managers, Side, read_side
+from pivot.operations.standby_status import describe_epochs, describe_standbys
 from pivot.plan.copies import Claim
 from pivot.providers import load_rules
 
@@ -43,8 +48,13 @@ async def status(
     state_namespace: str,
     pace: Pace,
     controls: Controls,
+    *,
+    inspect: bool = False,
 ) -> Obj:
-    """One cluster that answers is enough. With no `namespaces`, every run is shown."""
+    """One cluster that answers is enough. With no `namespaces`, every run is shown.
+
+    `inspect` reads each standby's copies too, which costs a listing of its namespaces.
+    """
     rules = load_rules()
     silent: dict[str, KubeError] = {}
     standbys: list[Obj] = []
@@ -54,14 +64,11 @@ async def status(
     async def read(client: Client) -> list[tuple[Book, Record]]:
         try:
             book = Book(await open_site(client, state_namespace))
-            records, described = await tasks.both(
-                book.records, lambda: describe_site(book.site, namespaces)
-            )
-            held, known = described
-            epoch = max((each["epoch"] for each in known), default=0)
-            sides.append(await read_side(book.site, rules, namespaces, epoch))
-            standbys.extend(held)
-            epochs.extend(known)
+            records, state = await tasks.both(book.records, lambda: read_state(book.site))
+            side = await read_side(book.site, state, rules, namespaces)
+            standbys.extend(await describe_standbys(side, rules, namespaces, inspect=inspect))
+            epochs.extend(describe_epochs(side, namespaces))
+            sides.append(side)
             return [(book, record) for record in records]
         except KubeError as error:
             if not is_outage(error):
@@ -84,20 +91,65 @@ async def status(
                     runs.setdefault(record.id, []).append((book, record))
             if len(silent) == len(clients):
                 raise next(iter(silent.values()))
-            described = await tasks.each(_describe, runs.values())
+            commands = _commands(clusters, sides, state_namespace)
+            described = await tasks.each(lambda pages: _describe(pages, commands), runs.values())
+    sides.sort(key=lambda side: side.site.name)
+    managers = Managers(sides, rules)
     return {
         "version": STATUS_VERSION,
         "runs": sorted(described, key=lambda run: run["times"].get("started", ""), reverse=True),
         "standbys": standbys,
         "epochs": epochs,
-        "sides": [side.to_json() for side in sorted(sides, key=lambda side: side.site.name)],
-        "contested": [key.to_json() for key in contested(sides)],
+        "sides": [side.to_json() for side in sides],
+        "units": managers.to_json(),
+        "contested": [key.to_json() for key in managers.contested],
+        "nextSteps": list(_next_steps(commands, managers, sides, namespaces)),
         "unreachable": sorted(silent),
     }
 
 
-async def _describe(pages: list[tuple[Book, Record]]) -> Obj:
-    books = {side_of(record, book.site.identity): book for book, record in pages}
+def _commands(clusters: dict[str, Access], sides: list[Side], state_namespace: str) -> Commands:
+    """A cluster that was given alone, with either flag, is on whichever side a run has it."""
+    names = list(clusters)
+    known = {side.site.name: side.site.identity for side in sides}
+    return Commands(
+        Clusters(
+            source=clusters[names[0]], target=clusters[names[-1]], state_namespace=state_namespace
+        ),
+        {"selection": Selection(()).to_json(), "namespaceMap": {}},
+        source=known.get(names[0]),
+        target=known.get(names[-1]) if names[1:] else None,
+    )
+
+
+def _next_steps(
+    commands: Commands, managers: Managers, sides: list[Side], namespaces: tuple[str, ...]
+) -> Iterator[str]:
+    for old, new, renames in managers.to_fence():
+        fence = commands.between(old, new).selecting(renames, renames).of("fence")
+        yield f"{old.server} still runs what {new.server} has taken over. Run {fence}."
+    for side in sides:
+        for standby in side.state.standbys:
+            waiting = {
+                key: unit
+                for key, unit in standby.units.items()
+                if unit.source_down and (not namespaces or key.namespace in namespaces)
+            }
+            here = commands.between(standby.source, side.site.identity)
+            here = here.selecting(sorted({key.namespace for key in waiting}), {})
+            names = [
+                ("--only", str(key)) for key, unit in sorted(waiting.items()) if not unit.spare
+            ]
+            if names:
+                release = here.on_target("release", *(word for pair in names for word in pair))
+                yield f"Check what is held back against the real machines, then run {release}."
+            if any(unit.spare for unit in waiting.values()):
+                release = here.on_target("release", "--spares")
+                yield f"Make sure that no spare host was put to use since, then run {release}."
+
+
+async def _describe(pages: list[tuple[Book, Record]], commands: Commands) -> Obj:
+    books = {record.side_of(book.site.identity): book for book, record in pages}
     record = pages[0][1]
     for _, other in pages:
         if other.state is not record.state and leads_to(record.state, other.state):
@@ -127,7 +179,7 @@ async def _describe(pages: list[tuple[Book, Record]]) -> Obj:
         "runningOn": holder,
         # Only the source's record says whether a commit or an abort has just happened.
         "authoritative": SOURCE in books or record.state is not State.OPEN,
-        "next": None if holder or over else standing(record),
+        "next": None if holder or over else f"{standing(record)} {commands.to_finish(record)}",
     }
 
 
@@ -138,9 +190,13 @@ async def _progress(record: Record, books: dict[str, Book]) -> dict[str, int]:
         names = filter(None, record.namespaces.get(side, []))
         if side == TARGET:
             await inventory.scan(scopes_in(inventory.catalog, names))
-            counts["onTarget"] = sum(map(Claim.of(record.id).covers, inventory.objects.values()))
+            if not _has_gaps(book.site):
+                copies = filter(Claim.of(record.id).covers, inventory.objects.values())
+                counts["onTarget"] = len(list(copies))
         elif record.state.handed_over:
             await inventory.scan(scopes_in(inventory.catalog, names))
+            if _has_gaps(book.site):
+                continue
             uids = set(map(meta.uid, inventory.objects.values()))
             # A run that finishes meanwhile deletes its manifest.
             with suppress(ManifestLostError):
@@ -149,6 +205,11 @@ async def _progress(record: Record, books: dict[str, Book]) -> dict[str, int]:
                     e.uid in uids for e in entries if e.fate in (Fate.MOVE, Fate.DROP)
                 )
     return counts
+
+
+def _has_gaps(site: Site) -> bool:
+    """A count that leaves out what could not be listed would mislead."""
+    return any(is_own_kind(site.inventory, load_rules(), s.kind) for s in site.inventory.unlisted)
 
 
 async def _holder(book: Book, namespaces: list[str]) -> str | None:

@@ -1,10 +1,9 @@
 """The end of a planned failover: the old source stays, paused, as the new standby."""
 
 from pivot.discovery.survey import read_graph
-from pivot.engine import dormant
 from pivot.engine.demotion import demote
 from pivot.engine.epochs import Transfer
-from pivot.engine.manifest import Manifest
+from pivot.engine.manifest import Manifest, kinds_of
 from pivot.engine.records import Record
 from pivot.engine.self_hosting import hosting
 from pivot.engine.standby import Standbys
@@ -13,6 +12,7 @@ from pivot.graph.model import SOURCE, FleetGraph
 from pivot.objects import meta
 from pivot.objects.keys import Key, Obj
 from pivot.operations.session import Session
+from pivot.plan import dormant
 
 _OF_THIS_CLUSTER = ("uid", "resourceVersion", "creationTimestamp", "generation")
 
@@ -22,7 +22,14 @@ async def step_down(session: Session, record: Record, verified: Manifest) -> Man
     source, target, rules = session.source, session.target, session.rules
     assert source is not None and target is not None
     moved = {key: entry for key, entry in verified.items() if entry.fate is Fate.MOVE}
-    graph = await read_graph(source.inventory, rules, SOURCE, record.namespaces[SOURCE], moved)
+    graph = await read_graph(
+        source.inventory,
+        rules,
+        SOURCE,
+        record.namespaces[SOURCE],
+        moved,
+        of_kinds=kinds_of(verified, SOURCE),
+    )
     present = {key for key, entry in moved.items() if graph.by_uid.get(entry.uid) == key}
     restless = graph.unstoppable.intersection(present)
     remaining = {
@@ -40,8 +47,10 @@ async def step_down(session: Session, record: Record, verified: Manifest) -> Man
     kept = {
         key for key, entry in verified.items() if entry.fate is Fate.COPY and key in graph.objects
     }
-    leaving = restless | {key for key, entry in verified.items() if entry.fate is Fate.DROP}
-    after = {key: obj for key, obj in graph.objects.items() if key not in leaving}
+    dropped = {key for key, entry in verified.items() if entry.fate is Fate.DROP}
+    after = {key: obj for key, obj in graph.objects.items() if key not in dropped}
+    # What the source shares and keeps needs no place among the data.
+    data = dormant.describe(graph, present | kept, lambda key: key, body)
     hosts = await hosting(target, graph, present)
     await demote(
         source,
@@ -51,6 +60,6 @@ async def step_down(session: Session, record: Record, verified: Manifest) -> Man
         handed,
         synced_at=record.times["committed"],
         self_hosted={each.target for each in handed if each.source in hosts},
-        dormant=dormant.describe(graph, present | kept, lambda key: key, body),
+        dormant=[each for each in data if Key(*each["key"]) in present],
     )
     return verified | remaining

@@ -81,7 +81,7 @@ async def _chosen(session: Session, order: Order) -> list[Key]:
     inventory, kind = session.source_inventory, order.supply.chosen
     namespaces = session.request.selection.namespaces or ("",)
     await inventory.scan((Scope(kind, name) for name in namespaces), whole=[kind])
-    if inventory.forbidden:
+    if inventory.unlisted:
         raise RefusedError(f"The source does not let this user list {kind}.", "Grant list on it.")
     selector = parse_selector(order.selector)
     keys = [key for key, obj in inventory.objects.items() if selector.matches(meta.labels(obj))]

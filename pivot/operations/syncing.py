@@ -7,49 +7,51 @@ from datetime import UTC, datetime
 
 import trio
 
+from pivot import preflight
 from pivot.discovery.survey import Reading
 from pivot.engine import bookkeeping
+from pivot.engine.adoption import release_from_others
 from pivot.engine.assessor import Assessor
 from pivot.engine.convergence import converge
+from pivot.engine.epochs import record_epochs
 from pivot.engine.events import Event, PhaseStarted, StepEnded
 from pivot.engine.failures import ChecksRefusedError, FindingsError, StoppedError
-from pivot.engine.handover import namespaces_of
+from pivot.engine.handover import namespaces_concerned, namespaces_of
 from pivot.engine.self_hosting import self_hosted
 from pivot.engine.standby import Standby, Standbys
 from pivot.errors import PivotError, UsageError
-from pivot.graph.fates import Fate
 from pivot.objects.findings import Finding, Severity
 from pivot.objects.keys import Key, Obj
+from pivot.operations.checking import first_history
 from pivot.operations.controls import Controls
 from pivot.operations.history import History, read_history, rivals
 from pivot.operations.options import MoveOptions, refuse_translation
 from pivot.operations.session import Session, open_session
 from pivot.operations.standby_status import describe_units
-from pivot.plan import checks, epochs, standby
+from pivot.plan import checks, standby
 from pivot.plan.assessment import Assessment
+from pivot.plan.ownership import HANDED_OVER, Command
 from pivot.plan.standby import Unit
 from pivot.plan.steps import Action, Phase, Step
+from pivot.preflight.checks import CREATE_DENIED, WEBHOOK_DOWN
 
 SYNC_VERSION = 1
 
 # The cluster or spare that has one of these is left as it is, and the others go on.
-_SKIPPED_FOR = frozenset(
+_SKIPPED_FOR = frozenset({checks.ALREADY_ON_TARGET, checks.HELD_BY_ANOTHER_RUN})
+# A paused copy runs nothing, so whatever else would stop a move only makes it unfit to take over.
+_REFUSED_FOR = frozenset(
     {
-        epochs.HANDED_OVER,
-        standby.STANDBY_UNPAUSED,
         checks.ALREADY_ON_TARGET,
-        checks.HELD_BY_ANOTHER_RUN,
+        checks.CANNOT_READ,
+        checks.PATTERN_UNUSED,
+        checks.NAMESPACE_TERMINATING,
+        checks.UNFINISHED_RUN,
+        standby.SOURCE_SHRANK,
+        standby.STANDBY_IS_NEWER,
     }
 )
-# A paused copy runs nothing, so whatever else would stop a move only makes it unfit to take over.
-_REFUSED_FOR = _SKIPPED_FOR - {checks.HELD_BY_ANOTHER_RUN} | {
-    checks.CANNOT_READ,
-    checks.PATTERN_UNUSED,
-    checks.NAMESPACE_TERMINATING,
-    checks.UNFINISHED_RUN,
-    standby.SOURCE_SHRANK,
-    standby.STANDBY_IS_NEWER,
-}
+_REJECTIONS = (CREATE_DENIED, WEBHOOK_DOWN)
 _WRITTEN = {Action.CREATE: "created", Action.DELETE: "pruned", Action.CREATE_NAMESPACE: ""}
 
 
@@ -104,7 +106,13 @@ def for_standby(session: Session) -> Session:
     if session.target is None:
         raise UsageError("No target is given.", "Give --to-kubeconfig.")
     refuse_translation(session.options)
-    request = replace(session.request, skip=_SKIPPED_FOR, skip_unready=False, probe_health=False)
+    request = replace(
+        session.request,
+        command=Command.SYNC,
+        skip=_SKIPPED_FOR,
+        skip_unready=False,
+        probe_health=False,
+    )
     return replace(session, request=request, books=session.books[-1:])
 
 
@@ -121,22 +129,27 @@ def triaged(session: Session, assessor: Assessor, assessment: Assessment) -> lis
         if each.blocks
         and (each.check in _REFUSED_FOR or not (each.check.overridable or each.check.transient))
     ]
-    if assessor.skipped and not assessment.fates.having(Fate.MOVE):
-        refusals = list(assessor.skipped.values())
+    if assessor.skipped and not assessment.has_units_to_go:
+        runs = [each for each in refusals if each.check is checks.UNFINISHED_RUN]
+        refusals = runs or list(assessor.skipped.values())
+    elif refusals:
+        refusals += [each for each in findings if each.check is checks.SKIPPED]
     if refusals:
         raise ChecksRefusedError(refusals)
     # Being left out is as it should be for what was handed over, and a failure for anything else.
-    failed = {
-        key: why for key, why in assessor.skipped.items() if why.check is not epochs.HANDED_OVER
-    }
+    failed = {key: why for key, why in assessor.skipped.items() if why.check.id != HANDED_OVER.id}
     return [
         *failed.values(),
         *(
-            replace(each, check=replace(each.check, severity=Severity.WARNING))
+            _as_warning(each)
             for each in findings
             if not (each.check is checks.SKIPPED and each.key in failed)
         ),
     ]
+
+
+def _as_warning(finding: Finding) -> Finding:
+    return replace(finding, check=replace(finding.check, severity=Severity.WARNING))
 
 
 class Syncer:
@@ -151,20 +164,36 @@ class Syncer:
         self._fresh = Standby.new(session.source_identity)
         self._assessor = session.assessor(self._fresh.claim())
         self.latest: Assessment | None = None
+        self._inspected = False
+
+    @property
+    def target_manages_all(self) -> bool:
+        """Whether the latest reading found nothing that the target has not taken over."""
+        return self.latest is not None and self.latest.target_manages_all
+
+    async def has_units(self) -> bool:
+        """Whether a round would keep a copy of any cluster or spare."""
+        history = await read_history(self.session)
+        return (await self._assess(history, datetime.now(UTC))).has_units_to_go
 
     async def round(self, *, dry_run: bool = False) -> SyncReport:
         session, started = self.session, trio.current_time()
         session.controls.listener(PhaseStarted(Phase.DISCOVER))
         while True:
             # The source is read before the Lease is taken. If it dies, a failover needs that Lease.
-            history = await read_history(session)
+            history = await (read_history if self.latest else first_history)(session)
             read_at = self._origin.read_at if self._origin else datetime.now(UTC)
-            assessment, findings = await self._assess(history, read_at)
+            assessment = await self._assess(history, read_at)
+            if not dry_run:
+                # Even a refusal leaves this note, or the standby could take over a second time.
+                await record_epochs(self._target, assessment.notes)
+            findings = triaged(session, self._assessor, assessment)
+            findings += await self._inspect(assessment, dry_run=dry_run)
             if dry_run:
                 found = history.standby or self._fresh
                 return self._report(found, assessment, _planned(assessment), findings, started)
             hosting = await self._self_hosted(assessment)
-            units = bookkeeping.units_of(assessment, self._assessor.epochs[0], hosting)
+            units = bookkeeping.units_of(assessment, hosting)
             async with session.locking() as lock:
                 await lock.cover(namespaces_of(assessment))
                 # A failover may have come and gone before the Lease was ours.
@@ -174,9 +203,7 @@ class Syncer:
                         now.standby, assessment, units, findings, read_at, started
                     )
 
-    async def _assess(
-        self, history: History, read_at: datetime
-    ) -> tuple[Assessment, list[Finding]]:
+    async def _assess(self, history: History, read_at: datetime) -> Assessment:
         if history.standby is None and self.latest:
             # The last standby was handed over whole, and its id must never mark a copy again.
             self._fresh = Standby.new(self.session.source_identity)
@@ -184,7 +211,7 @@ class Syncer:
         self._assessor.reconsider()
         reading = Reading.QUICK if self.latest else Reading.FULL
         assessment = self.latest = await self._assessor.assess(reading)
-        more = list(rivals(self.session, history, namespaces_of(assessment)))
+        more = list(rivals(self.session, history, namespaces_concerned(assessment)))
         if self._origin and history.standby:
             newer = standby.review_age(
                 history.standby.units, assessment.copies, read_at.isoformat()
@@ -194,8 +221,29 @@ class Syncer:
             peak = bookkeeping.peak_of(history.standby, self.session.request.selection, read_at)
             decline = standby.review_decline(bookkeeping.size_of(assessment), peak)
             more += self.session.request.allowances.mark(decline)
-        assessment = replace(assessment, findings=[*more, *assessment.findings])
-        return assessment, triaged(self.session, self._assessor, assessment)
+        return replace(assessment, findings=[*more, *assessment.findings])
+
+    async def _inspect(self, assessment: Assessment, *, dry_run: bool) -> list[Finding]:
+        """A move's preflight, before the first round that has something to write."""
+        if self._inspected or not any(_planned(assessment).values()):
+            return []
+        session = self.session
+        subject = preflight.Subject(
+            assessment=replace(assessment, findings=[]),
+            source=session.source,
+            target=self._target,
+            journals=session.sites,
+            selected=session.request.selection.namespaces or [""],
+            writes=preflight.Writes.COPY,
+        )
+        found = session.request.allowances.mark(await preflight.inspect(subject))
+        if refusals := [each for each in found if each.blocks and not each.check.overridable]:
+            raise ChecksRefusedError(refusals)
+        self._inspected = True
+        # What the target rejects fails at its real write, and keeps no other cluster waiting.
+        return [
+            each if dry_run and each.check in _REJECTIONS else _as_warning(each) for each in found
+        ]
 
     async def _write(
         self,
@@ -209,8 +257,12 @@ class Syncer:
         session = self.session
         # Before the first copy: it says whose the copies are, and that they are not whole yet.
         behind = bookkeeping.behind(assessment, units)
-        if behind or found is None:
-            await self._save(lambda now: bookkeeping.with_incomplete(now, units, behind))
+        if adopted := assessment.adopted:
+            await release_from_others(self._standbys, self._assessor.claim.run, assessment)
+        if behind or adopted or found is None:
+            await self._save(
+                lambda now: bookkeeping.with_incomplete(now.adopting(adopted), units, behind)
+            )
         done: list[Step] = []
 
         def count(event: Event) -> None:
@@ -250,7 +302,8 @@ class Syncer:
             standby_id = self._assessor.claim.run
             if (now or self._fresh).id != standby_id:
                 raise PivotError("Another run has replaced the standby's record.", "Sync again.")
-            return change(now or self._fresh)
+            # The source's address and its CA may have changed since the record was made.
+            return change(replace(now or self._fresh, source=self._fresh.source))
 
         saved = await self._standbys.change(self._fresh, checked)
         assert saved is not None

@@ -1,29 +1,34 @@
 """A failover with the source down, and `release`. Both need the target alone."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import trio
 
 from pivot import tasks
-from pivot.discovery.survey import read_graph
+from pivot.engine.epochs import Transfer
 from pivot.engine.events import Notice, PhaseStarted
-from pivot.engine.failures import ChecksRefusedError
+from pivot.engine.evidence import ClusterState, read_state
+from pivot.engine.failures import ChecksRefusedError, after_writing
 from pivot.engine.locking import Lock
 from pivot.engine.records import Record, State
 from pivot.engine.sites import Identity
 from pivot.engine.standby import Standby, Standbys
+from pivot.engine.standby_graph import graph_with_data
 from pivot.errors import UsageError
+from pivot.graph.mapping import KeyMapping
 from pivot.graph.model import TARGET, ClusterGraph
+from pivot.kube import Access
 from pivot.objects import meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
-from pivot.operations import verdicts
+from pivot.objects.patterns import Pattern
+from pivot.operations import probing, verdicts
 from pivot.operations.activation import TAKEOVER, Activation
 from pivot.operations.controls import Controls
-from pivot.operations.history import side_of
+from pivot.operations.health_wait import require_health
 from pivot.operations.one_sided import release_target
 from pivot.operations.options import MoveOptions, TakeoverOptions, refuse_translation
 from pivot.operations.session import Session, Stored, all_checks, open_session
@@ -33,6 +38,7 @@ from pivot.plan.allowances import Allowances, parse_allowances
 from pivot.plan.copies import Claim
 from pivot.plan.steps import Phase
 from pivot.providers.described import paused_by_other_rules
+from pivot.providers.model import Anchor
 
 TAKEOVER_VERSION = 1
 
@@ -48,10 +54,11 @@ class Takeover:
     # Of the oldest copy concerned.
     age: float | None = None
     released: Sequence[Key] = ()
-    held: Sequence[Finding] = ()
-    # Whether nothing is held back but what always is: spares, and a self-hosted source.
-    ready: bool = True
-    seconds: float
+    held: Mapping[Key, str] = field(default_factory=dict)
+    # For each cluster that stays paused, and was not meant to.
+    failures: Sequence[Finding] = ()
+    next_steps: Sequence[str] = ()
+    seconds: float = 0
 
     def to_json(self) -> Obj:
         return {
@@ -61,14 +68,15 @@ class Takeover:
             "run": self.run,
             "source": self.source,
             "target": self.target,
-            "ready": self.ready,
+            "ready": not self.failures,
             "standbyAgeSeconds": self.age,
             "released": [key.to_json() for key in self.released],
             "heldBack": [
-                {"object": f.key and f.key.to_json(), "reason": f.message} for f in self.held
+                {"object": key.to_json(), "reason": why} for key, why in sorted(self.held.items())
             ],
             "seconds": round(self.seconds, 3),
-            "findings": [],
+            "findings": [finding.to_json() for finding in self.failures],
+            "nextSteps": list(self.next_steps),
         }
 
 
@@ -84,6 +92,7 @@ async def target_session(options: MoveOptions, controls: Controls) -> AsyncItera
         request = replace(
             session.request,
             selection=standby.on_target(session.request.selection, session.request.mapping, ()),
+            mapping=KeyMapping(),
             allowances=Allowances(allowed, session.target.catalog),
         )
         yield replace(session, request=request)
@@ -95,29 +104,23 @@ async def take_over(
     controls: Controls,
     source: Identity | None = None,
 ) -> Takeover:
-    """`source` picks the standby where the caller knows whose it is."""
+    """`source` picks the standby where the caller knows whose it is, and has found it down."""
     started = trio.current_time()
     with controls.stop.watching():
         async with target_session(options, controls) as session, session.locking() as lock:
-            return await _Taker(session, lock, taking, source, started).run()
+            result = await _Taker(session, lock, taking, source).run()
+    return replace(result, seconds=trio.current_time() - started)
 
 
-async def end_runs(options: MoveOptions, controls: Controls, source: Identity) -> bool:
-    """Finish or close what a source's death cut short. Returns whether there was any such run."""
+async def end_runs(options: MoveOptions, controls: Controls, source: Identity) -> None:
+    """Refuses if the source answers. Otherwise finishes or closes what its death cut short."""
     async with target_session(options, controls) as session, session.locking() as lock:
-        return await _Taker(
-            session, lock, TakeoverOptions(), source, trio.current_time()
-        ).end_runs()
+        await _Taker(session, lock, TakeoverOptions(), source).end_runs()
 
 
 class _Taker:
     def __init__(
-        self,
-        session: Session,
-        lock: Lock,
-        taking: TakeoverOptions,
-        source: Identity | None,
-        started: float,
+        self, session: Session, lock: Lock, taking: TakeoverOptions, source: Identity | None
     ) -> None:
         assert session.target is not None
         self._session = session
@@ -128,57 +131,119 @@ class _Taker:
         self._lock = lock
         self._taking = taking
         self._source = source
-        self._started = started
+        # The runs that had committed, and that this command has finished.
+        self._finished: list[Record] = []
 
     async def run(self) -> Takeover:
-        session, taking = self._session, self._taking
-        session.controls.listener(PhaseStarted(Phase.DISCOVER))
-        if not taking.dry_run:
+        self._session.controls.listener(PhaseStarted(Phase.DISCOVER))
+        if not self._taking.dry_run:
             await self._finish_committed()
-        found, records = await self._read()
-        if found is None:
-            return self._without_standby(records)
-        stored, cut_short = found, _cut_short(records, found)
-        graph = await self._graph(found)
-        found = _completed(found, cut_short, graph)
-        copies = filter(found.claim().covers, graph.objects.values())
-        if unknown := list(paused_by_other_rules(copies, session.rules)):
-            raise ChecksRefusedError(unknown)
-        verdict = await verdicts.judge(session, found, graph, taking)
+        if not self._finished:
+            return await self._take()
+        with after_writing(f"Run {self._finished[-1].id} is finished, but the rest is refused."):
+            return await self._take()
+
+    async def end_runs(self) -> None:
+        assert self._source is not None
+        if answering := await probing.review_source(self._session, self._source):
+            raise ChecksRefusedError(answering)
+        if any(map(_needs_ending, (await self._read())[1])):
+            await self._finish_committed()
+            found, records = await self._read()
+            cut_short = _cut_short(records, self._source)
+            graph = await self._graph(found, ClusterState())
+            await self._vouch(found, cut_short, graph, ())
+
+    async def _take(self) -> Takeover:
+        session, taking = self._session, self._taking
+        stored, records = await self._read()
+        state = await read_state(self._target, self._standbys)
+        graph = await self._graph(stored, state)
+        cut_short = _cut_short(records, stored.source) if stored else []
+        found = stored and _completed(stored, cut_short, graph)
+        if found:
+            copies = filter(found.claim().covers, graph.objects.values())
+            if unknown := list(paused_by_other_rules(copies, session.rules)):
+                raise ChecksRefusedError(unknown)
+            standbys = [found if each.id == found.id else each for each in state.standbys]
+            state = replace(state.without_runs({run.id for run in cut_short}), standbys=standbys)
+        verdict = await verdicts.Judge(session, state, found, graph, taking).verdict()
+        last = next((run for run in reversed(records) if run.transfers), None)
+        source = found.source if found else last and last.source
         result = Takeover(
             outcome="checked",
-            source=found.source.server,
+            source=source.server if source else None,
             target=self._target.identity.server,
-            age=oldest(found, [*verdict.going, *(each.key for each in verdict.held if each.key)]),
+            age=oldest(found, [*verdict.going, *verdict.releasable]) if found else None,
             released=verdict.going,
             held=verdict.held,
-            ready=verdict.ready,
-            seconds=0,
+            failures=verdict.failures,
         )
-        if not taking.dry_run:
-            chosen = [*verdict.going, *(each.key for each in verdict.held if each.key)]
-            await self._vouch(stored, cut_short, graph, chosen)
-            activation = Activation(session, self._lock)
-            run = await activation.run(found, graph, verdict.going) if verdict.going else None
-            result = replace(
-                result, outcome="released" if taking.release else "failed-over", run=run
+        await self._refuse_if_alive(found, verdict)
+        if taking.dry_run:
+            return result
+        run = None
+        if found and (verdict.going or verdict.releasable):
+            activation = await Activation.prepare(session, self._lock, found, graph, verdict.going)
+            if not taking.release:
+                await self._vouch(stored, cut_short, graph, [*verdict.going, *verdict.releasable])
+            run = await activation.run(state) if verdict.going else None
+        record = run or last
+        if record and verdict.done and not run:
+            await require_health(session, record)
+        outcome = "released" if taking.release else "failed-over"
+        return replace(
+            result,
+            outcome=outcome if run or verdict.held else "already-failed-over",
+            run=record.id if record and (run or not verdict.held) else None,
+            next_steps=list(
+                self._next_steps(found, verdict, run or next(iter(self._finished), None))
+            ),
+        )
+
+    async def _refuse_if_alive(self, found: Standby | None, verdict: verdicts.Verdict) -> None:
+        """`release` goes by the word that a failover has recorded, and a dry run asks only a
+        source that the user has named."""
+        taking = self._taking
+        if not (found and taking.source_is_down) or self._source:
+            return
+        unvouched = [key for key in verdict.releasable if not found.units[key].source_down]
+        if verdict.going or unvouched:
+            recorded = None if taking.dry_run else found.source
+            if answering := await probing.review_source(self._session, recorded):
+                raise ChecksRefusedError(answering)
+
+    def _next_steps(
+        self, found: Standby | None, verdict: verdicts.Verdict, run: Record | None
+    ) -> Iterator[str]:
+        commands = self._session.commands.whole
+        waiting = {key: found.units[key] for key in verdict.releasable} if found else {}
+        failed = {each.key for each in verdict.failures}
+        if any(unit.spare for unit in waiting.values()):
+            release = commands.on_target("release", "--spares")
+            yield f"Make sure that no spare host was put to use since, then run {release}."
+        for key in (key for key, unit in waiting.items() if unit.self_hosted and key not in failed):
+            release = commands.on_target("release", "--only", str(key))
+            yield f"When the old site's own machines are up and isolated, run {release}."
+        if run and not (run.source.stored_as or run.source.same_as(run.target)):
+            handed = map(Transfer.from_json, run.transfers)
+            renames = {each.source.namespace: each.target.namespace for each in handed}
+            commands = commands.selecting(renames, renames)
+            if commands.clusters.source == Access():
+                commands = commands.between(run.source, run.target)
+            yield (
+                "Keep the old source isolated, since it may still run these. "
+                f"When its API server is back, run {commands.of('fence')}."
             )
-        return replace(result, seconds=trio.current_time() - self._started)
 
-    async def end_runs(self) -> bool:
-        _, records = await self._read()
-        if not any(map(_needs_ending, records)):
-            return False
-        await self._finish_committed()
-        found, records = await self._read()
-        if found and (cut_short := _cut_short(records, found)):
-            await self._vouch(found, cut_short, await self._graph(found), ())
-        return True
-
-    async def _graph(self, found: Standby) -> ClusterGraph:
-        return await read_graph(
-            self._target.inventory, self._session.rules, TARGET, self._namespaces(found)
-        )
+    async def _graph(self, found: Standby | None, state: ClusterState) -> ClusterGraph:
+        inventory, selection = self._target.inventory, self._selection
+        known = {key.namespace for key in (*(found.units if found else ()), *state.epochs)}
+        names = selection.namespaces or known
+        graph = await self._session.read_graph(self._target, names)
+        if found and found.vault.dormant:
+            return graph_with_data(inventory, graph, found)
+        return graph
 
     async def _read(self) -> tuple[Standby | None, list[Record]]:
         """The selection's standby, and the runs that have had its namespaces as their target."""
@@ -187,24 +252,32 @@ class _Taker:
         found = [
             each
             for each in everything
-            if any(covers(key.namespace) for key in each.units)
+            if any(map(self._may_be_selected, each.units))
             and (source is None or each.source.same_as(source))
         ]
         if len(found) > 1:
             sources = ", ".join(sorted(each.source.server for each in found))
             raise UsageError(
-                f"The target has standbys of several sources: {sources}.", "Pick one with -n."
+                f"The target has standbys of several sources: {sources}.",
+                "Pick one with -n, --cluster or --only.",
             )
         return next(iter(found), None), [
             record
             for record in records
-            if side_of(record, self._target.identity) == TARGET
+            if record.side_of(self._target.identity) == TARGET
             and any(map(covers, record.namespaces.get(TARGET, ())))
         ]
 
-    def _namespaces(self, found: Standby | None) -> list[str]:
-        units = found.units if found else {}
-        return sorted({key.namespace for key in units if self._selection.covers(key.namespace)})
+    def _may_be_selected(self, key: Key) -> bool:
+        selection, catalog = self._selection, self._target.catalog
+        only = [Pattern.parse(text).bind(catalog) for text in self._taking.only]
+        is_spare = self._session.rules.kind(key).anchor is Anchor.HOST
+        named = not selection.clusters or (
+            selection.spares if is_spare else key.name in selection.clusters
+        )
+        return selection.covers(key.namespace) and (
+            any(each.matches(key) for each in only) if only else named
+        )
 
     async def _finish_committed(self) -> None:
         """Takes the Leases, which the rest of the takeover needs too."""
@@ -213,9 +286,11 @@ class _Taker:
         names = {
             name for each in records if not each.state.finished for name in each.namespaces[TARGET]
         }
+        names |= {k.namespace for k in (found.units if found else ()) if self._may_be_selected(k)}
         # A sync that follows changes takes the Lease for a moment at a time.
-        await self._lock.cover({TARGET: names | set(self._namespaces(found))}, patience=30)
-        for record in (await self._read())[1]:
+        await self._lock.cover({TARGET: names}, patience=30)
+        records = (await self._read())[1]
+        for record in records:
             journal = session.journal(record)
             if record.state is State.COMMITTED:
                 session.controls.listener(
@@ -224,26 +299,17 @@ class _Taker:
                 await release_target(
                     session.rules, self._target, journal, session.walker, session.options.allow
                 )
-            if record.operation == TAKEOVER and not record.state.finished:
+                self._finished.append(record)
+            if record.operation == TAKEOVER and (_needs_ending(record) or record is records[-1]):
+                # Also for one that was killed after its last record, and left its manifest.
                 await journal.finish(State.DONE)
 
-    def _without_standby(self, records: list[Record]) -> Takeover:
-        last = records[-1] if records else None
-        if last and last.standby and last.state.handed_over and not self._taking.dry_run:
-            seconds = trio.current_time() - self._started
-            return Takeover(
-                outcome="already-failed-over",
-                run=last.id,
-                source=last.source.server,
-                target=last.target.server,
-                seconds=seconds,
-            )
-        where = ", ".join(self._selection.namespaces) or "any namespace"
-        finding = standby.NO_STANDBY.on(None, f"the target holds no standby in {where}")
-        raise ChecksRefusedError([finding])
-
     async def _vouch(
-        self, found: Standby, cut_short: list[Record], graph: ClusterGraph, chosen: Sequence[Key]
+        self,
+        found: Standby | None,
+        cut_short: list[Record],
+        graph: ClusterGraph,
+        chosen: Sequence[Key],
     ) -> None:
         """Record the user's word. A run that the source's death cut short ends here, and its
         record then keeps a rollback from removing copies that are about to be live."""
@@ -260,7 +326,8 @@ class _Taker:
             }
             return replace(now, units={**now.units, **vouched})
 
-        await self._standbys.change(found, change)
+        if found:
+            await self._standbys.change(found, change)
         for record in cut_short:
             await self._book.close(record)
 
@@ -272,20 +339,19 @@ def _needs_ending(record: Record) -> bool:
     return not record.state.finished
 
 
-def _cut_short(records: Sequence[Record], found: Standby) -> list[Record]:
+def _cut_short(records: Sequence[Record], source: Identity) -> list[Record]:
     return [
         each
         for each in records
-        if each.state in (State.OPEN, State.ABORTED) and each.source.same_as(found.source)
+        if each.state in (State.OPEN, State.ABORTED) and each.source.same_as(source)
     ]
 
 
 def _completed(found: Standby, runs: Sequence[Record], graph: ClusterGraph) -> Standby:
     """The record with all that is on the target in its name, whether or not it was written down."""
     found = _with_runs(found, runs, graph)
-    return replace(
-        found, units={**found.units, **standby.strays(graph, found.claim(), found.units.keys())}
-    )
+    strays = standby.strays(graph, found.claim(), found.units.keys())
+    return replace(found, units={**found.units, **strays})
 
 
 def _with_runs(found: Standby, runs: Sequence[Record], graph: ClusterGraph) -> Standby:
@@ -296,11 +362,15 @@ def _with_runs(found: Standby, runs: Sequence[Record], graph: ClusterGraph) -> S
     adopted = {
         meta.uid(obj): origin for obj in graph.objects.values() if (origin := claim.origin(obj))
     }
-    touched = {name for record in runs for name in record.namespaces.get(TARGET, ())}
+    # Of a run that did not say which copies it was writing, it may have been any.
+    touched = {
+        name
+        for record in runs
+        if not record.tracks_standby
+        for name in record.namespaces.get(TARGET, ())
+    }
     units = {
         key: replace(unit, complete=unit.complete and key.namespace not in touched)
         for key, unit in found.units.items()
     }
-    return replace(
-        found, units=units, vault=replace(found.vault, adopted={**found.vault.adopted, **adopted})
-    )
+    return replace(found.adopting(adopted), units=units)

@@ -1,147 +1,233 @@
 """Which of a standby's clusters and spares take over from a source that is down."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from pivot import tasks
-from pivot.discovery.inventory import Inventory
+from pivot.engine.evidence import ClusterState
 from pivot.engine.failures import ChecksRefusedError
 from pivot.engine.standby import Standby
+from pivot.engine.standby_graph import with_needs
 from pivot.errors import UsageError
 from pivot.graph.fates import Fate, decide
-from pivot.graph.model import ClusterGraph, FleetGraph
+from pivot.graph.model import ClusterGraph
+from pivot.objects import marks
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key
 from pivot.objects.patterns import Pattern
-from pivot.operations.node_check import compare_nodes
+from pivot.operations import node_check
+from pivot.operations.history import unfinished
 from pivot.operations.options import TakeoverOptions
 from pivot.operations.session import Session
 from pivot.operations.standby_status import age_of
-from pivot.plan import checks, standby
-from pivot.providers.references import Relation
+from pivot.plan import checks, epochs, ownership, standby
+from pivot.plan.ownership import Action, Answer, Command, Decision
+from pivot.providers.model import Anchor
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    going: list[Key]
-    held: list[Finding]
-    ready: bool
+    going: list[Key] = field(default_factory=list)
+    # Why each of the others stays paused.
+    held: dict[Key, str] = field(default_factory=dict)
+    # Those of them that the user's word on the source lets `release` free.
+    releasable: list[Key] = field(default_factory=list)
+    # The clusters among them that were not meant to wait.
+    failures: list[Finding] = field(default_factory=list)
+    # What the target has taken over before.
+    done: list[Key] = field(default_factory=list)
 
 
-async def judge(
-    session: Session, found: Standby, graph: ClusterGraph, taking: TakeoverOptions
-) -> Verdict:
+class Judge:
     """Judges the copies as they are now, not only as the last sync left them."""
-    assert session.target is not None
-    chosen = _chosen(session, found, graph, taking)
-    graph = await with_needs(
-        session.target.inventory, graph, [key for key in chosen if key in graph.objects]
-    )
-    if taking.release:
-        vouched = [key for key in chosen if found.units[key].source_down]
-        if chosen and not vouched:
-            raise UsageError(
-                "No failover has held these back, so the source may still manage them.",
-                "Run `pivot failover`, with --source-is-down if that is so.",
-            )
-        chosen = vouched
-        await _confirm(session, found, graph, chosen, taking)
-        return Verdict(chosen, [], ready=True)
-    going, held, ready = [], [], True
-    for key in chosen:
-        unit = found.units[key]
-        objection = (
-            "it has no copy"
-            if key not in graph.objects
-            else standby.objection(unit, graph, key, age_of(unit), taking.max_age)
+
+    def __init__(
+        self,
+        session: Session,
+        state: ClusterState,
+        found: Standby | None,
+        graph: ClusterGraph,
+        taking: TakeoverOptions,
+    ) -> None:
+        assert session.target is not None
+        self._session = session
+        self._inventory = session.target.inventory
+        self._allowances = session.request.allowances
+        self._state = state
+        self._found = found
+        self._units = found.units if found else {}
+        self._graph = graph
+        self._taking = taking
+        self._only = [Pattern.parse(text).bind(graph.catalog) for text in taking.only]
+
+    async def verdict(self) -> Verdict:
+        decisions = self._decisions()
+        self._check_names(decisions)
+        self._refuse_unfinished_runs(decisions)
+        done = [key for key, each in decisions.items() if each.action is Action.SKIP]
+        pending = {key: each for key, each in decisions.items() if key not in done}
+        if not (pending.keys() & self._units.keys() or (done and not self._taking.dry_run)):
+            where = ", ".join(self._session.request.selection.namespaces) or "any namespace"
+            message = f"the target holds no standby of this selection in {where}"
+            raise ChecksRefusedError([standby.NO_STANDBY.on(None, message)])
+        barred = {key: why for key in pending if (why := self._barred(key, pending[key]))}
+        if not done and barred.keys() == pending.keys():
+            raise ChecksRefusedError(list(barred.values()))
+        free = [key for key in pending if key not in barred]
+        if self._found:
+            self._graph = await with_needs(self._inventory, self._graph, self._found, free)
+        verdict = await (self._release(free) if self._taking.release else self._fail_over(free))
+        failures = [
+            why for key, why in barred.items() if not self._is_spare(key) or self._named(key)
+        ]
+        return replace(
+            verdict,
+            held=verdict.held | {key: why.message for key, why in barred.items()},
+            failures=[*verdict.failures, *failures],
+            done=done,
         )
-        if objection:
-            held.append(standby.HELD_BACK.on(key, objection))
-            ready = ready and (unit.spare or (unit.self_hosted and unit.complete))
-        else:
-            going.append(key)
-    return Verdict(going, held, ready)
 
+    def _decisions(self) -> dict[Key, Decision]:
+        graph, state = self._graph, self._state
+        others = [each for each in state.standbys if not self._found or each.id != self._found.id]
+        decisions = {}
+        for key in self._selected():
+            obj = graph.objects.get(key)
+            if obj and key not in self._units and any(each.claims(key, obj) for each in others):
+                continue
+            evidence = state.evidence(key, obj, graph.rules)
+            allows = partial(self._allowances.allows, key=key)
+            decision = ownership.act(Command.FAILOVER, ownership.DOWN, evidence, allows)
+            # What the target has always managed is no part of any failover.
+            if decision.answer is not Answer.TARGET or evidence.number:
+                decisions[key] = decision
+        return decisions
 
-async def with_needs(
-    inventory: Inventory, graph: ClusterGraph, units: Iterable[Key]
-) -> ClusterGraph:
-    """The graph with what these units use in namespaces that were not listed."""
-    asked: set[Key] = set()
-    frontier = graph.parts(units)
-    while (
-        wanted := {
-            link.to
-            for key in frontier
-            for link in graph.unresolved.get(key, ())
-            if link.relation is not Relation.JOINS and not inventory.covers(link.to)
+    def _selected(self) -> list[Key]:
+        graph, selection = self._graph, self._session.request.selection
+        fates = decide(graph, selection)
+
+        def is_selected(key: Key) -> bool:
+            if not selection.covers(key.namespace):
+                return False
+            if self._only and not any(each.matches(key) for each in self._only):
+                return False
+            if self._is_spare(key) and selection.narrowed:
+                return selection.spares or self._named(key)
+            if key not in graph.objects:
+                return not selection.narrowed or key.name in selection.clusters
+            return fates.of[key] is Fate.MOVE
+
+        return sorted(filter(is_selected, {*self._units, *epochs.units(graph, graph.anchors())}))
+
+    def _check_names(self, decisions: dict[Key, Decision]) -> None:
+        """A name that matches nothing must not pass as done."""
+        if not (self._units or decisions):
+            return
+        selection = self._session.request.selection
+        names = {key.name for key in decisions if not self._is_spare(key)}
+        copies = (key for key, obj in self._graph.objects.items() if marks.copy_mark(obj))
+        used = {key.namespace for key in (*decisions, *self._units, *copies)}
+        mistakes = [
+            *(
+                checks.CLUSTER_NOT_FOUND.on(None, f"the standby has no cluster called {name!r}")
+                for name in selection.clusters
+                if name not in names and not self._only
+            ),
+            *(
+                checks.PATTERN_UNUSED.on(None, f"--only {each.pattern.text} matches nothing")
+                for each in self._only
+                if not any(map(each.matches, decisions))
+            ),
+            *(
+                standby.NO_STANDBY.on(None, f"the target holds no standby in {name}")
+                for name in sorted(set(selection.namespaces) - used)
+            ),
+        ]
+        if mistakes:
+            raise ChecksRefusedError(mistakes)
+
+    def _refuse_unfinished_runs(self, decisions: dict[Key, Decision]) -> None:
+        busy = {key.namespace for key, each in decisions.items() if each.answer is Answer.IN_RUN}
+        if runs := self._state.runs_in(busy):
+            commands = self._session.commands
+            raise ChecksRefusedError([unfinished(run, commands.to_finish(run)) for run in runs])
+
+    def _barred(self, key: Key, decision: Decision) -> Finding | None:
+        """Why the user's word that the source is down is not enough for it."""
+        if decision.leaves_it:
+            return decision.finding(key, self._session.commands.remedy)
+        if key not in self._units:
+            return standby.NO_STANDBY.on(key, "it is paused, and no standby's record has it")
+        return None
+
+    async def _fail_over(self, keys: list[Key]) -> Verdict:
+        graph, units, max_age = self._graph, self._units, self._taking.max_age
+        held = {
+            key: why
+            for key in keys
+            if (why := standby.objection(units[key], graph, key, age_of(units[key]), max_age))
         }
-        - asked
-    ):
-        asked |= wanted
-        await inventory.fetch(wanted)
-        graph = FleetGraph(graph.rules).add_cluster(
-            graph.name, inventory.objects, inventory.catalog
-        )
-        frontier = wanted
-    return graph
-
-
-def _chosen(
-    session: Session, found: Standby, graph: ClusterGraph, taking: TakeoverOptions
-) -> list[Key]:
-    selection = session.request.selection
-    fates = decide(graph, selection)
-    only = [Pattern.parse(text).bind(graph.catalog) for text in taking.only]
-
-    def is_chosen(key: Key) -> bool:
-        if not selection.covers(key.namespace) or (only and not any(m.matches(key) for m in only)):
-            return False
-        if key not in graph.objects:
-            return not selection.narrowed or key.name in selection.clusters
-        if found.units[key].spare and selection.narrowed and not selection.spares:
-            return False
-        return fates.of[key] is Fate.MOVE
-
-    chosen = sorted(filter(is_chosen, found.units))
-    known = {key.name for key in (*found.units, *graph.objects) if graph.rules.kind(key).anchor}
-    mistakes = [
-        *(
-            checks.CLUSTER_NOT_FOUND.on(None, f"no cluster is called {name!r}")
-            for name in selection.clusters
-            if name not in known
-        ),
-        *(
-            checks.PATTERN_UNUSED.on(
-                None, f"--only {m.pattern.text} matches nothing that is held back"
+        old = [key for key in keys if key not in held and node_check.is_due(age_of(units[key]))]
+        differing = await node_check.compare(self._inventory, graph, old, self._allowances)
+        failures = []
+        # Only one can be the source's own. All are marked if its Nodes could not be listed.
+        own = [key for key, unit in units.items() if unit.self_hosted]
+        for key, why in held.items():
+            waits = own == [key] and not standby.incompleteness(units[key], graph, key)
+            if not (waits or units[key].spare):
+                failures.append(standby.HELD_BACK.on(key, why, remedy=self._to_release(key)))
+        for each in differing:
+            assert each.key is not None
+            held[each.key] = f"its copy is over an hour old, and {each.message}"
+            remedy = self._to_release(each.key)
+            failures.append(
+                standby.HELD_BACK.on(each.key, held[each.key], *each.details, remedy=remedy)
             )
-            for m in only
-            if not any(map(m.matches, chosen))
-        ),
-    ]
-    if mistakes:
-        raise ChecksRefusedError(mistakes)
-    return chosen
+        return Verdict([key for key in keys if key not in held], held, list(held), failures)
 
+    async def _release(self, keys: list[Key]) -> Verdict:
+        """A person's word settles age and mid-change. It does not make a half-made copy whole."""
+        graph, units = self._graph, self._units
+        held = {
+            key: why
+            for key in keys
+            if (why := standby.meant_to_wait(units[key])) and not self._named(key)
+        }
+        wanted = [key for key in keys if key not in held]
+        asked = [key for key in wanted if units[key].source_down]
+        by_name = self._only or self._session.request.selection.clusters
+        unvouched = [key for key in (wanted if by_name else keys) if not units[key].source_down]
+        if unvouched and (by_name or unvouched == keys):
+            raise UsageError(
+                f"No failover has held {unvouched[0]} back, so the source may still manage it.",
+                "If the source is down, run "
+                f"{self._session.commands.whole.on_target('failover', '--source-is-down')} first.",
+            )
+        findings = []
+        for key in asked:
+            if defect := standby.defect(graph, key):
+                findings.append(standby.STANDBY_DEFECTIVE.on(key, defect))
+            elif gap := standby.incompleteness(units[key], graph, key):
+                findings.append(standby.STANDBY_INCOMPLETE.on(key, gap))
+        present = [key for key in asked if key in graph.objects]
+        findings += await node_check.compare(self._inventory, graph, present, self._allowances)
+        findings = self._allowances.mark(findings)
+        if any(finding.blocks for finding in findings):
+            raise ChecksRefusedError(findings)
+        held = {key: why for key, why in held.items() if units[key].source_down}
+        return Verdict(asked, held, list(held))
 
-async def _confirm(
-    session: Session,
-    found: Standby,
-    graph: ClusterGraph,
-    chosen: Sequence[Key],
-    taking: TakeoverOptions,
-) -> None:
-    """A person's word settles age and mid-change. It does not make a half-copied cluster whole."""
-    findings = []
-    for key in chosen:
-        if defect := ("it has no copy" if key not in graph.objects else standby.defect(graph, key)):
-            findings.append(standby.STANDBY_DEFECTIVE.on(key, defect))
-        elif gap := standby.incompleteness(found.units[key], graph, key):
-            findings.append(standby.STANDBY_INCOMPLETE.on(key, gap))
-    if taking.check_nodes:
-        clusters = [key for key in chosen if key in graph.objects and not found.units[key].spare]
-        compared = await tasks.each(lambda key: compare_nodes(session, graph, key), clusters)
-        findings += filter(None, compared)
-    findings = session.request.allowances.mark(findings)
-    if any(finding.blocks for finding in findings):
-        raise ChecksRefusedError(findings)
+    def _named(self, key: Key) -> bool:
+        """Whether the user has asked for a unit that is meant to wait."""
+        selection = self._session.request.selection
+        matching = [each for each in self._only if each.matches(key)]
+        if self._is_spare(key):
+            return self._taking.release and (selection.spares or bool(matching))
+        return key.name in (*selection.clusters, *(each.pattern.name for each in matching))
+
+    def _is_spare(self, key: Key) -> bool:
+        return self._graph.rules.kind(key).anchor is Anchor.HOST
+
+    def _to_release(self, key: Key) -> str:
+        release = self._session.commands.whole.on_target("release", "--only", str(key))
+        return f"Check it against the real machines, then run {release}."

@@ -1,7 +1,7 @@
 """One reading of both clusters, and what follows from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from pivot.graph.fates import Fate, Fates
@@ -11,6 +11,8 @@ from pivot.objects.keys import NAMESPACE, Key, Obj
 from pivot.objects.resources import Catalog
 from pivot.plan.convergence import plan_writes, stale_copies, with_members
 from pivot.plan.copies import Copies, Standing
+from pivot.plan.epochs import Epochs
+from pivot.plan.ownership import Answer, Decision
 from pivot.plan.removals import plan_removal
 from pivot.plan.steps import Action, Dag, Phase, Step
 
@@ -24,10 +26,31 @@ class Assessment:
     # The namespaces that the target lacks, as they should be created.
     new_namespaces: dict[str, Obj]
     findings: list[Finding]
+    # By the source's key: who manages each selected cluster and host, and what follows.
+    decisions: Mapping[Key, Decision] = field(default_factory=dict)
+    # By the target's key: the handovers that the standby has yet to be told of.
+    notes: Epochs = field(default_factory=dict)
+    # By UID: the objects that become the standby's, each with the UID of its original.
+    adopted: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def blocking(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.blocks]
+
+    @property
+    def has_units_to_go(self) -> bool:
+        anchors = self.fates.graph.where(lambda rule: rule.anchor)
+        return any(self.fates.of[key] is Fate.MOVE for key in anchors)
+
+    @property
+    def target_manages_all(self) -> bool:
+        """Of the selected units. A host that shares its cluster's answer has no check."""
+        answers = [
+            each.answer
+            for key, each in self.decisions.items()
+            if each.check or key not in self.fates.anchors
+        ]
+        return bool(answers) and all(answer is Answer.TARGET for answer in answers)
 
     @cached_property
     def target(self) -> ClusterGraph:

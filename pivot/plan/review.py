@@ -159,7 +159,7 @@ def review_kinds(
             )
 
 
-def review_target(copies: Copies) -> Iterator[Finding]:
+def review_target(copies: Copies, *, from_snapshot: bool = False) -> Iterator[Finding]:
     fates = copies.fates
     for key in sorted(fates.carried.difference(copies.sources.values())):
         other = copies.sources[copies.mapping.key(key)]
@@ -168,7 +168,8 @@ def review_target(copies: Copies) -> Iterator[Finding]:
         if key not in copies.target or copies.standing(key) is not Standing.FOREIGN:
             continue
         actual, rule = copies.target[key], copies.rules.kind(key)
-        if meta.uid(actual) == meta.uid(copies.original(key)):
+        # A snapshot may be restored into the cluster of which it was taken.
+        if meta.uid(actual) == meta.uid(copies.original(key)) and not from_snapshot:
             yield checks.SAME_CLUSTER.on(None, "both sides hold the very same objects")
             return
         found = content.foreign_differences(copies.wanted(key), actual, copies.rules)
@@ -189,10 +190,17 @@ def review_target(copies: Copies) -> Iterator[Finding]:
 
 
 def _held(key: Key, run: str, where: str = "") -> Finding:
-    if run != marks.FENCE:
-        return checks.HELD_BY_ANOTHER_RUN.on(key, f"run {run} has paused it{where}")
-    remedy = "Another cluster has taken it over. `pivot failover` from there brings it back."
-    return checks.HELD_BY_ANOTHER_RUN.on(key, f"`pivot fence` has paused it{where}", remedy=remedy)
+    remedy = None
+    if run == marks.FENCE:
+        remedy = "Another cluster has taken it over. A failover from there brings it back."
+    elif marks.is_standby(run):
+        remedy = "It is part of a standby. " + (
+            "Sync from this source first, which adopts the standby, or remove that with --remove."
+            if where
+            else "Run the command from the cluster that manages it."
+        )
+    message = f"{marks.holder(run)} has paused it{where}"
+    return checks.HELD_BY_ANOTHER_RUN.on(key, message, remedy=remedy)
 
 
 def _is_exclusive(fates: Fates, key: Key) -> bool:

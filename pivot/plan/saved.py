@@ -53,6 +53,7 @@ class Reviewed:
     pins: Mapping[Key, Pin]
     # The findings that were overridden: each check's id, and the object.
     overridden: frozenset[tuple[str, Key | None]]
+    third: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     # Secret content that this process has seen at its pinned version. From then on the content
     # itself can be compared, so a controller's write to the metadata does not stop a running move.
     _seen: dict[Key, list[tuple[paths.FieldPath, Any]]] = field(default_factory=dict, repr=False)

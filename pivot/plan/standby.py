@@ -6,32 +6,26 @@ from dataclasses import dataclass, replace
 
 from pivot.graph.fates import Fate, Fates, decide
 from pivot.graph.mapping import KeyMapping
-from pivot.graph.model import ClusterGraph, Tie
+from pivot.graph.model import ClusterGraph, Edge, Tie
 from pivot.graph.selection import Selection
 from pivot.graph.walks import origins
 from pivot.objects import meta
 from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import Key
 from pivot.objects.patterns import Pattern
-from pivot.plan import epochs
+from pivot.plan import dormant, epochs
 from pivot.plan.copies import Claim, Copies
-from pivot.plan.epochs import HANDED_OVER
 from pivot.providers.described import paused_by_other_rules
 from pivot.providers.model import Anchor
 
 NO_STANDBY = Check(
     "no-standby",
-    "Check -n and the target, or make one with `pivot sync` or `pivot restore`.",
+    "Check -n and the target. A sync or a restore makes a standby, and adopts paused copies.",
     overridable=False,
 )
 SOURCE_SHRANK = Check(
     "source-shrank",
     "Check that the source is whole. If the fleet really has shrunk, --allow source-shrank.",
-)
-STANDBY_UNPAUSED = Check(
-    "standby-unpaused",
-    "Find out which side should manage it. --allow pauses the standby's again and overwrites it.",
-    local=True,
 )
 STANDBY_IS_NEWER = Check(
     "standby-is-newer", "Fail over to the standby as it is, or go back in time with --allow."
@@ -43,7 +37,9 @@ STANDBY_DEFECTIVE = Check(
     "standby-defective", "Restore a snapshot over it, or repair that object.", overridable=False
 )
 SOURCE_ANSWERS = Check(
-    "source-answers", "Leave out --source-is-down, so that pivot pauses the source first."
+    "source-answers",
+    "Hand the fleet over from the source itself, so that pivot pauses it first. If that cluster "
+    "runs none of this fleet, add --allow source-answers.",
 )
 NODES_DIFFER = Check(
     "nodes-differ", "Bring its Machines in line with its Nodes while it is paused, or --allow this."
@@ -52,9 +48,7 @@ SCRATCH_IN_USE = Check(
     "scratch-in-use", "Give the drill a cluster that has nothing of this fleet.", overridable=False
 )
 HELD_BACK = Check(
-    "held-back",
-    "Check that it matches the real machines, then run `pivot release`.",
-    Severity.WARNING,
+    "held-back", "Check it against the real machines, then release it.", overridable=False
 )
 ONLY_ON_OLD_SOURCE = Check(
     "only-on-old-source",
@@ -62,17 +56,20 @@ ONLY_ON_OLD_SOURCE = Check(
     Severity.WARNING,
 )
 NOT_FENCED = Check(
-    "not-fenced", "Stop its controller on the old source, or delete it there.", Severity.WARNING
+    "not-fenced",
+    "Delete it on the old source, or stop its controller there and add --allow not-fenced.",
+)
+SPARE_WAITS = Check(
+    "spare-waits",
+    "It may have been provisioned since the files were written. Release it once you know.",
+    Severity.WARNING,
+)
+ONLY_COPY = Check("only-copy", "Release it, or add --allow only-copy if it is not needed.")
+PART_STAYS = Check(
+    "part-stays", "Delete that object by hand, without its finalizers.", overridable=False
 )
 
-CHECKS = (
-    HANDED_OVER,
-    *(
-        value
-        for value in list(globals().values())
-        if isinstance(value, Check) and value is not HANDED_OVER
-    ),
-)
+CHECKS = tuple(value for value in list(globals().values()) if isinstance(value, Check))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -100,6 +97,18 @@ def members(graph: ClusterGraph, unit: Key) -> set[Key]:
     """Its parts, and what they use directly."""
     parts = graph.parts([unit])
     return parts | {e.head for key in parts for e in graph.edges_from(key) if e.tie is Tie.USES}
+
+
+def used_by(graph: ClusterGraph, units: Iterable[Key]) -> set[Key]:
+    """The units themselves, their parts, and all that these use, however indirectly."""
+    rules = graph.rules
+
+    def is_open(edge: Edge) -> bool:
+        # What they share with another cluster does not make that cluster theirs.
+        return rules.kind(edge.head).anchor is not Anchor.CLUSTER
+
+    parts = graph.parts(key for key in units if key in graph.objects)
+    return set(origins(graph, parts, lambda edge: edge.tie is Tie.USES and is_open(edge)))
 
 
 def fingerprint(graph: ClusterGraph, unit: Key) -> str:
@@ -151,12 +160,6 @@ def review(copies: Copies) -> Iterator[Finding]:
         yield SOURCE_SHRANK.on(
             None, f"the source lacks {lost:,} of the standby's {len(ours):,} objects"
         )
-    for key in sorted(ours):
-        rule = copies.rules.kind(key)
-        if rule.anchor and rule.pause and not rule.pause.is_set(copies.target[key]):
-            yield STANDBY_UNPAUSED.on(
-                copies.sources.get(key, key), "someone has unpaused the standby's copy"
-            )
 
 
 def review_decline(size: int, peak: int) -> Iterator[Finding]:
@@ -169,17 +172,21 @@ def review_decline(size: int, peak: int) -> Iterator[Finding]:
 
 def strays(graph: ClusterGraph, claim: Claim, known: Set[Key]) -> dict[Key, Unit]:
     """Clusters and hosts that a sync was cut short of recording, or of tying to their cluster."""
-    return {
-        key: Unit(
-            source=key,
-            source_uid=origin,
-            epoch=0,
-            spare=graph.rules.kind(key).anchor is Anchor.HOST,
-            complete=False,
-        )
-        for key in epochs.units(graph, graph.anchors())
-        if key not in known and (origin := claim.origin(graph.objects[key])) is not None
-    }
+    found = {}
+    for key in set(epochs.units(graph, graph.anchors())) - known:
+        obj = graph.objects[key]
+        # Data is stored in one piece, at the end of a sync.
+        whole = dormant.is_data(obj)
+        if whole or claim.covers(obj):
+            found[key] = Unit(
+                source=key,
+                source_uid=claim.origin(obj) or "",
+                epoch=0,
+                spare=graph.rules.kind(key).anchor is Anchor.HOST,
+                complete=whole,
+                members=fingerprint(graph, key) if whole else "",
+            )
+    return found
 
 
 def review_age(units: Mapping[Key, Unit], copies: Copies, read_at: str) -> Iterator[Finding]:
@@ -194,6 +201,8 @@ def review_age(units: Mapping[Key, Unit], copies: Copies, read_at: str) -> Itera
 
 
 def incompleteness(unit: Unit, graph: ClusterGraph, key: Key) -> str | None:
+    if key not in graph.objects:
+        return "it has no copy"
     if not unit.complete:
         return "its last sync did not finish"
     if fingerprint(graph, key) != unit.members:
@@ -203,6 +212,8 @@ def incompleteness(unit: Unit, graph: ClusterGraph, key: Key) -> str | None:
 
 def defect(graph: ClusterGraph, unit: Key) -> str | None:
     """What nobody's word can make safe to unpause."""
+    if unit not in graph.objects:
+        return "it has no copy"
     for key in sorted(graph.parts([unit])):
         obj = graph.objects[key]
         if meta.terminating(obj):
@@ -220,13 +231,18 @@ def objection(
         return broken
     if unit.unsettled:
         return f"it was in mid-change: {unit.unsettled}"
-    if unit.self_hosted:
-        return "the source may run on it, and its health checks would reinstall that site"
-    if unit.spare:
-        return "it is a spare host, which may have been provisioned since"
+    if waiting := meant_to_wait(unit):
+        return waiting
     if max_age is not None and (age is None or age > max_age):
         return "its copy is older than --max-age"
     return None
+
+
+def meant_to_wait(unit: Unit) -> str | None:
+    """Why only a command that names the unit may unpause it."""
+    if unit.self_hosted:
+        return "the source may run on it, and its health checks would reinstall that site"
+    return "it is a spare host, which may have been provisioned since" if unit.spare else None
 
 
 def handed_over(

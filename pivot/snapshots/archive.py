@@ -239,6 +239,9 @@ def _check_selection(selection: Obj) -> None:
             raise _malformed(name)
         if name in ("include", "exclude"):
             _check_parses(name, Pattern.parse, texts)
+    for kind in _field({"unread": []} | selection, "unread", list):
+        if not (isinstance(kind, list) and list(map(type, kind)) == [str, str]):
+            raise _malformed("unread")
 
 
 def _check_parses(name: str, parse: Callable[[str], object], texts: Iterable[str]) -> None:

@@ -7,6 +7,7 @@ on each object would instead stay on whatever clusterctl restores, and go stale 
 from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from pivot.errors import UsageError
@@ -27,6 +28,10 @@ class Source:
     # Its CA as PEM text, and the name that its certificate is checked against.
     authority: str = ""
     server_name: str = ""
+    # When it was read.
+    written_at: datetime | None = None
+    # What the provider files said that it was read with.
+    providers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,15 +126,20 @@ def _source_fields(source: Source) -> Obj:
         "sourceUid": source.uid,
         "sourceAuthority": source.authority,
         "sourceServerName": source.server_name,
+        "writtenAt": source.written_at.isoformat() if source.written_at else "",
+        "providers": list(source.providers),
     }
 
 
 def _source(fields: Obj) -> Source:
+    when = fields.get("writtenAt")
     return Source(
         server=str(fields["source"]),
         uid=str(fields.get("sourceUid", "")),
         authority=str(fields.get("sourceAuthority", "")),
         server_name=str(fields.get("sourceServerName", "")),
+        written_at=datetime.fromisoformat(when).astimezone(UTC) if when else None,
+        providers=tuple(map(str, fields.get("providers", ()))),
     )
 
 

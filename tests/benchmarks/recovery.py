@@ -16,6 +16,7 @@ from tests.benchmarks.meters import Watches, measure, rest
 from tests.support.commands import PIVOT, between
 from tests.support.dumps import assert_arrived, dump
 from tests.support.planes import Pair, schemas
+from tests.support.standbys import DOWN
 
 NAMESPACE = "fleet"
 
@@ -100,7 +101,7 @@ def main():
         for _ in range(arguments.runs):
             before = dump(live, NAMESPACE)
             alone = ["--to-kubeconfig", standby.kubeconfig, "-n", NAMESPACE]
-            timed("failover with the source down", "failover", "--source-is-down", *alone, *report)
+            timed("failover with the source down", "failover", *DOWN, *alone, *report)
             assert_arrived(before, dump(standby, NAMESPACE))
             measure(planes, [*PIVOT, "fence", *between(live, standby, NAMESPACE)])
             live, standby = standby, live

@@ -14,8 +14,10 @@ from pivot.snapshots.directory_index import as_they_were
 from tests.support.commands import finish, pivot, start
 from tests.support.dumps import assert_arrived, assert_empty, dump
 from tests.support.history import History
+from tests.support.printed import run_printed
 from tests.support.promises import violations
 from tests.support.proxy import Answer, FaultProxy
+from tests.support.standbys import Sites
 
 
 def back_up(plane, namespace, folder, *flags):
@@ -24,7 +26,8 @@ def back_up(plane, namespace, folder, *flags):
 
 
 def restoring(plane, folder):
-    return ["--from-directory", folder, "--to-kubeconfig", plane.kubeconfig, "-ojson"]
+    target = ["--to-kubeconfig", plane.kubeconfig, "--allow", "source-answers"]
+    return ["--from-directory", folder, *target, "-ojson"]
 
 
 def writes(proxy):
@@ -45,11 +48,14 @@ def test_a_backup_only_reads_and_its_restore_undoes_all_that_it_added(planes, na
         written = back_up(source, namespace, tmp_path).expect(0)
         planned = pivot("move", *restoring(target, tmp_path), "--dry-run").expect(0)
     assert writes(source) == writes(target) == []
-    assert written.json["counts"]["written"] == planned.json["counts"]["move"] == len(before)
+    assert written.json["counts"]["written"] == len(before)
+    assert planned.json["counts"]["move"] == len(before) - len(metal3_fleet(namespace, 0, 0, 1))
     assert written.findings("warning") == {("clusterctl-falls-short", "Cluster/cluster-1")}
 
     with History(planes, namespace) as history:
         restored = pivot("move", *restoring(planes.target, tmp_path)).expect(0)
+        assert "spare-0" not in Sites(*planes, namespace).running(planes.target)
+        run_printed(restored, "release").expect(0)
 
     assert_arrived(before, dump(planes.target, namespace))
     assert planes.target.api.get("v1", "Namespace", "", namespace)["metadata"]["labels"]["a"] == "b"
@@ -58,6 +64,7 @@ def test_a_backup_only_reads_and_its_restore_undoes_all_that_it_added(planes, na
     assert restored.findings("warning") == {
         ("no-controllers", None),
         ("source-may-run", None),
+        ("spare-waits", "BareMetalHost/spare-0"),
         ("stays-paused", "Cluster/cluster-1"),
     }
     again = pivot("move", *restoring(planes.target, tmp_path)).expect(0)
@@ -68,7 +75,7 @@ def test_a_backup_only_reads_and_its_restore_undoes_all_that_it_added(planes, na
 def test_a_backup_takes_an_unready_fleet_and_a_change_between_readings(planes, namespace, tmp_path):
     fleet = metal3_fleet(namespace, 1, 1, 1)
     for body in fleet:
-        if body["kind"] == "Machine" or body["metadata"]["name"] == "spare-0":
+        if body["kind"] == "Machine" or body["metadata"]["name"] == "cluster-0-host-0":
             body.pop("status", None)
     seed(planes.source, fleet)
     secret, changes = ("v1", "Secret", namespace, "spare-0-bmc"), []
@@ -96,7 +103,7 @@ def test_a_backup_takes_an_unready_fleet_and_a_change_between_readings(planes, n
 
     allowed = ("--allow", "host-transient", "--allow", "machine-not-provisioned")
     refused = pivot("move", *restoring(planes.target, tmp_path), *allowed).expect(3)
-    assert refused.findings() == {("host-without-status", "BareMetalHost/spare-0")}
+    assert refused.findings() == {("host-without-status", "BareMetalHost/cluster-0-host-0")}
     assert_empty(dump(planes.target, namespace))
 
     files = sorted(tmp_path.iterdir())
@@ -134,13 +141,14 @@ def test_manifests_without_namespace_or_uid_go_to_the_current_context(
 def test_a_restore_that_was_cut_short_is_found_again_from_another_path(
     planes, namespace, tmp_path, then
 ):
-    (host, *_) = seed(planes.source, metal3_fleet(namespace, 0, 0, 1))
+    fleet = seed(planes.source, metal3_fleet(namespace, 1, 1, 0))
+    (host,) = (body for body in fleet if body["kind"] == "BareMetalHost")
     before, first, second = dump(planes.source, namespace), tmp_path / "a", tmp_path / "b"
     first.mkdir()
     back_up(planes.source, namespace, first).expect(0)
 
     def cut_short(request):
-        if request.is_write and request.path.endswith("/status"):
+        if request.is_write and request.path.endswith("-host-0/status"):
             if then == "move":
                 process.kill()
             return Answer(403)

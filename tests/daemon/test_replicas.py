@@ -5,6 +5,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
+import orjson
 import pytest
 import trio
 
@@ -14,8 +15,9 @@ from tests.daemon.replicas import Replica, write_config
 from tests.support.commands import pivot
 from tests.support.dumps import assert_arrived, assert_empty
 from tests.support.history import History
+from tests.support.journals import page_text
 from tests.support.promises import assert_promises
-from tests.support.proxy import DROP, FaultProxy
+from tests.support.proxy import DROP, Answer, FaultProxy
 from tests.support.standbys import Sites
 
 RUNNING = {"cluster-0", "cluster-0-host-0"}
@@ -106,6 +108,59 @@ def test_the_other_replica_finishes_a_killed_move_and_a_restart_repeats_nothing(
         assert run(file, "evacuate")["report"]["outcome"] == "already-moved"
         assert [each["trigger"] for each in third.runs("evacuate")] == ["request", "schedule"]
         assert len(third.logged("run started")) == 1
+
+
+def test_a_resumed_failover_gives_the_whole_report(planes, sites, tmp_path):
+    job = {"action": "failover", "report": "report.json", "retries": 1, **A_TO_B}
+    refusals = [Answer(403)]
+    sites.sync()
+
+    def refuse_one_unpause(request):
+        unpause = request.method == "PATCH" and committed()
+        return refusals.pop() if unpause and refusals else None
+
+    def committed():
+        pages = planes.source.api.list("v1", "ConfigMap", f"{sites.namespace}-state")
+        return any('"state": "committed"' in page_text(page) for page in pages)
+
+    with FaultProxy(planes.target, refuse_one_unpause) as target:
+        clusters = {"a": planes.source, "b": target}
+        file = write_config(tmp_path / "daemon.json", sites.namespace, clusters, {"switch": job})
+        assert run(file, "switch")["attempt"] == 2
+
+    report = orjson.loads((tmp_path / "report.json").read_bytes())
+    assert (report["outcome"], report["planned"], report["ready"]) == ("failed-over", True, True)
+    assert ([each["name"] for each in report["released"]], report["heldBack"]) == (
+        ["cluster-0"],
+        [],
+    )
+    assert (sites.running(planes.source), sites.running(planes.target)) == (set(), RUNNING)
+
+
+@pytest.mark.thorough
+def test_a_resumed_failover_unpauses_the_target_without_the_source(planes, sites, tmp_path):
+    job = {"action": "failover", "retries": 1, "retry_for": "1s", "no_rollback": True, **A_TO_B}
+    down = threading.Event()
+    sites.sync()
+
+    def fail_after_the_commit(request):
+        if down.is_set() or request.method != "PATCH":
+            return None
+        pages = planes.target.api.list("v1", "ConfigMap", f"{sites.namespace}-state")
+        if not any('"state": "committed"' in page_text(page) for page in pages):
+            return None
+        down.set()
+        return Answer(403)
+
+    with (
+        FaultProxy(planes.source, lambda _: DROP if down.is_set() else None) as source,
+        FaultProxy(planes.target, fail_after_the_commit) as target,
+    ):
+        clusters = {"a": source, "b": target}
+        file = write_config(tmp_path / "daemon.json", sites.namespace, clusters, {"switch": job})
+        assert run(file, "switch", code=1)["attempt"] == 2
+
+    assert (sites.running(planes.source), sites.running(planes.target)) == (set(), RUNNING)
 
 
 def test_a_move_that_times_out_is_not_left_frozen(planes, sites, held, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pivot
-from pivot.objects.findings import Check, Severity
+from pivot.objects.findings import Severity
 
 PACKAGE = Path(pivot.__file__).parent
 PAGE = Path(__file__).parents[2] / "docs" / "checks.md"
@@ -15,12 +15,12 @@ PAGE = Path(__file__).parents[2] / "docs" / "checks.md"
 def defined():
     found = {}
     for path in PACKAGE.rglob("*.py"):
-        calls = (n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.Call))
-        if any(getattr(call.func, "id", "") == "Check" for call in calls):
-            parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
-            for value in vars(importlib.import_module(".".join(parts))).values():
-                if isinstance(value, Check):
-                    assert found.setdefault(value.id, value) is value, f"two checks are {value.id}"
+        for node in ast.parse(path.read_text()).body:
+            # A variant that `replace` makes has its check's row.
+            if isinstance(node, ast.Assign) and ast.unparse(node.value).startswith("Check("):
+                parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
+                value = getattr(importlib.import_module(".".join(parts)), node.targets[0].id)
+                assert found.setdefault(value.id, value) is value, f"two checks are {value.id}"
     return found
 
 

@@ -132,7 +132,7 @@ def test_a_run_is_taken_up_only_with_the_same_description(pair, namespace, tmp_p
         pivot("move", *flags, "--provider-file", EXAMPLE, *stuck).expect(1)
         paused = dump(pair.source, namespace)
         for command in (["move"], ["rollback"], ["rollback", "--provider-file", changed]):
-            assert "--provider-file <acme>" in " ".join(
+            assert "--provider-file FILE_OF_acme" in " ".join(
                 pivot(*command, *flags).expect(3).err.split()
             )
         assert_unchanged(paused, dump(pair.source, namespace))

@@ -13,6 +13,7 @@ from pivot.sandbox.seeding import seed
 from tests.support.commands import pivot
 from tests.support.dumps import assert_arrived, assert_empty, assert_unchanged
 from tests.support.history import History
+from tests.support.printed import run_printed
 from tests.support.promises import assert_promises
 from tests.support.proxy import Answer, FaultProxy
 from tests.support.standbys import Sites, names, writes
@@ -148,7 +149,8 @@ def test_without_the_source_only_settled_clusters_take_over_and_fence_stops_them
 
     pivot("release", *sites.alone, "--only", "BareMetalHost/spare-*").expect(0)
     assert sites.running(target) == {"cluster-1", "cluster-1-host-0", "spare-0"}
-    assert "`pivot fence` again" in pivot("release", *as_text(sites.alone)).expect(0).out
+    own = ("--cluster", "cluster-0", "--allow", "nodes-differ")
+    assert "`pivot fence " in pivot("release", *as_text(sites.alone), *own).expect(0).out
     assert f"machines:\n  Cluster/{sites.namespace}/cluster-0\n" in status_text(sites)
     pivot("fence", *sites.both).expect(0)
     assert "Both clusters" not in status_text(sites)
@@ -169,8 +171,9 @@ def test_promise_2_a_damaged_standby_is_not_unpaused(sites):
     host = copies.one("BareMetalHost", "cluster-1-host-0")
     sites.target.api.put_status({name: value for name, value in host.items() if name != "status"})
 
-    assert sites.lose_source().json["released"] == []
-    refusal = pivot("release", *sites.alone, "--allow", "standby-incomplete").expect(3)
+    assert sites.lose_source(code=1).json["released"] == []
+    allowed = ("--allow", "standby-incomplete", "--allow", "nodes-differ")
+    refusal = pivot("release", *sites.alone, "--spares", *allowed).expect(3)
     assert refusal.findings() == {
         ("standby-defective", "Cluster/cluster-1"),
         ("standby-defective", "BareMetalHost/cluster-1-host-0"),
@@ -251,9 +254,9 @@ def test_release_compares_machines_with_nodes(small, tmp_path):
         workload, "Secret", "cluster-0-kubeconfig", {"data": {"value": kubeconfig(cluster, user)}}
     )
     small.sync()
-    small.lose_source("--max-age", "1ms")
+    small.lose_source("--max-age", "1ms", code=1)
 
-    (finding,) = pivot("release", *small.alone, "--check-nodes").expect(3).json["findings"]
+    (finding,) = pivot("release", *small.alone).expect(3).json["findings"]
     assert finding["id"] == "nodes-differ"
     assert any(f"has no Node {name}" in detail for detail in finding["details"])
     assert small.running(small.target) == set()
@@ -263,7 +266,7 @@ def test_release_compares_machines_with_nodes(small, tmp_path):
         pivot("release", *small.alone, "--check-nodes").expect(0)
     finally:
         workload.api.delete(*address(node(name)))
-    assert small.running(small.target) == SMALL
+    assert small.running(small.target) == SMALL - {"spare-0"}
     assert not trap.exists()
 
 
@@ -333,10 +336,12 @@ def test_a_planned_failover_that_a_takeover_overtook_ends_at_the_fence(small):
     with FaultProxy(small.source, deny_the_commit) as proxy:
         cut_short = Sites(proxy, small.target, small.namespace)
         pivot("failover", *cut_short.both, "--no-rollback").expect(1)
-    assert small.lose_source().json["released"] == []
-    assert small.running(small.source) == small.running(small.target) == set()
+    assert names(small.lose_source().json["released"]) == {"cluster-0"}
+    assert small.running(small.source) == set()
 
-    assert len(pivot("fence", *small.both).expect(0).json["endedRuns"]) == 1
-    assert small.running(small.source) == SMALL
+    for command in ("failover", "rollback"):
+        refusal = pivot(command, *small.both).expect(3)
+    assert "Run" in run_printed(refusal, "fence").expect(0).out
+    assert small.running(small.source) == {"spare-0"}
     assert pivot("failover", *small.both).expect(0).json["outcome"] == "failed-over"
     assert (small.running(small.source), small.running(small.target)) == (set(), SMALL)

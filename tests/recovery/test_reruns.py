@@ -14,7 +14,7 @@ from tests.support.dumps import assert_arrived
 from tests.support.history import History
 from tests.support.promises import assert_promises
 from tests.support.proxy import DROP, FaultProxy
-from tests.support.standbys import HOST_PAUSE, Sites, names, writes
+from tests.support.standbys import DOWN, HOST_PAUSE, Sites, names, writes
 
 pytestmark = pytest.mark.thorough
 
@@ -79,8 +79,9 @@ def test_promises_1_and_5_hold_for_a_failover_killed_while_the_source_steps_down
     with History(planes, small.namespace) as history:
         for moment in (
             writing("PATCH", "metal3clusters", "pivot.internal/exempt"),
-            writing("POST", "secrets", "pivot-standby-"),
             writing("POST", "configmaps", "pivot-standby-"),
+            writing("POST", "secrets", "pivot-standby-"),
+            writing("PUT", "configmaps", '"complete":true'),
             # From here on, only the standby's record knows that the pool owned the address.
             writing("PATCH", "ipaddresses", "ownerReferences"),
         ):
@@ -110,7 +111,7 @@ def test_promise_2_a_takeover_that_lost_a_copy_after_its_commit_stops_until_allo
     small.sync()
 
     def failover(via):
-        return ["failover", "--source-is-down", *Sites(source, via, small.namespace).alone]
+        return ["failover", *DOWN, *Sites(source, via, small.namespace).alone]
 
     kill_after(writing("POST", "configmaps", "committed"), target, failover)
     expire_leases(small)
@@ -138,7 +139,7 @@ def test_promise_5_a_restore_that_is_cut_short_finishes(planes, namespace, spare
     before, store = sites.on(source), sites.snapshot(tmp_path)
 
     def restore(via):
-        return ["restore", "--source-is-down", *Sites(source, via, namespace).alone, *store]
+        return ["restore", *DOWN, *Sites(source, via, namespace).alone, *store]
 
     with History([target], namespace) as history:
         kill_after(writing("POST", "machines"), target, restore)
@@ -158,7 +159,7 @@ def test_promise_5_a_restore_that_is_cut_short_finishes(planes, namespace, spare
     assert names(report["failover"]["heldBack"]) == ({"spare-0"} if spares else set())
     assert_promises(history.events)
     if spares:
-        pivot("release", *sites.alone).expect(0)
+        pivot("release", *sites.alone, "--spares").expect(0)
     assert_arrived(before, sites.on(target))
 
 
@@ -169,7 +170,7 @@ def test_promise_5_a_restore_killed_before_its_last_record_finishes(planes, name
     store = sites.snapshot(tmp_path)
 
     def restore(via):
-        return ["restore", "--source-is-down", *Sites(source, via, namespace).alone, *store]
+        return ["restore", *DOWN, *Sites(source, via, namespace).alone, *store]
 
     kill_after(writing("PUT", "configmaps", '"released"'), target, restore)
     expire_leases(sites)

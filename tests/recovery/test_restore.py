@@ -44,7 +44,7 @@ def test_after_the_source_is_killed_failover_and_restore_bring_back_equal_object
                     "cluster-0-host-0",
                     "cluster-0-host-1",
                 }
-                pivot("release", *each.alone).expect(0)
+                pivot("release", *each.alone, "--spares").expect(0)
 
     assert_promises(history.events)
     for each, original in zip((warm, cold), before, strict=True):

@@ -100,13 +100,13 @@ def test_one_cluster_never_blocks_another_and_each_has_its_own_record(sites):
         "spare-0": (False, False),
     }
 
-    report = sites.lose_source().json
+    report = sites.lose_source(code=1).json
     held = {each["object"]["name"]: each["reason"] for each in report["heldBack"]}
     assert names(report["released"]) == {"cluster-1"}
     assert "mid-change" in held["cluster-0"]
     assert "did not finish" in held["spare-0"]
     assert sites.running(sites.target) == {"cluster-1", "cluster-1-host-0"}
-    refusal = pivot("release", *sites.alone).expect(3)
+    refusal = pivot("release", *sites.alone, "--only", "BareMetalHost/spare-0").expect(3)
     assert refusal.findings() == {("standby-incomplete", "BareMetalHost/spare-0")}
 
 
@@ -205,7 +205,7 @@ def test_promise_2_a_host_that_a_sync_left_without_its_cluster_stays_paused(smal
     machine = copies.one("Metal3Machine", "new-cluster-0-machine-0")
     small.target.api.patch(*address(machine), {"metadata": {"annotations": None}})
 
-    report = small.lose_source().json
+    report = small.lose_source(code=1).json
     assert names(report["heldBack"]) == {"new-cluster-0", "new-cluster-0-host-0", "spare-0"}
     assert small.running(small.target) == {"cluster-0", "cluster-0-host-0"}
 

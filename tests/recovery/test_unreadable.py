@@ -277,6 +277,13 @@ def dead_webhook(plane, namespace):
         wait_for(lists, "the conversion to work")
 
 
+def test_a_restore_prunes_nothing_of_a_kind_that_its_snapshot_could_not_list(widgets, tmp_path):
+    with FaultProxy(widgets.source, failing("widgets", NOBODY)) as proxy:
+        store = replace(widgets, source=proxy).snapshot(tmp_path)
+    assert pivot("restore", *widgets.alone, *store).expect(0).json["written"]["pruned"] == 0
+    assert widgets.target.api.find(*widget_in(widgets))
+
+
 def test_a_dead_conversion_webhook_on_the_source(widgets, tmp_path):
     source, target = widgets.source, widgets.target
     with FaultProxy(source, failing("widgets", NOBODY)) as proxy:

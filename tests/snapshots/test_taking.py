@@ -83,7 +83,7 @@ def test_it_holds_the_fleet_whole_and_reads_nothing_else(source, namespace, snap
     assert [each["metadata"]["name"] for each in snapshot.namespaces] == [namespace]
     kinds = {obj["kind"] for obj in snapshot.objects} - {"Secret"}
     assert {crd["spec"]["names"]["kind"] for crd in snapshot.crds} == kinds
-    (file,) = store.iterdir()
+    (file,) = store.glob("*.age")
     assert file.stat().st_mode & 0o077 == 0 and namespace not in file.name
 
     # Another selection is another fleet, which this one's retention leaves alone.
@@ -91,7 +91,7 @@ def test_it_holds_the_fleet_whole_and_reads_nothing_else(source, namespace, snap
     assert narrow["objects"] == len(before) - 3
     assert snap(source, "--keep", 1).expect(0).json["pruned"] == [snapshot.id]
     assert snap(source, "--cluster", "typo").expect(3).findings() >= {("cluster-not-found", None)}
-    assert len(list(store.iterdir())) == 2
+    assert len(list(store.glob("*.age"))) == 2
 
 
 def test_an_empty_selection_is_refused(planes, snap, store):
@@ -301,7 +301,7 @@ def test_a_move_backs_up_once_before_its_first_write(planes, source, namespace, 
         refusing = False
         pivot(*move, store).expect(0)
 
-    assert stored_at_first_write == [1] and len(list(store.iterdir())) == 1
+    assert stored_at_first_write == [1] and len(list(store.glob("*.age"))) == 1
     snapshot = trio.run(load, str(store), [str(key.file)])
     assert by_uid(snapshot.objects) == by_uid(before.values())
     later = snap(planes.target).expect(0).json

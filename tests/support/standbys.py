@@ -10,6 +10,8 @@ from tests.support.dumps import dump
 
 HOST_PAUSE = "baremetalhost.metal3.io/paused"
 
+DOWN = ("--source-is-down", "--allow", "source-answers")
+
 
 @dataclass
 class Sites:
@@ -39,7 +41,8 @@ class Sites:
         return pivot("sync", *self.both, *flags).expect(code)
 
     def lose_source(self, *flags, code=0):
-        return pivot("failover", "--source-is-down", *self.alone, *flags).expect(code)
+        """The planes are shared, so the source answers all the same."""
+        return pivot("failover", *DOWN, *self.alone, *flags).expect(code)
 
     def snapshot(self, folder, *flags):
         """Takes one, and returns the flags that read it."""

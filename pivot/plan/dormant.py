@@ -1,15 +1,15 @@
 """Unstoppable objects in a standby: kept as data, since their controllers would act on a copy."""
 
-from collections.abc import Callable, Iterable, Set
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Set
 from graphlib import TopologicalSorter
 
-from pivot.engine.sites import Site
 from pivot.graph.model import ClusterGraph
-from pivot.kube import AlreadyExistsError
-from pivot.objects import managers, meta
-from pivot.objects.keys import Key, Obj, key_of
+from pivot.objects import meta
+from pivot.objects.keys import Key, Obj
 from pivot.plan.ordering import order
+
+# Begins the UID that such an object has in a graph.
+_DATA = "data:"
 
 
 def describe(
@@ -62,42 +62,22 @@ def needed_by(dormant: Iterable[Obj], live: Set[Key]) -> list[Obj]:
     return [each for each in waiting if Key(*each["key"]) in reached]
 
 
-async def wake(site: Site, dormant: list[Obj]) -> None:
-    """Create them, then tie them in. Doing it again does only what is missing."""
-    inventory = site.inventory
-    for each in dormant:
-        await _create(site, each["object"])
-    for dependent, owner, reference in (row for each in dormant for row in each["references"]):
-        if found := inventory.objects.get(Key(*owner)):
-            await site.edit(Key(*dependent), _owned_by({**reference, "uid": meta.uid(found)}))
+def with_data(objects: Mapping[Key, Obj], dormant: Iterable[Obj]) -> dict[Key, Obj]:
+    """The cluster's objects as they would be once these had been created."""
+    entries = list(dormant)
+    data = {
+        key: meta.with_metadata(each["object"], uid=f"{_DATA}{'/'.join(key)}")
+        for each in entries
+        if (key := Key(*each["key"])) not in objects
+    }
+    whole = {**objects, **data}
+    for dependent, owner, reference in (row for each in entries for row in each["references"]):
+        if (obj := whole.get(Key(*dependent))) and (found := whole.get(Key(*owner))):
+            owners = [ref for ref in meta.owners(obj) if ref.get("uid") != meta.uid(found)]
+            owners.append({**reference, "uid": meta.uid(found)})
+            whole[Key(*dependent)] = meta.with_metadata(obj, ownerReferences=owners)
+    return whole
 
 
-async def _create(site: Site, wanted: Obj) -> None:
-    key, client = key_of(wanted), site.client
-    resource = site.inventory.resource(key)
-    entries = managers.entries(wanted)
-    body = meta.with_metadata(wanted, managedFields=[e for e in entries if managers.is_pivots(e)])
-    with suppress(AlreadyExistsError):
-        await site.write(
-            lambda: client.create(resource, body, manager=managers.first_writer(entries))
-        )
-    await site.inventory.read(key)
-
-    async def restore(actual: Obj) -> None:
-        if resource.has_status and wanted.get("status") and not actual.get("status"):
-            writer = managers.first_writer(entries, "status")
-            restored = {**actual, "status": wanted["status"]}
-            site.inventory.put(
-                await client.replace(resource, restored, subresource="status", manager=writer)
-            )
-
-    await site.until_no_conflict(key, restore)
-
-
-def _owned_by(reference: Obj) -> Callable[[Obj], Obj]:
-    def change(obj: Obj) -> Obj:
-        if any(ref.get("uid") == reference["uid"] for ref in meta.owners(obj)):
-            return obj
-        return meta.with_metadata(obj, ownerReferences=[*meta.owners(obj), reference])
-
-    return change
+def is_data(obj: Obj) -> bool:
+    return meta.uid(obj).startswith(_DATA)

@@ -1,0 +1,141 @@
+"""Reads what a cluster has on record, and turns that into evidence of who manages a unit."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from pivot import tasks
+from pivot.engine import epochs
+from pivot.engine.epochs import Transfer
+from pivot.engine.journal import Book, leads_to
+from pivot.engine.pages import ROLE
+from pivot.engine.records import Record, State
+from pivot.engine.sites import Identity, Site
+from pivot.engine.standby import Standby, Standbys
+from pivot.graph.model import TARGET
+from pivot.kube import ForbiddenError
+from pivot.objects import marks, meta
+from pivot.objects.keys import Key, Obj
+from pivot.objects.resources import CONFIG_MAPS
+from pivot.plan import dormant
+from pivot.plan.epochs import Epoch, Epochs, merged
+from pivot.plan.ownership import Evidence
+from pivot.providers.rules import Rules
+
+
+@dataclass(frozen=True)
+class ClusterState:
+    """One cluster's epochs, standby records and runs. A snapshot has epochs alone."""
+
+    identity: Identity = field(default_factory=lambda: Identity("", ""))
+    epochs: Epochs = field(default_factory=dict)
+    standbys: Sequence[Standby] = ()
+    runs: Sequence[Record] = ()
+    # False if this user may not read them.
+    readable: bool = True
+
+    def informed_by(self, other: "ClusterState") -> "ClusterState":
+        """With each run as far as either cluster knows it to have come."""
+        twins = {record.id: record for record in other.runs}
+
+        def further(record: Record) -> Record:
+            twin = twins.get(record.id, record)
+            ahead = twin.state is not record.state and leads_to(record.state, twin.state)
+            return twin if ahead else record
+
+        return replace(self, runs=[further(record) for record in self.runs])
+
+    def without_runs(self, ids: Set[str]) -> "ClusterState":
+        return replace(self, runs=[record for record in self.runs if record.id not in ids])
+
+    def standby_with(self, key: Key, obj: Obj) -> Standby | None:
+        return next((each for each in self.standbys if each.claims(key, obj)), None)
+
+    def evidence(
+        self, key: Key, obj: Obj | None, rules: Rules, own: Set[str] = frozenset()
+    ) -> Evidence:
+        """A pause by one of the `own` runs does not count, since the asker will lift it."""
+        known = Evidence(
+            readable=self.readable,
+            epoch=self._epochs.get(key),
+            in_run=bool(self.runs_in({key.namespace})),
+        )
+        if obj is None:
+            return known
+        uid, mark, pause = meta.uid(obj), marks.copy_mark(obj), marks.pause_mark(obj)
+        standby = self.standby_with(key, obj)
+        unit = standby.units.get(key) if standby else None
+        origins = {
+            mark.source_uid if mark else "",
+            standby.vault.adopted.get(uid, "") if standby else "",
+            unit.source_uid if unit and dormant.is_data(obj) else "",
+        }
+        held = dormant.is_data(obj) or (
+            rules.is_paused(obj) and bool(standby or (pause and pause.run not in own))
+        )
+        arriving = uid in self._arriving
+        return replace(
+            known,
+            uid=uid,
+            origins=frozenset(filter(None, origins)),
+            active=arriving or not held,
+            in_standby=standby is not None and not arriving,
+            copy_epoch=unit.epoch if unit else 0,
+        )
+
+    @cached_property
+    def _committed(self) -> list[tuple[Record, str, Transfer]]:
+        return [
+            (record, record.side_of(self.identity), Transfer.from_json(row))
+            for record in self.runs
+            if record.state is State.COMMITTED
+            for row in (*record.transfers, *record.host_transfers)
+        ]
+
+    @cached_property
+    def _epochs(self) -> Mapping[Key, Epoch]:
+        known = dict(self.epochs)
+        for _, side, transfer in self._committed:
+            key, epoch = transfer.seen_from(side)
+            known[key] = merged(known.get(key), epoch)
+        return known
+
+    @cached_property
+    def _arriving(self) -> set[str]:
+        """Copies that a committed run has yet to unpause, and that nothing can take back."""
+        return {each.target_uid for _, side, each in self._committed if side == TARGET}
+
+    def runs_in(self, namespaces: Set[str]) -> list[Record]:
+        """The runs in these namespaces that have neither committed nor been rolled back."""
+        return [
+            record
+            for record in self.runs
+            if record.state in (State.OPEN, State.ABORTED)
+            and not namespaces.isdisjoint(record.namespaces.get(record.side_of(self.identity), ()))
+        ]
+
+
+async def read_state(site: Site, standbys: Standbys | None = None) -> ClusterState:
+    """One list. Pass the same `standbys` again, and their Secrets are not read twice."""
+    try:
+        listing = await site.client.list(
+            CONFIG_MAPS, site.state_namespace, label_selector=f"{ROLE} in (record,epochs,standby)"
+        )
+    except ForbiddenError:
+        return ClusterState(site.identity, readable=False)
+
+    def pages(role: str) -> list[Obj]:
+        return [page for page in listing.items if meta.labels(page)[ROLE] == role]
+
+    documents = map(epochs.pages(site).decode, pages("epochs"))
+    return ClusterState(
+        site.identity,
+        {key: epoch for each in documents for key, epoch in epochs.decode(each).items()},
+        await tasks.each((standbys or Standbys(site)).as_evidence, pages("standby")),
+        Book(site).decode(pages("record")),
+    )
+
+
+async def read_states(source: Site, target: Site) -> tuple[ClusterState, ClusterState]:
+    ours, theirs = await tasks.each(read_state, (source, target))
+    return ours.informed_by(theirs), theirs.informed_by(ours)
