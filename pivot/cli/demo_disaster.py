@@ -34,7 +34,7 @@ def survive(source: Plane, target: Plane) -> None:
     run_command(
         "failover", *there, "--source-is-down", "--report", str(directory / "failover.json")
     )
-    run_command("release", *there)
+    run_command("release", *there, "--spares")
 
 
 def _new_store(directory: Path) -> tuple[str, str, str]:

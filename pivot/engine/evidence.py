@@ -12,7 +12,7 @@ from pivot.engine.pages import ROLE
 from pivot.engine.records import Record, State
 from pivot.engine.sites import Identity, Site
 from pivot.engine.standby import Standby, Standbys
-from pivot.graph.model import TARGET
+from pivot.graph.model import SOURCE, TARGET
 from pivot.kube import ForbiddenError
 from pivot.objects import marks, meta
 from pivot.objects.keys import Key, Obj
@@ -54,11 +54,14 @@ class ClusterState:
     def evidence(
         self, key: Key, obj: Obj | None, rules: Rules, own: Set[str] = frozenset()
     ) -> Evidence:
-        """A pause by one of the `own` runs does not count, since the asker will lift it."""
+        """A pause by one of the `own` runs does not count, since the asker will settle it. Nor
+        does that of a run away from here, until it commits."""
+        runs = self.runs_in({key.namespace})
+        passing = {*own, *(run.id for run in runs if run.side_of(self.identity) == SOURCE)}
         known = Evidence(
             readable=self.readable,
             epoch=self._epochs.get(key),
-            in_run=bool(self.runs_in({key.namespace})),
+            in_run=bool(runs),
         )
         if obj is None:
             return known
@@ -71,15 +74,17 @@ class ClusterState:
             unit.source_uid if unit and dormant.is_data(obj) else "",
         }
         held = dormant.is_data(obj) or (
-            rules.is_paused(obj) and bool(standby or (pause and pause.run not in own))
+            rules.is_paused(obj) and bool(standby or (pause and pause.run not in passing))
         )
-        arriving = uid in self._arriving
+        committed = uid in self._handed_over
+        inbound = any(run.side_of(self.identity) == TARGET for run in runs)
         return replace(
             known,
             uid=uid,
             origins=frozenset(filter(None, origins)),
-            active=arriving or not held,
-            in_standby=standby is not None and not arriving,
+            active=committed or not held,
+            arriving=committed or (held and inbound),
+            in_standby=standby is not None and not committed,
             copy_epoch=unit.epoch if unit else 0,
         )
 
@@ -101,7 +106,7 @@ class ClusterState:
         return known
 
     @cached_property
-    def _arriving(self) -> set[str]:
+    def _handed_over(self) -> set[str]:
         """Copies that a committed run has yet to unpause, and that nothing can take back."""
         return {each.target_uid for _, side, each in self._committed if side == TARGET}
 

@@ -204,7 +204,8 @@ def _transfers(assessment: Assessment) -> tuple[list[Transfer], list[Transfer]]:
 def namespaces_concerned(assessment: Assessment) -> dict[str, list[str]]:
     """With those of the units that are left out, which may be due to a run there."""
     found, rename = namespaces_of(assessment), assessment.copies.mapping.namespace
-    names = {key.namespace for key in assessment.decisions}
+    skipped = (each.key for each in assessment.findings if each.check is checks.SKIPPED)
+    names = {key.namespace for key in (*assessment.decisions, *skipped) if key}
     return {SOURCE: [*found[SOURCE], *names], TARGET: [*found[TARGET], *map(rename, names)]}
 
 

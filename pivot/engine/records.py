@@ -13,6 +13,8 @@ from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.keys import Obj
 
 RECORD_VERSION = 1
+# The operation of a failover from a source that is down, or of a `release`.
+TAKEOVER = "takeover"
 
 
 class State(StrEnum):

@@ -12,7 +12,7 @@ from pivot.engine.events import PhaseStarted
 from pivot.engine.failures import FindingsError, HeldBackError
 from pivot.engine.journal import Journal
 from pivot.engine.manifest import Manifest, kinds_of
-from pivot.engine.records import Record, State
+from pivot.engine.records import TAKEOVER, Record, State
 from pivot.engine.sites import Site
 from pivot.engine.standby import Standby, Standbys
 from pivot.engine.walker import Walker
@@ -114,15 +114,21 @@ class Release:
         if (standby := await standbys.of(self.journal.record.source)) is None:
             return
         copies = {entry.copy: entry.copy_uid for entry in verified.values() if entry.copy}
+        # A spare that is kept as data has no copy, and waits unless the run has taken them all.
+        record, selection = self.journal.record, self.journal.record.request["selection"]
+        in_part = record.operation == TAKEOVER or selection["clusters"] or selection["selector"]
+        data = {Key(*each["key"]) for each in standby.vault.dormant if in_part or record.wave}
         pruned = [
-            key for key in standby.units if inventory.covers(key) and key not in inventory.objects
+            key
+            for key in standby.units.keys() - data
+            if inventory.covers(key) and key not in inventory.objects
         ]
         gone = [*pruned, *(each.target for each in handed)]
 
         def change(now: Standby | None) -> Standby | None:
             if now is None:
                 return None
-            left = now.without(gone, copies.values(), copies)
+            left = now.without(gone, copies.values(), [*copies, *pruned])
             return left.unless_empty(inventory.objects.values())
 
         await standbys.change(standby, change)

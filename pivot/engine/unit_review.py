@@ -53,7 +53,7 @@ class UnitReview:
     def findings(self) -> Iterator[Finding]:
         remedy, selection = self._request.remedy, self._request.selection
         for key, decision in self.decisions.items():
-            # The source's own check names the run that has paused it, which may yet finish.
+            # The run that has paused it may yet finish, which `--wait` waits for.
             holder = marks.held_by(self._fates.graph.objects[key]) or ""
             in_a_run = decision.check is ownership.SOURCE_IS_STANDBY and holder in self._unfinished
             if in_a_run:
@@ -190,7 +190,7 @@ class UnitReview:
         command = self._request.command
         assert command is not None
         # Unfinished runs are refused by the namespace, whether or not it has a unit.
-        source, target = replace(source, in_run=False), replace(target, in_run=False)
+        source, target = source.without_runs(), target.without_runs()
         if command is Command.SYNC:
             # It only reads the source, and may have no right to its records.
             source = replace(source, readable=True)

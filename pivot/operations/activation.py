@@ -14,7 +14,7 @@ from pivot.engine.failures import ChecksRefusedError, FindingsError
 from pivot.engine.locking import Lock
 from pivot.engine.lookout import Lookout
 from pivot.engine.manifest import Entry
-from pivot.engine.records import Record, State
+from pivot.engine.records import TAKEOVER, Record, State
 from pivot.engine.release import Release
 from pivot.engine.sites import Site
 from pivot.engine.standby import Standby
@@ -31,8 +31,6 @@ from pivot.operations.rereading import Rereading
 from pivot.operations.session import Session
 from pivot.plan import checks, dormant, ownership, standby
 from pivot.plan.steps import Phase
-
-TAKEOVER = "takeover"
 
 
 @dataclass(frozen=True)

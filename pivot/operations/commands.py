@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
-from pivot.engine.records import Record, State
+from pivot.engine.records import TAKEOVER, Record, State
 from pivot.engine.sites import Identity
 from pivot.graph.model import TARGET
 from pivot.graph.selection import Selection
@@ -104,7 +104,7 @@ class Commands:
     def to_finish(self, record: Record) -> str:
         """How to end an unfinished run: back before its commit, and forward after it."""
         run = self.of_run(record)
-        if record.operation == "takeover":
+        if record.operation == TAKEOVER:
             return f"To finish it, run {run.on_target('failover', '--source-is-down')}."
         if record.operation == "drill":
             return "Run that drill again, which removes what it left."

@@ -137,8 +137,13 @@ class _Surveyor:
         own, shared = self._reach(set(lost))
         stopped = own | shared | strays
         transfers = {key: self._transfer(key, each) for key, each in lost.items()}
-        told = [each for key, each in transfers.items() if self._is_related(lost[key])]
-        demoted = [each for each in told if self._becomes_standby(each.source, lost[each.source])]
+        told = [each for each in transfers.values() if each.epoch]
+        demoted = [
+            each
+            for each in told
+            if ownership.becomes_standby(lost[each.source])
+            and not self._is_retiring(each.source_uid)
+        ]
         unknown = sorted(
             key
             for key in graph.parts(lost) & self._anchors
@@ -159,6 +164,7 @@ class _Surveyor:
             for key, each in chosen.items()
             if (note := ownership.note(each.source, each.target))
         }
+        not_kept = {key for key, each in chosen.items() if not ownership.source_keeps(each)}
         allowed = [transfers[key] for key, each in lost.items() if each.allowed]
         return Survey(
             graph=graph,
@@ -167,14 +173,13 @@ class _Surveyor:
             source_news={
                 key: epoch
                 for key, epoch in (each.seen_from(SOURCE) for each in told)
-                if epoch.number and not _knows(self._ours.epochs.get(key), epoch)
+                if not _knows(self._ours.epochs.get(key), epoch)
             },
             target_news=notes | dict(each.seen_from(TARGET) for each in allowed),
             demoted=demoted,
             twins=self._twins({each.source for each in demoted}, unknown),
             ended=self._ended,
-            stopped=stopped
-            | graph.parts(key for key, each in (chosen | hosts).items() if each.target.active),
+            stopped=stopped.union(*self._reach(not_kept)),
             findings=self._session.request.allowances.mark(findings),
         )
 
@@ -236,9 +241,8 @@ class _Surveyor:
         )
 
     def _decide(self, key: Key) -> Decision:
-        # These pauses do not settle it: a fence was cut short, or the run may yet lift its own.
-        runs = (*self._ours.runs_in({key.namespace}), *self._ended)
-        own = {marks.FENCE, *(run.id for run in runs)}
+        # These pauses settle nothing: a fence was cut short, or this one ends the run.
+        own = {marks.FENCE, *(run.id for run in self._ended)}
         source = self._ours.evidence(key, self._graph.objects[key], self._rules, own)
         allows = partial(self._session.request.allowances.allows, key=key)
         return ownership.act(Command.FENCE, source, self._on_target(self._rename(key)), allows)
@@ -253,30 +257,18 @@ class _Surveyor:
         return evidence
 
     def _transfer(self, key: Key, decision: Decision) -> Transfer:
-        source, target = decision.source, decision.target
-        number = max(target.knows(source.relatives), source.knows({source.uid}))
-        if decision.allowed:
-            number = ownership.next_epoch(source, target)
-        twin = target.uid if decision.allowed or ownership.related(source, target) else ""
-        return Transfer(key, source.uid, self._rename(key), twin, number)
+        number, twin = ownership.fenced_at(decision)
+        return Transfer(key, decision.source.uid, self._rename(key), twin, number)
 
-    def _is_related(self, decision: Decision) -> bool:
-        source, target = decision.source, decision.target
-        known = target.knows(source.relatives) or ownership.related(source, target)
-        return bool(decision.allowed or known or source.active)
-
-    def _becomes_standby(self, key: Key, decision: Decision) -> bool:
-        source, target = decision.source, decision.target
-        # An unfinished move has yet to retire it.
-        retiring = any(
-            run.state.handed_over
-            and not run.state.finished
-            and run.id not in {r.id for r in self._ended}
+    def _is_retiring(self, uid: str) -> bool:
+        """Whether an unfinished move has yet to delete it."""
+        ended = {run.id for run in self._ended}
+        return any(
+            Transfer.from_json(row).source_uid == uid
             for run in self._ours.runs
-            if any(Transfer.from_json(row).source_uid == source.uid for row in run.transfers)
+            if not (run.state.finished or run.id in ended)
+            for row in run.transfers
         )
-        has_it = decision.allowed or target.knows(source.relatives)
-        return bool(has_it) and not (source.in_standby or retiring)
 
     def _reach(self, units: set[Key]) -> tuple[set[Key], set[Key]]:
         """What is these units' alone, and the allocators that they share."""
@@ -306,7 +298,8 @@ class _Surveyor:
     def _must_pause(self, key: Key) -> bool:
         """Also what an unfinished run has paused, since its rollback would unpause that."""
         obj = self._graph.objects[key]
-        undoable = {run.id for run in self._ours.runs_in({key.namespace})}
+        runs = self._ours.runs_in({key.namespace})
+        undoable = {run.id for run in runs if run.side_of(self._ours.identity) == SOURCE}
         return bool(self._rules.kind(key).pause) and (
             not self._rules.is_paused(obj) or marks.held_by(obj) in undoable
         )
@@ -316,6 +309,11 @@ class _Surveyor:
         busy = {key.namespace for key, each in decisions.items() if each.answer is Answer.IN_RUN}
         runs = [
             *self._ours.runs_in(busy),
+            *(
+                run
+                for run in self._ours.runs
+                if run.state is State.COMMITTED and busy.intersection(run.namespaces[TARGET])
+            ),
             *self._theirs.runs_in({self._session.request.mapping.namespace(n) for n in busy}),
         ]
         for run in {run.id: run for run in runs}.values():

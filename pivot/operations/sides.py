@@ -81,7 +81,8 @@ class Managers:
         by_name: dict[tuple[str, str, str], list[_Seen]] = {}
         for side in sides:
             for key, obj in sorted(side.objects.items()):
-                seen = _Seen(side, key, side.state.evidence(key, obj, rules))
+                # Until a run commits, its source is the manager.
+                seen = _Seen(side, key, side.state.evidence(key, obj, rules).without_runs())
                 by_name.setdefault((key.group, key.kind, key.name), []).append(seen)
         self._groups = [group for found in by_name.values() for group in _grouped(found)]
 

@@ -13,7 +13,7 @@ from pivot.engine.evidence import ClusterState
 from pivot.engine.request import Request
 from pivot.engine.sites import Site
 from pivot.graph.fates import Fate, Fates, decide
-from pivot.graph.model import SOURCE, owner_key
+from pivot.graph.model import owner_key
 from pivot.graph.selection import Selection
 from pivot.objects import managers, marks, meta
 from pivot.objects.findings import Finding
@@ -90,26 +90,20 @@ async def read_fleet(site: Site, rules: Rules, request: Request, listener: Liste
 def decisions_on(reading: Reading, state: ClusterState) -> dict[Key, Decision]:
     """For each selected cluster and spare."""
     graph = reading.fates.graph
-    # Until it commits, a run that has paused them leaves them the source's.
-    runs = state.runs_in({key.namespace for key in reading.keys})
-    own = {run.id for run in runs if run.side_of(state.identity) == SOURCE}
-    # So does one of which there is no record, unless it has made them too.
-    for obj in map(graph.objects.__getitem__, units(graph, reading.fates.anchors)):
-        run, copy = marks.held_by(obj), marks.copy_mark(obj)
-        known = (marks.FENCE, copy and copy.run, *(each.id for each in state.runs))
-        if run and run not in known and not marks.is_standby(run):
-            own.add(run)
-    state = replace(state.without_runs({run.id for run in runs}), readable=True)
-    return {
-        key: ownership.act(
-            Command.SNAPSHOT,
-            state.evidence(key, graph.objects[key], graph.rules, own),
-            ownership.Evidence(),
-            lambda check: False,
-        )
-        for key in units(graph, reading.fates.anchors)
-        if key in reading.fates.carried
-    }
+    known = {marks.FENCE, *(run.id for run in state.runs)}
+
+    def decision(key: Key) -> Decision:
+        obj = graph.objects[key]
+        run, copy = marks.held_by(obj) or "", marks.copy_mark(obj)
+        # A run of which there is no record leaves it the source's, unless that run has made it.
+        settles = run in known or marks.is_standby(run) or (copy and copy.run == run)
+        found = state.evidence(key, obj, graph.rules, frozenset() if settles else {run})
+        # A snapshot only reads, and the user may have allowed it to do without the records.
+        found = replace(found.without_runs(), readable=True)
+        return ownership.act(Command.SNAPSHOT, found, ownership.Evidence(), lambda check: False)
+
+    selected = reading.fates.carried.intersection(units(graph, reading.fates.anchors))
+    return {key: decision(key) for key in sorted(selected)}
 
 
 def without_foreign(

@@ -211,7 +211,9 @@ class Syncer:
         self._assessor.reconsider()
         reading = Reading.QUICK if self.latest else Reading.FULL
         assessment = self.latest = await self._assessor.assess(reading)
-        more = list(rivals(self.session, history, namespaces_concerned(assessment)))
+        # No run is a sync's own, not even a move with the same flags.
+        others = replace(history, latest=None)
+        more = list(rivals(self.session, others, namespaces_concerned(assessment)))
         if self._origin and history.standby:
             newer = standby.review_age(
                 history.standby.units, assessment.copies, read_at.isoformat()

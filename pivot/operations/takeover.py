@@ -13,7 +13,7 @@ from pivot.engine.events import Notice, PhaseStarted
 from pivot.engine.evidence import ClusterState, read_state
 from pivot.engine.failures import ChecksRefusedError, after_writing
 from pivot.engine.locking import Lock
-from pivot.engine.records import Record, State
+from pivot.engine.records import TAKEOVER, Record, State
 from pivot.engine.sites import Identity
 from pivot.engine.standby import Standby, Standbys
 from pivot.engine.standby_graph import graph_with_data
@@ -26,7 +26,7 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.objects.patterns import Pattern
 from pivot.operations import probing, verdicts
-from pivot.operations.activation import TAKEOVER, Activation
+from pivot.operations.activation import Activation
 from pivot.operations.controls import Controls
 from pivot.operations.health_wait import require_health
 from pivot.operations.one_sided import release_target
@@ -152,7 +152,7 @@ class _Taker:
             found, records = await self._read()
             cut_short = _cut_short(records, self._source)
             graph = await self._graph(found, ClusterState())
-            await self._vouch(found, cut_short, graph, ())
+            await self._vouch(found, cut_short, graph, {})
 
     async def _take(self) -> Takeover:
         session, taking = self._session, self._taking
@@ -186,7 +186,7 @@ class _Taker:
         if found and (verdict.going or verdict.releasable):
             activation = await Activation.prepare(session, self._lock, found, graph, verdict.going)
             if not taking.release:
-                await self._vouch(stored, cut_short, graph, [*verdict.going, *verdict.releasable])
+                await self._vouch(stored, cut_short, graph, verdict.epochs)
             run = await activation.run(state) if verdict.going else None
         record = run or last
         if record and verdict.done and not run:
@@ -309,7 +309,7 @@ class _Taker:
         found: Standby | None,
         cut_short: list[Record],
         graph: ClusterGraph,
-        chosen: Sequence[Key],
+        chosen: Mapping[Key, int],
     ) -> None:
         """Record the user's word. A run that the source's death cut short ends here, and its
         record then keeps a rollback from removing copies that are about to be live."""
@@ -320,8 +320,8 @@ class _Taker:
                 return None
             now = _completed(now, cut_short, graph)
             vouched = {
-                key: replace(unit, source_down=unit.source_down or when)
-                for key in chosen
+                key: replace(unit, source_down=unit.source_down or when, epoch=epoch)
+                for key, epoch in chosen.items()
                 if (unit := now.units.get(key))
             }
             return replace(now, units={**now.units, **vouched})

@@ -35,6 +35,8 @@ class Verdict:
     failures: list[Finding] = field(default_factory=list)
     # What the target has taken over before.
     done: list[Key] = field(default_factory=list)
+    # For each unit that goes or is releasable: the epoch that its copy counts as from now on.
+    epochs: dict[Key, int] = field(default_factory=dict)
 
 
 class Judge:
@@ -84,7 +86,15 @@ class Judge:
             held=verdict.held | {key: why.message for key, why in barred.items()},
             failures=[*verdict.failures, *failures],
             done=done,
+            epochs={
+                key: self._epoch(key, pending[key]) for key in (*verdict.going, *verdict.releasable)
+            },
         )
+
+    def _epoch(self, key: Key, decision: Decision) -> int:
+        """A handover that the user has overridden need not be overridden again for `release`."""
+        known = decision.target.knows(decision.target.relatives) if decision.allowed else 0
+        return max(self._units[key].epoch, known)
 
     def _decisions(self) -> dict[Key, Decision]:
         graph, state = self._graph, self._state

@@ -76,7 +76,7 @@ class Evidence:
     uid: str = ""
     # The UIDs of the objects that it was copied from or adopted for.
     origins: frozenset[str] = frozenset()
-    # It exists, and no pause of pivot's holds it. A user's own pause changes nothing.
+    # It exists, and pivot has not paused it for good. A user's own pause changes nothing.
     active: bool = False
     # Whether a standby's record claims the object, and the epoch at which it was copied.
     in_standby: bool = False
@@ -85,6 +85,12 @@ class Evidence:
     epoch: Epoch | None = None
     # A run that has neither committed nor been rolled back may be working on it.
     in_run: bool = False
+    # It is a paused copy that an unfinished run may yet unpause.
+    arriving: bool = False
+
+    def without_runs(self) -> "Evidence":
+        """For a caller that refuses unfinished runs by their namespace, or may ignore them."""
+        return replace(self, in_run=False, arriving=False)
 
     @property
     def relatives(self) -> frozenset[str]:
@@ -95,12 +101,22 @@ class Evidence:
     @property
     def number(self) -> int:
         """The epoch at which its own object stands."""
-        return self.copy_epoch if self.in_standby else self.knows({self.uid})
+        if self.in_standby:
+            return self.copy_epoch
+        own = self.epoch and self.epoch.concerns({self.uid})
+        return max(self.epoch.number if self.epoch and own else 0, self.copy_epoch)
 
     def knows(self, relatives: Set[str]) -> int:
         """The newest epoch that the cluster knows of these objects."""
-        recorded = self.epoch.number if self.epoch and self.epoch.concerns(relatives) else 0
-        return max(recorded, 0 if relatives.isdisjoint(self.relatives) else self.copy_epoch)
+        epoch = self.epoch_of(relatives)
+        copied = 0 if relatives.isdisjoint(self.relatives) else self.copy_epoch
+        return max(epoch.number if epoch else 0, copied)
+
+    def epoch_of(self, relatives: Set[str]) -> Epoch | None:
+        """Its own object may be what relates them to the epoch."""
+        if not relatives.isdisjoint(self.relatives):
+            relatives = self.relatives.union(relatives)
+        return self.epoch if self.epoch and self.epoch.concerns(relatives) else None
 
     def gave_away(self, relatives: Set[str]) -> bool:
         return bool(self.epoch and not self.epoch.here and self.epoch.concerns(relatives))
@@ -124,12 +140,12 @@ class Answer(StrEnum):
 def decide(source: Evidence, target: Evidence) -> Answer:
     if not (source.readable and target.readable):
         return Answer.UNKNOWN
-    # Ahead of unfinished runs, so that none of them can keep a second manager from being fenced.
-    if target.active:
+    # Ahead of other unfinished runs, so that none can keep a second manager from being fenced.
+    if target.active and not source.arriving:
         # A snapshot that is restored into its own source meets the very object that it holds.
         settled = not source.active or source.uid == target.uid or _is_behind(source, target)
         return Answer.TARGET if settled else Answer.BOTH
-    if source.in_run or target.in_run:
+    if source.in_run or source.arriving or target.in_run:
         return Answer.IN_RUN
     if _is_behind(source, target):
         return Answer.HANDED_OVER
@@ -327,14 +343,34 @@ _TABLE = (
 )
 
 
+def fenced_at(decision: Decision) -> tuple[int, str]:
+    """The epoch that a fenced source learns, and its successor's UID if the target has that."""
+    source, target = decision.source, decision.target
+    if decision.allowed:
+        return next_epoch(source, target), target.uid
+    number = max(target.knows(source.relatives), source.knows({source.uid}))
+    return number, target.uid if related(source, target) else ""
+
+
+def source_keeps(decision: Decision) -> bool:
+    """Whether a fence leaves the unit to the source, and so lifts an ended run's pause."""
+    return decision.action is Action.SKIP and decision.source.active
+
+
+def becomes_standby(decision: Decision) -> bool:
+    """Whether a fenced source's object is the target's to overwrite from now on."""
+    epoch = decision.target.epoch_of(decision.source.relatives)
+    return bool(decision.allowed or (epoch and epoch.here)) and not decision.source.in_standby
+
+
 def act(
     command: Command, source: Evidence, target: Evidence, allows: Callable[[Check], bool]
 ) -> Decision:
-    if command is Command.FAILOVER and target.in_standby:
-        # Whoever unpaused it has not unpaused its hosts, nor raised its epoch.
-        target = replace(target, active=False)
     if allows(checks.UNFINISHED_RUN):
-        source, target = replace(source, in_run=False), replace(target, in_run=False)
+        source, target = source.without_runs(), target.without_runs()
+    if command is Command.FAILOVER and (target.in_standby or target.in_run):
+        # Neither is taken over yet: someone has unpaused the one, and a run may hold the other.
+        target = replace(target, active=False)
     answer = decide(source, target)
     row = next(
         row
