@@ -14,6 +14,7 @@ from tests.support.commands import between, pivot
 from tests.support.dumps import assert_arrived, assert_empty, assert_unchanged, dump
 from tests.support.history import History
 from tests.support.promises import OwnPause, annotated, assert_promises
+from tests.support.standbys import DOWN, Sites
 
 EXAMPLE = Path(__file__).parents[2] / "config" / "provider.example.yaml"
 BLOCK = "clusterctl.cluster.x-k8s.io/block-move"
@@ -157,3 +158,21 @@ def test_a_standby_and_a_snapshot_keep_to_their_description(pair, namespace, tmp
     for command in (["sync", *flags], ["failover", *target, "--source-is-down"]):
         assert "provider-file-missing" in pivot(*command).expect(3).err
     assert_unchanged(standby, dump(pair.target, namespace))
+
+
+def test_fence_and_a_directory_keep_to_the_description(pair, namespace, tmp_path):
+    seed(pair.source, other.fleet(Size(namespace, machines=0)))
+    sites, described = Sites(*pair, namespace), ["--provider-file", EXAMPLE]
+    source = ["--kubeconfig", pair.source.kubeconfig, "-n", namespace]
+    pivot("move", *source, *described, "--to-directory", tmp_path).expect(0)
+
+    with History(pair, namespace) as history:
+        pivot("move", "--from-directory", tmp_path, *sites.alone, *DOWN[1:]).expect(0)
+    (born,) = (
+        e.object for e in history.events if (e.type, e.key.kind) == ("ADDED", "LoadBalancer")
+    )
+    assert born["spec"].get("suspend") is True
+
+    assert sites.run("fence", code=3).findings() == {("provider-file-missing", None)}
+    sites.run("fence", *described)
+    assert sites.on(pair.source).one("LoadBalancer", "cluster-0")["spec"]["suspend"] is True

@@ -1,22 +1,20 @@
 """Failover with the source alive, and with the source taken to be down."""
 
-import base64
-
 import orjson
 import pytest
-import yaml
 
 from pivot.operations.node_check import inline_kubeconfig
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
+from tests.recovery.workload import encoded, kubeconfig, node, reach_nodes_on
 from tests.support.commands import pivot
 from tests.support.dumps import assert_arrived, assert_empty, assert_unchanged
 from tests.support.history import History
 from tests.support.printed import run_printed
 from tests.support.promises import assert_promises
 from tests.support.proxy import Answer, FaultProxy
-from tests.support.standbys import Sites, names, writes
+from tests.support.standbys import Sites, as_text, names, writes
 
 SMALL = {"cluster-0", "cluster-0-host-0", "spare-0"}
 
@@ -26,16 +24,8 @@ def epochs(sites):
     return {each["object"]["name"]: (each["epoch"], each["here"]) for each in found}
 
 
-def as_text(flags):
-    return [word for word in flags if word not in ("-o", "json")]
-
-
 def status_text(sites):
     return pivot("status", *as_text(sites.both)).expect(0).out
-
-
-def node(name):
-    return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}
 
 
 def test_promises_1_and_2_hold_for_a_failover_and_its_failback(planes, small, tmp_path):
@@ -121,14 +111,8 @@ def test_one_cluster_fails_over_and_no_later_sync_touches_it(planes, sites):
 
 def test_without_the_source_only_settled_clusters_take_over_and_fence_stops_them_there(sites):
     source, target = sites.source, sites.target
-    own_node = f"{sites.namespace}-node"
-    hosted = {"status": {"nodeRef": {"name": own_node}}}
-    sites.patch(source, "Machine", "cluster-0-machine-0", hosted, subresource="status")
-    source.api.create(node(own_node))
-    try:
+    with node(source, reach_nodes_on(sites, source, "cluster-0")):
         sites.sync()
-    finally:
-        source.api.delete(*address(node(own_node)))
     assert pivot("release", *sites.alone).expect(2).json["outcome"] == "wrong-usage"
     alive = pivot("failover", "--source-is-down", *sites.both).expect(3)
     assert alive.findings() == {("source-answers", None)}
@@ -228,31 +212,9 @@ def test_promise_5_a_failover_that_is_cut_short_finishes(small):
 
 def test_release_compares_machines_with_nodes(small, tmp_path):
     """The source's plane stands in for the workload cluster."""
-    workload, name = small.source, f"{small.namespace}-node"
-    small.patch(
-        workload,
-        "Machine",
-        "cluster-0-machine-0",
-        {"status": {"nodeRef": {"name": name}}},
-        subresource="status",
-    )
-    trap = tmp_path / "ran"
-    user = {
-        "client-certificate-data": encoded(workload.client_cert.read_bytes()),
-        "client-key-data": encoded(workload.client_key.read_bytes()),
-    }
-    user["exec"] = {
-        "apiVersion": "client.authentication.k8s.io/v1",
-        "command": "touch",
-        "args": [str(trap)],
-    }
-    cluster = {
-        "server": workload.url,
-        "certificate-authority-data": encoded(workload.ca_cert.read_bytes()),
-    }
-    small.patch(
-        workload, "Secret", "cluster-0-kubeconfig", {"data": {"value": kubeconfig(cluster, user)}}
-    )
+    workload, trap = small.source, tmp_path / "ran"
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "touch"}
+    name = reach_nodes_on(small, workload, "cluster-0", exec=plugin | {"args": [str(trap)]})
     small.sync()
     small.lose_source("--max-age", "1ms", code=1)
 
@@ -261,26 +223,10 @@ def test_release_compares_machines_with_nodes(small, tmp_path):
     assert any(f"has no Node {name}" in detail for detail in finding["details"])
     assert small.running(small.target) == set()
 
-    workload.api.create(node(name))
-    try:
-        pivot("release", *small.alone, "--check-nodes").expect(0)
-    finally:
-        workload.api.delete(*address(node(name)))
+    with node(workload, name):
+        small.release()
     assert small.running(small.target) == SMALL - {"spare-0"}
     assert not trap.exists()
-
-
-def encoded(raw):
-    return base64.b64encode(raw).decode()
-
-
-def kubeconfig(cluster, user):
-    contexts = [{"name": "c", "context": {"cluster": "c", "user": "u"}}]
-    parts = {
-        "clusters": [{"name": "c", "cluster": cluster}],
-        "users": [{"name": "u", "user": user}],
-    }
-    return encoded(yaml.safe_dump({"current-context": "c", "contexts": contexts, **parts}).encode())
 
 
 @pytest.mark.parametrize(

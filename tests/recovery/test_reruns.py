@@ -52,14 +52,6 @@ def kill_after(moment, plane, command):
         finish(process).expect(-signal.SIGKILL)
 
 
-def expire_leases(sites):
-    """Spare the next run its wait for a dead one."""
-    long_ago = {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}
-    for plane in (sites.source, sites.target):
-        for lease in plane.api.list("coordination.k8s.io/v1", "Lease", f"{sites.namespace}-state"):
-            plane.api.patch(*address(lease), long_ago)
-
-
 def run_states(sites):
     return [run["state"] for run in pivot("status", *sites.alone).expect(0).json["runs"]]
 
@@ -86,7 +78,7 @@ def test_promises_1_and_5_hold_for_a_failover_killed_while_the_source_steps_down
             writing("PATCH", "ipaddresses", "ownerReferences"),
         ):
             kill_after(moment, source, failover)
-            expire_leases(small)
+            small.expire_leases()
             assert (small.running(source), small.running(target)) == (set(), SMALL)
         result = pivot(*failover(source)).expect(0)
 
@@ -114,7 +106,7 @@ def test_promise_2_a_takeover_that_lost_a_copy_after_its_commit_stops_until_allo
         return ["failover", *DOWN, *Sites(source, via, small.namespace).alone]
 
     kill_after(writing("POST", "configmaps", "committed"), target, failover)
-    expire_leases(small)
+    small.expire_leases()
     assert run_states(small) == ["committed"]
     lost = small.patch(target, "Secret", "cluster-0-kubeconfig", {"metadata": {"finalizers": None}})
     target.api.delete(*address(lost))
@@ -143,12 +135,12 @@ def test_promise_5_a_restore_that_is_cut_short_finishes(planes, namespace, spare
 
     with History([target], namespace) as history:
         kill_after(writing("POST", "machines"), target, restore)
-        expire_leases(sites)
+        sites.expire_leases()
         assert 0 < len(sites.on(target)) < len(before)
         assert sites.running(target) == set()
 
         kill_after(unpausing_a_host, target, restore)
-        expire_leases(sites)
+        sites.expire_leases()
         assert sites.running(target) == {"cluster-0-host-0"}
         assert run_states(sites) == ["committed"]
 
@@ -173,7 +165,7 @@ def test_promise_5_a_restore_killed_before_its_last_record_finishes(planes, name
         return ["restore", *DOWN, *Sites(source, via, namespace).alone, *store]
 
     kill_after(writing("PUT", "configmaps", '"released"'), target, restore)
-    expire_leases(sites)
+    sites.expire_leases()
     assert run_states(sites) == ["released"]
 
     pivot(*restore(target)).expect(0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pyrage
 
 from pivot.sandbox.api import address
+from tests.faults.trial import Tap
 from tests.support.commands import between, pivot
 from tests.support.dumps import dump
 
@@ -44,6 +45,13 @@ class Sites:
         """The planes are shared, so the source answers all the same."""
         return pivot("failover", *DOWN, *self.alone, *flags).expect(code)
 
+    def run(self, command, *flags, code=0):
+        """With both clusters."""
+        return pivot(command, *self.both, *flags).expect(code)
+
+    def release(self, *flags, code=0):
+        return pivot("release", *self.alone, *flags).expect(code)
+
     def snapshot(self, folder, *flags):
         """Takes one, and returns the flags that read it."""
         key = folder / "key.txt"
@@ -62,6 +70,36 @@ class Sites:
     def patch(self, plane, kind, name, patch, **options):
         return plane.api.patch(*address(self.on(plane).one(kind, name)), patch, **options)
 
+    def empty(self, plane):
+        """Lose the whole fleet there, as when its namespace is deleted by force."""
+        doomed = self.on(plane).values()
+        for body in doomed:
+            bare = {"metadata": {"ownerReferences": None, "finalizers": None}}
+            plane.api.patch(*address(body), bare)
+        for body in doomed:
+            plane.api.delete(*address(body))
+
+    def stored(self, plane, kind="ConfigMap", prefix="pivot-standby-"):
+        """What the state namespace has."""
+        found = plane.api.list("v1", kind, f"{self.namespace}-state")
+        return [each for each in found if each["metadata"]["name"].startswith(prefix)]
+
+    def expire_leases(self):
+        """Spare the next run its wait for a dead one."""
+        long_ago = {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}
+        for plane in (self.source, self.target):
+            for lease in plane.api.list(
+                "coordination.k8s.io/v1", "Lease", f"{self.namespace}-state"
+            ):
+                plane.api.patch(*address(lease), long_ago)
+
+    def stop_at(self, moment, command, *flags):
+        """Run until that write has landed, and leave things as a kill at that instant would."""
+        with Tap((self.source, self.target), (self.namespace, f"{self.namespace}-state")) as tap:
+            tap.after(moment, tap.die)
+            pivot(command, *Sites(*tap, self.namespace).both, "--concurrency", 1, *flags)
+        self.expire_leases()
+
     def running(self, plane):
         """The names of the Clusters and hosts that are not paused."""
         objects = self.on(plane).values()
@@ -74,6 +112,10 @@ class Sites:
                 and HOST_PAUSE not in body["metadata"].get("annotations", {})
             )
         }
+
+
+def as_text(flags):
+    return [word for word in flags if word not in ("-o", "json")]
 
 
 def names(references):
