@@ -191,6 +191,10 @@ def _unplanned(document: Obj, verbosity: int) -> Iterator[Line]:
             "These would take over:" if dry else f"The target took these over in {took}:", "green"
         )
         yield from _listed(names, verbosity)
+    elif document["run"] and not document["heldBack"]:
+        yield Styled(
+            f"The target took the fleet over in {show_duration(document['seconds'])}.", "green"
+        )
     else:
         yield Styled("Nothing would be unpaused." if dry else "Nothing was unpaused.", "yellow")
     by_reason: dict[str, list[str]] = {}

@@ -1,6 +1,6 @@
 """Reads what a cluster has on record, and turns that into evidence of who manages a unit."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from pivot.engine.pages import ROLE
 from pivot.engine.records import Record, State
 from pivot.engine.sites import Identity, Site
 from pivot.engine.standby import Standby, Standbys
-from pivot.graph.model import SOURCE, TARGET
+from pivot.graph.model import SOURCE, TARGET, ClusterGraph
 from pivot.kube import ForbiddenError
 from pivot.objects import marks, meta
 from pivot.objects.keys import Key, Obj
@@ -50,6 +50,15 @@ class ClusterState:
 
     def standby_with(self, key: Key, obj: Obj) -> Standby | None:
         return next((each for each in self.standbys if each.claims(key, obj)), None)
+
+    def certain_copies(self, graph: ClusterGraph) -> Callable[[Key], object] | None:
+        """For `free_to_take`. None in a cluster that has never become a manager by a handover."""
+
+        def is_certain(key: Key) -> object:
+            obj = graph.objects[key]
+            return self.standby_with(key, obj) or not self.evidence(key, obj, graph.rules).active
+
+        return is_certain if any(each.here for each in self._epochs.values()) else None
 
     def evidence(
         self, key: Key, obj: Obj | None, rules: Rules, own: Set[str] = frozenset()

@@ -114,16 +114,20 @@ class Release:
         if (standby := await standbys.of(self.journal.record.source)) is None:
             return
         copies = {entry.copy: entry.copy_uid for entry in verified.values() if entry.copy}
-        # A spare that is kept as data has no copy, and waits unless the run has taken them all.
         record, selection = self.journal.record, self.journal.record.request["selection"]
         in_part = record.operation == TAKEOVER or selection["clusters"] or selection["selector"]
-        data = {Key(*each["key"]) for each in standby.vault.dormant if in_part or record.wave}
+        # What is kept as data has no copy, and waits unless the run has taken all that was left.
+        data = {Key(*each["key"]) for each in standby.vault.dormant}
+        left_over = (key for key in data if key.namespace in record.namespaces[TARGET])
         pruned = [
-            key
-            for key in standby.units.keys() - data
-            if inventory.covers(key) and key not in inventory.objects
+            *(
+                k
+                for k in standby.units.keys() - data
+                if inventory.covers(k) and k not in inventory.objects
+            ),
+            *(() if in_part or record.more_waves else left_over),
         ]
-        gone = [*pruned, *(each.target for each in handed)]
+        gone = [*pruned, *copies, *(each.target for each in handed)]
 
         def change(now: Standby | None) -> Standby | None:
             if now is None:

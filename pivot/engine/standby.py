@@ -63,6 +63,11 @@ class Standby:
         runs = frozenset({self.id, run or self.id})
         return Claim(run or self.id, runs, self.vault.adopted, self.vault.released, standby=True)
 
+    @property
+    def keys(self) -> set[Key]:
+        """Its clusters and spares, and what it keeps as data."""
+        return {*self.units, *(Key(*each["key"]) for each in self.vault.dormant)}
+
     def claims(self, key: Key, obj: Obj) -> bool:
         if is_data(obj):
             return any(Key(*each["key"]) == key for each in self.vault.dormant)
@@ -88,7 +93,7 @@ class Standby:
 
     def unless_empty(self, objects: Iterable[Obj]) -> "Standby | None":
         """A class that no cluster used is still paused, and needs a record that claims it."""
-        return self if self.units or any(map(self.claim().covers, objects)) else None
+        return self if self.keys or any(map(self.claim().covers, objects)) else None
 
 
 class Standbys:

@@ -114,14 +114,9 @@ class UnitReview:
         graph = self.graph
         others = set(graph.where(lambda rule: rule.anchor)) - graph.parts(going)
         live = [key for key in others if self._there(key).active]
-        # A copy that no pause holds may be in use in a way that no reference shows.
-        busy = {name for key in live for name in (key.namespace, "")}
-        found = standby.used_by(graph, roots).union(
-            key
-            for key in loose
-            if key.namespace not in busy or self._rules.is_paused(graph.objects[key])
-        )
-        found -= standby.used_by(graph, live) | graph.parts(others) | self.spared
+        certain = self._target.certain_copies(graph)
+        found = standby.free_to_take(graph, {*roots, *loose}, live, certain)
+        found -= graph.parts(others) | self.spared
         replaced = graph.parts(key for key in roots if going[key].answer is Answer.UNRELATED)
         # With no original, a copy is adopted in order to be pruned.
         origins = {key: meta.uid(self._originals[key]) for key in found & self._originals.keys()}
@@ -244,7 +239,7 @@ class UnitReview:
             and mark.run not in self._claim.runs
             and meta.uid(obj) not in self._claim.adopted
             and not self._rules.kind(key).anchor
-            and _are_related(obj, self._originals[key])
+            and _share_an_original(obj, self._originals[key])
         )
 
     def _may_adopt(self, key: Key) -> bool:
@@ -255,10 +250,10 @@ class UnitReview:
         ):
             return False
         marked = marks.copy_mark(obj) or self._target.standby_with(key, obj)
-        return bool(marked or (original and _are_related(obj, original)))
+        return bool(marked or (original and _share_an_original(obj, original)))
 
 
-def _are_related(one: Obj, other: Obj) -> bool:
+def _share_an_original(one: Obj, other: Obj) -> bool:
     def uids(obj: Obj) -> set[str]:
         mark = marks.copy_mark(obj)
         return {meta.uid(obj), mark.source_uid if mark else ""} - {""}

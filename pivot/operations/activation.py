@@ -29,6 +29,7 @@ from pivot.operations.health_wait import require_health
 from pivot.operations.reports import UnfinishedError
 from pivot.operations.rereading import Rereading
 from pivot.operations.session import Session
+from pivot.operations.verdicts import Verdict
 from pivot.plan import checks, dormant, ownership, standby
 from pivot.plan.steps import Phase
 
@@ -45,15 +46,15 @@ class Activation:
 
     @classmethod
     async def prepare(
-        cls, session: Session, lock: Lock, found: Standby, graph: ClusterGraph, going: Sequence[Key]
+        cls, session: Session, lock: Lock, found: Standby, graph: ClusterGraph, verdict: Verdict
     ) -> Self:
         """Makes the last checks, and writes nothing."""
         target, claim, allowances = session.target, found.claim(), session.request.allowances
         assert target is not None
-        if not going:
+        going, namespaces = verdict.going, verdict.namespaces
+        if not namespaces:
             return cls(session, target, found, going, set(), [])
         graph = await with_needs(target.inventory, graph, found, going)
-        namespaces = tuple({key.namespace for key in going})
         live = {
             key
             for key in standby.handed_over(graph, set(going), found.units, namespaces)

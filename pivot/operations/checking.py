@@ -101,7 +101,7 @@ async def _review_origin(session: Session, assessment: Assessment) -> list[Findi
         (each.uid, each.server): Identity(each.uid, each.server, each.authority, each.server_name)
         for each in map(origins.__getitem__, keys)
     }
-    asked = await tasks.each(partial(probing.review_source, session), sources.values())
+    asked = await tasks.each(partial(probing.ask_source, session), sources.values())
     if answering := [finding for found in asked for finding in found]:
         return answering
 
@@ -141,7 +141,7 @@ def _findings(session: Session, assessment: Assessment, history: History) -> lis
     if session.stored and session.stored.review:
         findings += session.stored.review(assessment)
     if session.options.keep_source and not history.unfinished:
-        held = {key.namespace for key in history.standby.units} if history.standby else set()
+        held = {key.namespace for key in history.standby.keys} if history.standby else set()
         if held.isdisjoint(assessment.target_namespaces):
             message = "the target holds no standby of this selection"
             remedy = f"Check -n and the target, or make one with {session.commands.of('sync')}."

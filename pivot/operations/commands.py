@@ -130,6 +130,10 @@ class Commands:
         )
         return f"To bring the fleet back, run {back.of(record.operation)}."
 
+    def to_release_spares(self) -> str:
+        release = self.on_target("release", "--spares")
+        return f"Make sure that no spare host was put to use since, then run {release}."
+
     def remedy(self, check: Check, key: Key) -> str | None:
         """For the findings on who manages a unit."""
         if check is ownership.SOURCE_REBUILT:
@@ -149,6 +153,9 @@ class Commands:
         if check is ownership.ALSO_ON_TARGET:
             fence = self.of("fence", "--allow", ownership.TWO_MANAGERS.id)
             return f"Find out which cluster should manage it. To keep the target's, run {fence}."
+        if check is ownership.NOT_TAKEN_OVER:
+            take_over = self.on_target("failover", "--source-is-down", "--allow", "source-answers")
+            return f"To keep the target's, run {take_over} first. Otherwise pause that copy again."
         if check is ownership.CLUSTERS_SWAPPED:
             return f"The clusters are swapped. Run {self.swapped.of('fence')}."
         if check is ownership.SOURCE_IS_STANDBY:

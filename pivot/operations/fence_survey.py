@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from pivot import tasks
-from pivot.discovery.inventory import Scope
 from pivot.engine.epochs import Transfer
 from pivot.engine.evidence import ClusterState, read_state
 from pivot.engine.failures import ChecksRefusedError
@@ -58,7 +57,7 @@ async def survey(session: Session, source: Site, target: Site) -> Survey:
         same = checks.SAME_CLUSTER.on(None, "the source and the target are the same cluster")
         raise ChecksRefusedError([same])
     ours, theirs = await tasks.each(read_state, (source, target))
-    names = set(selection.namespaces) or await _namespaces(session, source)
+    names = set(selection.namespaces) or await session.namespaces_with_units(source)
     ended = [run for run in _ended(ours, theirs) if names.intersection(run.namespaces[SOURCE])]
     if ended:
         # A run ends as a whole.
@@ -87,16 +86,6 @@ def _ended(ours: ClusterState, theirs: ClusterState) -> list[Record]:
         for run in ours.runs
         if run.id in over and not run.state.finished and run.side_of(ours.identity) == SOURCE
     ]
-
-
-async def _namespaces(session: Session, source: Site) -> set[str]:
-    """Those that have a cluster or a host."""
-    kinds = [kind for kind in source.catalog.kinds if session.rules.kind(kind).anchor]
-    await source.inventory.scan(scopes := {Scope(kind, "") for kind in kinds}, rules=session.rules)
-    if scopes & source.inventory.unlisted.keys():
-        unread = checks.CANNOT_READ.on(None, "this user may not list every namespace of the source")
-        raise ChecksRefusedError([replace(unread, remedy="Name the namespaces with -n.")])
-    return {key.namespace for key in source.inventory.objects}
 
 
 class _Surveyor:
@@ -197,10 +186,12 @@ class _Surveyor:
             )
             if each.check is checks.CLUSTER_NOT_FOUND
         ]
-        names = {key.namespace for key in (*self._anchors, *self._ours.epochs)}
+        names = {
+            key.namespace for key in (*self._fates.carried, *self._anchors, *self._ours.epochs)
+        }
         taken = {key.namespace for key in self._theirs.epochs}
         found += [
-            checks.EMPTY_SELECTION.on(None, f"the source has no cluster or host in {name}")
+            checks.EMPTY_SELECTION.on(None, f"the source has no fleet in {name}")
             for name in selection.namespaces
             if name not in names and mapping.namespace(name) not in taken
         ]
@@ -250,7 +241,9 @@ class _Surveyor:
     def _on_target(self, key: Key) -> Evidence:
         there, state = self._there, self._theirs
         evidence = state.evidence(key, there.objects.get(key), self._rules)
-        for cluster in there.anchors().get(key, ()) if not evidence.number else ():
+        if evidence.number:
+            return evidence
+        for cluster in there.anchors().get(key, ()):
             # A host has changed hands with its cluster.
             if number := state.evidence(cluster, there.objects[cluster], self._rules).number:
                 return replace(evidence, epoch=Epoch(number, True, tuple(evidence.relatives)))

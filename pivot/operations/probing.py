@@ -15,7 +15,7 @@ from pivot.plan.standby import SOURCE_ANSWERS
 from pivot.providers import load_rules
 
 
-async def review_source(session: Session, recorded: Identity | None) -> list[Finding]:
+async def ask_source(session: Session, recorded: Identity | None) -> list[Finding]:
     """Asks the source that is on record, and the one that the user has named, if any."""
     options, target = session.options, session.target
     assert target is not None

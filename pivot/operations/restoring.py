@@ -31,21 +31,14 @@ async def restore(
         options, stored = as_source(snapshot, options)
         document: Obj = {"snapshot": describe(snapshot), "failover": None}
         vouched = taking.source_is_down and not taking.dry_run
-        if vouched:
-            await end_runs(options, controls, stored.identity)
+        ended = vouched and await end_runs(options, controls, stored.identity)
         origin = Origin(snapshot.taken_at.astimezone(UTC), snapshot.self_hosted)
-        async with open_session(options, controls, stored) as session:
-            syncer = Syncer(session, origin)
-            try:
-                document = (await syncer.round(dry_run=taking.dry_run)).to_json() | document
-            except ChecksRefusedError:
-                # An earlier attempt of this command has restored it all, and taken over.
-                if not (vouched and syncer.target_manages_all):
-                    raise
-                nothing = {"objects": 0, "written": {}, "units": [], "findings": []}
-                document |= {"version": SYNC_VERSION, "outcome": "synced", **nothing}
+        so_far = "The run that the source left unfinished is ended, but nothing was restored."
+        with after_writing(so_far) if ended else nullcontext():
+            async with open_session(options, controls, stored) as session:
+                document = await _restored(Syncer(session, origin), taking) | document
     if vouched:
-        wrote = any(document["written"].values())
+        wrote = ended or any(document["written"].values())
         with (
             after_writing("The snapshot is restored, but stays paused.") if wrote else nullcontext()
         ):
@@ -55,6 +48,17 @@ async def restore(
         take_over_with = session.commands.on_target("failover", "--source-is-down")
         document["nextSteps"] = [f"If the source is down, run {take_over_with}."]
     return document
+
+
+async def _restored(syncer: Syncer, taking: TakeoverOptions) -> Obj:
+    try:
+        return (await syncer.round(dry_run=taking.dry_run)).to_json()
+    except ChecksRefusedError:
+        # An earlier attempt of this command has restored it all, and taken over.
+        if not (taking.source_is_down and syncer.target_manages_all):
+            raise
+    nothing = {"objects": 0, "written": {}, "units": [], "findings": []}
+    return {"version": SYNC_VERSION, "outcome": "synced", **nothing}
 
 
 def as_source(snapshot: Snapshot, options: MoveOptions) -> tuple[MoveOptions, Stored]:

@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from pivot import preflight, tasks
-from pivot.discovery.inventory import Inventory
+from pivot.discovery.inventory import Inventory, Scope
 from pivot.discovery.sources import StoredSource
 from pivot.discovery.survey import read_graph, shared_versions
 from pivot.engine.assessor import Assessor, States
 from pivot.engine.evidence import ClusterState, read_state
+from pivot.engine.failures import ChecksRefusedError
 from pivot.engine.journal import Book, Journal
 from pivot.engine.locking import Lock, locking
 from pivot.engine.lookout import Lookout
@@ -156,6 +157,16 @@ class Session:
         vouched = self.request.allowances.allows(checks.CANNOT_READ, None)
         kinds: frozenset[GroupKind] | None = frozenset() if vouched else None
         return await read_graph(site.inventory, self.rules, site.name, namespaces, of_kinds=kinds)
+
+    async def namespaces_with_units(self, site: Site) -> set[str]:
+        """What -A means to a command that reads namespace by namespace."""
+        scopes = {Scope(kind, "") for kind in site.catalog.kinds if self.rules.kind(kind).anchor}
+        await site.inventory.scan(scopes, rules=self.rules)
+        if scopes & site.inventory.unlisted.keys():
+            message = f"this user may not list every namespace of the {site.name}"
+            remedy = "Name the namespaces with -n."
+            raise ChecksRefusedError([checks.CANNOT_READ.on(None, message, remedy=remedy)])
+        return {key.namespace for key in site.inventory.objects}
 
     def locking(self) -> AbstractAsyncContextManager[Lock]:
         pace = self.options.pace

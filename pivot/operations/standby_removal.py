@@ -1,5 +1,6 @@
 """`sync --remove`: takes a standby's copies and records off the target, and sets nothing off."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import trio
@@ -14,9 +15,11 @@ from pivot.engine.sites import Site
 from pivot.engine.standby import Standby, Standbys
 from pivot.graph.fates import Fate, decide
 from pivot.graph.model import TARGET, ClusterGraph, FleetGraph
+from pivot.kube import ForbiddenError
 from pivot.objects import marks, meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
+from pivot.objects.resources import NAMESPACES
 from pivot.operations.controls import Controls
 from pivot.operations.history import unfinished
 from pivot.operations.options import MoveOptions
@@ -57,6 +60,13 @@ async def remove_standby(options: MoveOptions, controls: Controls, *, dry_run: b
     }
 
 
+async def _require_namespace(target: Site, name: str) -> None:
+    with suppress(ForbiddenError):
+        if await target.client.get(NAMESPACES, "", name) is None:
+            message = f"the target has no namespace {name}"
+            raise ChecksRefusedError([checks.PATTERN_UNUSED.on(None, message)])
+
+
 class _Removal:
     @classmethod
     async def read(cls, session: Session, target: Site) -> "_Removal":
@@ -64,7 +74,10 @@ class _Removal:
         selection, rules = session.request.selection, session.rules
         # Unlike the evidence, this reading fails on a record that cannot be read whole.
         records, state = await tasks.both(Standbys(target).all, lambda: read_state(target))
-        names = set(selection.namespaces) or {k.namespace for each in records for k in each.units}
+        names = set(selection.namespaces) or await session.namespaces_with_units(target)
+        # What the target keeps or manages in other namespaces may use these copies too.
+        known = (*(key for each in records for key in each.keys), *state.epochs)
+        names |= {key.namespace for key in known}
         await session.read_graph(target, names)
         data = [entry for each in records for entry in each.vault.dormant]
 
@@ -78,6 +91,8 @@ class _Removal:
         if elsewhere := {link.to.namespace for link in links} - names - {""}:
             await session.read_graph(target, elsewhere)
             graph = whole()
+        for name in selection.namespaces:
+            await _require_namespace(target, name)
         removal = cls(session, target, replace(state, standbys=records), graph)
         if any(finding.blocks for finding in removal.findings):
             raise ChecksRefusedError(removal.findings)
@@ -87,52 +102,45 @@ class _Removal:
         self, session: Session, target: Site, state: ClusterState, graph: ClusterGraph
     ) -> None:
         self._session, self._target, self._state, self._graph = session, target, state, graph
-        selection, rules = session.request.selection, session.rules
-        fates = decide(graph, selection)
-
-        def is_selected(key: Key) -> bool:
-            if not selection.covers(key.namespace):
-                return False
-            if not (selection.narrowed or selection.exclude):
-                return True
-            return fates.of[key] is Fate.MOVE if key in fates.of else key.name in selection.clusters
-
-        recorded = {key for each in state.standbys for key in each.units}
-        anchors = set(graph.where(lambda rule: rule.anchor))
-        unrecorded = filter(self._is_unrecorded_copy, epochs.units(graph, graph.anchors()))
-        present = (key for key in epochs.units(graph, graph.anchors()) if self._is_claimed(key))
-        self.units = set(filter(is_selected, {*recorded, *present, *unrecorded}))
-        going = {key for key in self.units if key in graph.objects and self._is_copy(key)}
-        staying = anchors - graph.parts(going)
-        # What the target runs may use a copy that no record knows to have been handed over.
-        quiet = not any(self._is_active(key) for key in staying)
-        loose = (
-            key
-            for key in graph.objects
-            if is_selected(key) and (self._is_claimed(key) or (quiet and self._is_copy(key)))
-        )
-        reached = standby.used_by(graph, [*going, *(key for key in loose if key not in anchors)])
-        self.doomed = set(filter(self._is_copy, reached)) - standby.used_by(graph, staying)
+        self._selection = session.request.selection
+        self._fates = decide(graph, self._selection)
+        self.units = self._units()
+        self.doomed = self._copies()
         self.data = {key for key in self.doomed if dormant.is_data(graph.objects[key])}
-        self.concerned = [
-            each
-            for each in state.standbys
-            if not each.units
-            or not self.units.isdisjoint(each.units)
-            or any(each.claims(key, graph.objects[key]) for key in self.doomed)
-        ]
-        names = {key.name for key in self.units} | {key.name for key in anchors}
-        self.findings = session.request.allowances.mark(
-            [
-                *self._review(),
-                *paused_by_other_rules((graph.objects[key] for key in self.doomed), rules),
-                *(
-                    checks.CLUSTER_NOT_FOUND.on(None, f"the standby has no cluster called {name!r}")
-                    for name in selection.clusters
-                    if name not in names and recorded
-                ),
-            ]
+        self.concerned = list(filter(self._is_concerned, state.standbys))
+        self.findings = session.request.allowances.mark(self._review())
+
+    def _units(self) -> set[Key]:
+        recorded = (key for each in self._state.standbys for key in each.units)
+        present = filter(self._is_copy, epochs.units(self._graph, self._graph.anchors()))
+        return set(filter(self._is_selected, {*recorded, *present}))
+
+    def _copies(self) -> set[Key]:
+        graph = self._graph
+        anchors = set(graph.where(lambda rule: rule.anchor))
+        going = {key for key in self.units if key in graph.objects and self._is_copy(key)}
+        loose = filter(self._is_copy, filter(self._is_selected, graph.objects.keys() - anchors))
+        kept, certain = anchors - graph.parts(going), self._state.certain_copies(graph)
+        return set(
+            filter(self._is_copy, standby.free_to_take(graph, {*going, *loose}, kept, certain))
         )
+
+    def _is_selected(self, key: Key) -> bool:
+        selection, fate = self._selection, self._fates.of.get(key)
+        if not (selection.narrowed or selection.exclude):
+            return selection.covers(key.namespace)
+        if fate is None:
+            return selection.covers(key.namespace) and key.name in selection.clusters
+        return fate is Fate.MOVE
+
+    def _is_concerned(self, record: Standby) -> bool:
+        objects = self._graph.objects
+        if self.units.intersection(record.units) or any(
+            record.claims(k, objects[k]) for k in self.doomed
+        ):
+            return True
+        # A removal that was cut short has left only the record.
+        return record.unless_empty(objects.values()) is None
 
     async def run(self) -> None:
         session, target, standbys = self._session, self._target, Standbys(self._target)
@@ -170,7 +178,16 @@ class _Removal:
         return left.unless_empty(self._target.inventory.objects.values())
 
     def _review(self) -> list[Finding]:
-        graph, session, findings = self._graph, self._session, []
+        graph, session = self._graph, self._session
+        findings = list(
+            paused_by_other_rules(map(graph.objects.__getitem__, self.doomed), graph.rules)
+        )
+        known = {key.name for key in (*self.units, *graph.where(lambda rule: rule.anchor))}
+        findings += [
+            checks.CLUSTER_NOT_FOUND.on(None, f"the standby has no cluster called {name!r}")
+            for name in self._selection.clusters
+            if name not in known and self._state.standbys
+        ]
         names = {key.namespace for key in (*self.units, *self.doomed)}
         for run in self._state.runs:
             side = run.side_of(self._target.identity)
@@ -202,9 +219,6 @@ class _Removal:
 
     def _is_claimed(self, key: Key) -> bool:
         return self._state.standby_with(key, self._graph.objects[key]) is not None
-
-    def _is_unrecorded_copy(self, key: Key) -> bool:
-        return not self._is_claimed(key) and self._is_copy(key)
 
     def _is_copy(self, key: Key) -> bool:
         """Whether a standby has it, or would if its record had not been lost."""

@@ -18,9 +18,13 @@ from pivot.providers.rules import Rules
 
 def age_of(unit: Unit) -> float | None:
     """Seconds since the source was read for it, or None if it was never whole."""
-    if not unit.synced_at:
+    return age_at(unit.synced_at)
+
+
+def age_at(time: str) -> float | None:
+    if not time:
         return None
-    return max((datetime.now(UTC) - datetime.fromisoformat(unit.synced_at)).total_seconds(), 0.0)
+    return max((datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds(), 0.0)
 
 
 def oldest(standby: Standby, keys: Iterable[Key]) -> float | None:

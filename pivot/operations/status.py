@@ -144,8 +144,7 @@ def _next_steps(
                 release = here.on_target("release", *(word for pair in names for word in pair))
                 yield f"Check what is held back against the real machines, then run {release}."
             if any(unit.spare for unit in waiting.values()):
-                release = here.on_target("release", "--spares")
-                yield f"Make sure that no spare host was put to use since, then run {release}."
+                yield here.to_release_spares()
 
 
 async def _describe(pages: list[tuple[Book, Record]], commands: Commands) -> Obj:

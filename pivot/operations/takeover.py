@@ -112,10 +112,11 @@ async def take_over(
     return replace(result, seconds=trio.current_time() - started)
 
 
-async def end_runs(options: MoveOptions, controls: Controls, source: Identity) -> None:
-    """Refuses if the source answers. Otherwise finishes or closes what its death cut short."""
+async def end_runs(options: MoveOptions, controls: Controls, source: Identity) -> bool:
+    """Refuses if the source answers. Otherwise finishes or closes what its death cut short, and
+    returns whether there was any such run."""
     async with target_session(options, controls) as session, session.locking() as lock:
-        await _Taker(session, lock, TakeoverOptions(), source).end_runs()
+        return await _Taker(session, lock, TakeoverOptions(), source).end_runs()
 
 
 class _Taker:
@@ -143,16 +144,17 @@ class _Taker:
         with after_writing(f"Run {self._finished[-1].id} is finished, but the rest is refused."):
             return await self._take()
 
-    async def end_runs(self) -> None:
+    async def end_runs(self) -> bool:
         assert self._source is not None
-        if answering := await probing.review_source(self._session, self._source):
+        if answering := await probing.ask_source(self._session, self._source):
             raise ChecksRefusedError(answering)
-        if any(map(_needs_ending, (await self._read())[1])):
+        if any_run := any(map(_needs_ending, (await self._read())[1])):
             await self._finish_committed()
             found, records = await self._read()
             cut_short = _cut_short(records, self._source)
             graph = await self._graph(found, ClusterState())
             await self._vouch(found, cut_short, graph, {})
+        return any_run
 
     async def _take(self) -> Takeover:
         session, taking = self._session, self._taking
@@ -183,11 +185,11 @@ class _Taker:
         if taking.dry_run:
             return result
         run = None
-        if found and (verdict.going or verdict.releasable):
-            activation = await Activation.prepare(session, self._lock, found, graph, verdict.going)
+        if found and (verdict.namespaces or verdict.releasable):
+            activation = await Activation.prepare(session, self._lock, found, graph, verdict)
             if not taking.release:
                 await self._vouch(stored, cut_short, graph, verdict.epochs)
-            run = await activation.run(state) if verdict.going else None
+            run = await activation.run(state) if verdict.namespaces else None
         record = run or last
         if record and verdict.done and not run:
             await require_health(session, record)
@@ -208,9 +210,9 @@ class _Taker:
         if not (found and taking.source_is_down) or self._source:
             return
         unvouched = [key for key in verdict.releasable if not found.units[key].source_down]
-        if verdict.going or unvouched:
+        if verdict.namespaces or unvouched:
             recorded = None if taking.dry_run else found.source
-            if answering := await probing.review_source(self._session, recorded):
+            if answering := await probing.ask_source(self._session, recorded):
                 raise ChecksRefusedError(answering)
 
     def _next_steps(
@@ -220,14 +222,14 @@ class _Taker:
         waiting = {key: found.units[key] for key in verdict.releasable} if found else {}
         failed = {each.key for each in verdict.failures}
         if any(unit.spare for unit in waiting.values()):
-            release = commands.on_target("release", "--spares")
-            yield f"Make sure that no spare host was put to use since, then run {release}."
+            yield commands.to_release_spares()
         for key in (key for key, unit in waiting.items() if unit.self_hosted and key not in failed):
             release = commands.on_target("release", "--only", str(key))
             yield f"When the old site's own machines are up and isolated, run {release}."
         if run and not (run.source.stored_as or run.source.same_as(run.target)):
             handed = map(Transfer.from_json, run.transfers)
             renames = {each.source.namespace: each.target.namespace for each in handed}
+            renames = renames or {name: name for name in run.namespaces[TARGET] if name}
             commands = commands.selecting(renames, renames)
             if commands.clusters.source == Access():
                 commands = commands.between(run.source, run.target)
@@ -238,7 +240,7 @@ class _Taker:
 
     async def _graph(self, found: Standby | None, state: ClusterState) -> ClusterGraph:
         inventory, selection = self._target.inventory, self._selection
-        known = {key.namespace for key in (*(found.units if found else ()), *state.epochs)}
+        known = {key.namespace for key in (*(found.keys if found else ()), *state.epochs)}
         names = selection.namespaces or known
         graph = await self._session.read_graph(self._target, names)
         if found and found.vault.dormant:
@@ -252,7 +254,9 @@ class _Taker:
         found = [
             each
             for each in everything
-            if any(map(self._may_be_selected, each.units))
+            if any(
+                map(self._may_be_selected, each.units if self._selection.narrowed else each.keys)
+            )
             and (source is None or each.source.same_as(source))
         ]
         if len(found) > 1:
@@ -286,7 +290,7 @@ class _Taker:
         names = {
             name for each in records if not each.state.finished for name in each.namespaces[TARGET]
         }
-        names |= {k.namespace for k in (found.units if found else ()) if self._may_be_selected(k)}
+        names |= {k.namespace for k in (found.keys if found else ()) if self._may_be_selected(k)}
         # A sync that follows changes takes the Lease for a moment at a time.
         await self._lock.cover({TARGET: names}, patience=30)
         records = (await self._read())[1]

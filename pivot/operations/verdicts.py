@@ -18,8 +18,8 @@ from pivot.operations import node_check
 from pivot.operations.history import unfinished
 from pivot.operations.options import TakeoverOptions
 from pivot.operations.session import Session
-from pivot.operations.standby_status import age_of
-from pivot.plan import checks, epochs, ownership, standby
+from pivot.operations.standby_status import age_at, age_of
+from pivot.plan import checks, dormant, epochs, ownership, standby
 from pivot.plan.ownership import Action, Answer, Command, Decision
 from pivot.providers.model import Anchor
 
@@ -35,6 +35,8 @@ class Verdict:
     failures: list[Finding] = field(default_factory=list)
     # What the target has taken over before.
     done: list[Key] = field(default_factory=list)
+    # Where something becomes live. A fleet of machines alone has no unit to go.
+    namespaces: tuple[str, ...] = ()
     # For each unit that goes or is releasable: the epoch that its copy counts as from now on.
     epochs: dict[Key, int] = field(default_factory=dict)
 
@@ -63,6 +65,8 @@ class Judge:
 
     async def verdict(self) -> Verdict:
         decisions = self._decisions()
+        if not decisions and (verdict := self._without_units()):
+            return verdict
         self._check_names(decisions)
         self._refuse_unfinished_runs(decisions)
         done = [key for key, each in decisions.items() if each.action is Action.SKIP]
@@ -86,10 +90,36 @@ class Judge:
             held=verdict.held | {key: why.message for key, why in barred.items()},
             failures=[*verdict.failures, *failures],
             done=done,
+            namespaces=tuple({key.namespace for key in verdict.going}),
             epochs={
                 key: self._epoch(key, pending[key]) for key in (*verdict.going, *verdict.releasable)
             },
         )
+
+    def _without_units(self) -> Verdict | None:
+        """For machines that no Cluster stands above, and that a standby keeps as data."""
+        graph, selection = self._graph, self._session.request.selection
+        if selection.narrowed or self._taking.release:
+            return None
+        machines = {
+            key: graph.objects[key]
+            for key in graph.where(lambda rule: rule.controllers)
+            if selection.covers(key.namespace)
+        }
+        waiting = {key.namespace for key, obj in machines.items() if dormant.is_data(obj)}
+        if not (waiting and self._found):
+            done = [key for key, obj in machines.items() if marks.copy_mark(obj)]
+            return Verdict(done=done) if done and not self._taking.dry_run else None
+        age = age_at(max((when for _, when in self._found.peaks.values()), default=""))
+        limit = self._taking.max_age
+        if limit is not None and (age is None or age > limit):
+            raise ChecksRefusedError(
+                [standby.HELD_BACK.on(None, "the standby is older than --max-age")]
+            )
+        if node_check.is_due(age) and not self._allowances.allows(standby.NODES_DIFFER, None):
+            message = "the standby is over an hour old, and has no kubeconfig to list Nodes with"
+            raise ChecksRefusedError([standby.NODES_DIFFER.on(None, message)])
+        return Verdict(namespaces=tuple(waiting))
 
     def _epoch(self, key: Key, decision: Decision) -> int:
         """A handover that the user has overridden need not be overridden again for `release`."""
@@ -205,7 +235,8 @@ class Judge:
         }
         wanted = [key for key in keys if key not in held]
         asked = [key for key in wanted if units[key].source_down]
-        by_name = self._only or self._session.request.selection.clusters
+        selection = self._session.request.selection
+        by_name = self._only or selection.clusters or selection.spares
         unvouched = [key for key in (wanted if by_name else keys) if not units[key].source_down]
         if unvouched and (by_name or unvouched == keys):
             raise UsageError(
@@ -224,8 +255,8 @@ class Judge:
         findings = self._allowances.mark(findings)
         if any(finding.blocks for finding in findings):
             raise ChecksRefusedError(findings)
-        held = {key: why for key, why in held.items() if units[key].source_down}
-        return Verdict(asked, held, list(held))
+        held |= dict.fromkeys(unvouched, "no failover has taken it from its source")
+        return Verdict(asked, held, [key for key in held if units[key].source_down])
 
     def _named(self, key: Key) -> bool:
         """Whether the user has asked for a unit that is meant to wait."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from graphlib import TopologicalSorter
 
 from pivot.graph.model import ClusterGraph
-from pivot.objects import meta
+from pivot.objects import managers, meta
 from pivot.objects.keys import Key, Obj
 from pivot.plan.ordering import order
 
@@ -28,6 +28,13 @@ def describe(
             if owner and owner in carried
         ]
 
+    def stored(key: Key) -> Obj:
+        """Its field managers name its owners by the same UIDs as its references do."""
+        obj, entries = body(key), managers.entries(graph.objects[key])
+        mark = filter(managers.is_pivots, managers.entries(obj))
+        fields = [*(entry for entry in entries if not managers.is_pivots(entry)), *mark]
+        return meta.with_metadata(obj, ownerReferences=None, managedFields=fields)
+
     described = []
     for key in TopologicalSorter(
         {k: sorted(v) for k, v in sorted(order(graph, keys, {}).after.items())}
@@ -40,7 +47,7 @@ def describe(
         described.append(
             {
                 "key": ours,
-                "object": meta.with_metadata(body(key), ownerReferences=None),
+                "object": stored(key),
                 "references": references(key)
                 + [r for d in dependents for r in references(d) if r[1] == ours],
                 "near": [list(rename(each)) for each in sorted(near & carried)],

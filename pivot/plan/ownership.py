@@ -34,6 +34,9 @@ TWO_MANAGERS = Check(
 CLUSTERS_SWAPPED = replace(
     TWO_MANAGERS, remedy="Swap --kubeconfig and --to-kubeconfig.", overridable=False
 )
+NOT_TAKEN_OVER = replace(
+    TWO_MANAGERS, remedy="Fail over first, or pause the standby's copy again.", overridable=False
+)
 ALSO_ON_TARGET = replace(
     checks.ALREADY_ON_TARGET,
     remedy="Find out which cluster should manage it, and `pivot fence` the other.",
@@ -264,6 +267,12 @@ _TABLE = (
         {_SYNC: (_HOLD, STANDBY_UNPAUSED), _MOVE: (_REFUSE, STANDBY_UNPAUSED)},
         "someone has unpaused the standby's copy",
         when=lambda source, target: target.in_standby and related(source, target),
+    ),
+    _Row(
+        Answer.BOTH,
+        {_FENCE: (_REFUSE, NOT_TAKEN_OVER)},
+        "someone has unpaused the standby's copy, but no failover has taken it over",
+        when=lambda source, target: target.in_standby,
     ),
     _Row(
         Answer.BOTH,

@@ -1,7 +1,7 @@
 """What a standby holds, which of it a run may prune, and which of it is fit to take over."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 
 from pivot.graph.fates import Fate, Fates, decide
@@ -109,6 +109,24 @@ def used_by(graph: ClusterGraph, units: Iterable[Key]) -> set[Key]:
 
     parts = graph.parts(key for key in units if key in graph.objects)
     return set(origins(graph, parts, lambda edge: edge.tie is Tie.USES and is_open(edge)))
+
+
+def free_to_take(
+    graph: ClusterGraph,
+    going: Set[Key],
+    kept: Iterable[Key],
+    is_certain: Callable[[Key], object] | None,
+) -> set[Key]:
+    """What a sync may adopt or remove along with these copies, less all that the `kept` use.
+
+    An object keeps its copy mark when it is handed over. So in a cluster that has taken anything
+    over, a mark alone proves nothing: there `is_certain` says which objects are still copies.
+    """
+    found = used_by(graph, going) - used_by(graph, kept)
+    if is_certain is None:
+        return found
+    parts = graph.parts(key for key in going if graph.rules.kind(key).anchor)
+    return {key for key in found if key in parts or is_certain(key)}
 
 
 def fingerprint(graph: ClusterGraph, unit: Key) -> str:

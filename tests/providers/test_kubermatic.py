@@ -17,6 +17,7 @@ from tests.support.history import History
 from tests.support.machines import assert_sets_stay_whole, refusals, writes
 from tests.support.promises import assert_promises
 from tests.support.proxy import FaultProxy
+from tests.support.standbys import Sites
 
 MACHINE = "Machine/worker-0-a-0"
 RUNNING = ("controller-running", "Deployment/machine-controller")
@@ -235,3 +236,21 @@ def test_copy_hardware_never_overwrites_what_it_did_not_create(three, namespace)
         in copy_hardware(three, namespace, "--deployment", "absent").expect(3).err
     )
     assert "--tinkerbell-kubeconfig" in pivot("copy-hardware").expect(2).err
+
+
+@pytest.mark.parametrize("planned", [False, pytest.param(True, marks=pytest.mark.thorough)])
+def test_a_standby_of_machines_alone_takes_over(three, namespace, tmp_path, planned):
+    seeded(three, namespace)
+    sites, before = Sites(*three.pair, namespace), dump(three.source, namespace)
+    sites.sync()
+    assert not dump(three.target, namespace).of_kind("Machine")
+
+    report = ("--report", tmp_path / "report.json")
+    if planned:
+        sites.run("failover", *report)
+        assert not dump(three.source, namespace).of_kind("Machine")
+    else:
+        for outcome in ("failed-over", "already-failed-over"):
+            assert sites.lose_source(*report).json["outcome"] == outcome
+        assert ("not-fenced", MACHINE) in sites.run("fence", code=1).findings()
+    assert_arrived(before, dump(three.target, namespace))

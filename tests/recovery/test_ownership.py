@@ -327,3 +327,38 @@ def test_remove_leaves_what_the_target_manages_and_asks_about_what_was_held_back
     kept = {key: body for key, body in small.on(small.target).items() if "spare" not in key.name}
     pivot(*remove, "--allow", "only-copy").expect(0)
     assert small.on(small.target) == kept
+
+
+def test_remove_finds_the_copies_of_a_lost_record(to_third):
+    to_third.sync()
+    to_third.target.api.delete(*address(*to_third.stored(to_third.target)))
+    everywhere = ["--to-kubeconfig", to_third.target.kubeconfig, "-A", "-ojson"]
+
+    found = pivot("sync", "--remove", "--dry-run", *everywhere).expect(0).json["units"]
+    assert to_third.namespace in {each["namespace"] for each in found}
+    pivot("sync", "--remove", *to_third.alone, "-n", "mistyped").expect(3)
+    pivot("sync", "--remove", *to_third.alone).expect(0)
+    assert_empty(to_third.on(to_third.target))
+
+
+def test_fence_does_not_take_an_unpaused_copy_for_a_failover(small):
+    small.sync()
+    small.patch(small.target, "Cluster", "cluster-0", {"spec": {"paused": None}})
+
+    run_printed(small.run("fence", "--allow", "two-managers", code=3), "failover").expect(0)
+    small.run("fence")
+    assert (small.running(small.source), small.running(small.target)) == ({"spare-0"}, CLUSTER)
+
+
+@thorough
+def test_a_restore_that_has_ended_a_run_does_not_say_that_nothing_changed(small, tmp_path):
+    store = small.snapshot(tmp_path)
+    small.sync()
+    small.stop_at(PAUSED, "failover")
+    assert ids(pivot("restore", *small.alone, *store, *DOWN).expect(1)) == {"standby-is-newer"}
+
+
+def test_release_does_not_pass_over_spares_that_no_failover_took(small):
+    small.sync()
+    small.lose_source("--cluster", "cluster-0", "--max-age", "1ms", code=1)
+    assert "may still manage" in small.release("--spares", "--allow", "nodes-differ", code=2).err
