@@ -78,20 +78,20 @@ class Outcome:
             if unit in self.before.active(source):
                 yield from self._unequal(unit)
                 yield from self._in_state(target, unit, paused=True)
-            elif unit in self.after.paused(target) and self._standby_of(source, unit):
+            elif unit in self.after.paused(target) and self._has_standby(target, unit, of=source):
                 yield f"the standby has {unit}, which the source does not run"
 
-    def _standby_of(self, source, unit):
+    def _has_standby(self, side, unit, *, of):
         return any(
-            page["source"]["server"] == self.gateways[source].url and key[3] == unit
-            for page in self.after.pages(self.command.target, "standby")
+            page["source"]["server"] == self.gateways[of].url and key[3] == unit
+            for page in self.after.pages(side, "standby")
             for key, _ in page["units"]
         )
 
     def _remove(self):
         target = self.command.target
         for unit in self.command.units:
-            if any(self._standby_of(side, unit) for side in self.gateways):
+            if any(self._has_standby(target, unit, of=side) for side in self.gateways):
                 yield f"a standby's record still has {unit}"
             for name, body in self.after.objects(target, unit).items():
                 if held_by(body).startswith("s"):
@@ -125,7 +125,10 @@ class Outcome:
         yield from self._handed_over()
         source, target = self.command.source, self.command.target
         for unit in set(self.command.units) & set(self.after.active(target)) - self._left_alone:
-            if left := self.after.objects(source, unit):
+            # The source may be the standby for what the target had already.
+            had = unit in self.before.active(target)
+            standby = had and self._has_standby(source, unit, of=target)
+            if (left := self.after.objects(source, unit)) and not standby:
                 yield f"the source still has {sorted(left)}"
 
     def _fence(self):
