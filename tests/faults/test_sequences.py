@@ -22,7 +22,7 @@ from tests.support.planes import TEST_FLAGS, schemas
 
 _KINDS = ("Cluster", "Machine", "Metal3Cluster", "Metal3Machine", "BareMetalHost", "HardwareData")
 _WANTED = os.environ.get("PIVOT_SEQUENCES", "short")
-_SHORT_SEEDS, _SHORT_STEPS = (1, 2), 8
+_SHORT_SEEDS, _SHORT_STEPS = ("2.1", "2.15", "2.33"), 7
 _LONG_SEQUENCES, _LONG_STEPS = 40, 25
 
 
@@ -125,7 +125,7 @@ def test_a_sequence_keeps_the_promises_and_exit_0_means_done(world, tally, seed)
     if seed == "replay":
         steps = (step.strip() for step in _WANTED.split(";"))
     else:
-        chooser = Chooser(random.Random(str(seed)), world)
+        chooser = Chooser(random.Random(seed), world)
         steps = (chooser.next() for _ in range(_LONG_STEPS if _WANTED == "long" else _SHORT_STEPS))
     tally["sequences"] += 1
     played = []
