@@ -13,7 +13,8 @@ test test-all: $(VENV)/installed
 	$(BIN)/pytest -n 3 --dist loadgroup $(ONLY)
 
 faults: $(VENV)/installed
-	PIVOT_FAULT_POINTS="$${PIVOT_FAULT_POINTS:-all}" $(BIN)/pytest tests/faults/test_sweep.py
+	PIVOT_FAULT_POINTS="$${PIVOT_FAULT_POINTS:-all}" PIVOT_MODEL_DEPTH=deep PIVOT_SEQUENCES=long \
+		$(BIN)/pytest tests/ownership tests/faults/test_sweep.py tests/faults/test_sequences.py
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

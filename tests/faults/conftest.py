@@ -13,6 +13,12 @@ def planes():
 
 
 @pytest.fixture
+def in_own_folder(tmp_path, monkeypatch):
+    """For the reports and snapshots that commands write."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def trial(planes, namespace):
     return Trial(planes, namespace)
 

@@ -2,7 +2,10 @@
 
 from tests.support.planes import start_pair
 
-_KINDS = ("Cluster", "Machine", "Metal3Cluster", "Metal3Machine", "BareMetalHost", "HardwareData")
+_KINDS = (
+    *("Cluster", "Machine", "Metal3Cluster", "Metal3Machine"),
+    *("BareMetalHost", "HardwareData", "IPPool"),
+)
 
 
 def lean_pair():

@@ -1,66 +1,90 @@
 """A stop at each write: it lands, and the process never hears of it nor writes again."""
 
-import functools
-import secrets
+from collections.abc import Callable
+from typing import NamedTuple
 
 import pytest
 
+from tests.faults import starts
+from tests.faults.commands import (
+    FENCE,
+    MOVE,
+    PLANNED,
+    RELEASE,
+    REMOVE,
+    RESTORE,
+    ROLLBACK,
+    SYNC,
+    TAKEOVER,
+)
+from tests.faults.recoveries import (
+    move_on,
+    roll_back,
+    roll_back_failover,
+    roll_back_wave,
+    run_again,
+    take_over,
+    take_over_and_go_back,
+    uninterrupted,
+)
 from tests.faults.sweep import TALLY, chosen
-from tests.faults.trial import VERIFIED, Trial
 
-AFTER_COMMIT = ("committed", "released", "done")
+
+class Scenario(NamedTuple):
+    start: Callable
+    command: tuple
+    then: Callable
+    thorough: bool = True
+
+
 SCENARIOS = {
-    "staged-then-resume": ((), "move", "move"),
-    "staged-then-rollback": ((), "move", "rollback"),
-    "unstaged-then-resume": (("--no-stage",), "move", "move"),
-    "unstaged-then-rollback": (("--no-stage",), "move", "rollback"),
-    "waves-then-resume": (("--wave-size", "1"), "move", "move"),
-    "rollback-then-rollback": ((), "rollback", "rollback"),
-    "rollback-then-move": ((), "rollback", "move"),
+    "staged-then-resume": Scenario(starts.staged, MOVE, move_on, thorough=False),
+    "staged-then-rollback": Scenario(starts.staged, MOVE, roll_back, thorough=False),
+    "unstaged-then-resume": Scenario(starts.unstaged, MOVE, move_on, thorough=False),
+    "unstaged-then-rollback": Scenario(starts.unstaged, MOVE, roll_back, thorough=False),
+    "waves-then-resume": Scenario(starts.in_waves, MOVE, move_on),
+    "rollback-then-rollback": Scenario(starts.verified, ROLLBACK, roll_back, thorough=False),
+    "rollback-then-move": Scenario(starts.verified, ROLLBACK, move_on, thorough=False),
+    "takeover-then-resume": Scenario(starts.synced, TAKEOVER, run_again, thorough=False),
+    "release-then-resume": Scenario(starts.all_held_back, RELEASE, run_again),
+    "fence-then-resume": Scenario(starts.taken_over, FENCE, run_again, thorough=False),
+    "later-sync-then-resume": Scenario(
+        starts.drifted_and_without_spare, SYNC, run_again, thorough=False
+    ),
+    "later-sync-then-takeover": Scenario(starts.drifted_and_without_spare, SYNC, take_over),
+    "lost-record-then-resume": Scenario(starts.record_lost, SYNC, run_again),
+    "lost-record-then-takeover": Scenario(starts.record_lost, SYNC, take_over),
+    "other-record-then-resume": Scenario(starts.record_of_another_source, SYNC, run_again),
+    "other-record-then-takeover": Scenario(starts.record_of_another_source, SYNC, take_over),
+    "planned-then-takeover": Scenario(starts.drifted, PLANNED, take_over_and_go_back),
+    "planned-then-resume": Scenario(starts.drifted, PLANNED, run_again),
+    "planned-then-rollback": Scenario(starts.drifted, PLANNED, roll_back_failover),
+    "remove-then-resume": Scenario(starts.synced, REMOVE, run_again),
+    "remove-then-takeover": Scenario(starts.synced, REMOVE, take_over),
+    "first-sync-then-resume": Scenario(starts.unsynced, SYNC, run_again),
+    "first-sync-then-takeover": Scenario(starts.unsynced, SYNC, take_over),
+    "restore-then-resume": Scenario(starts.snapshot_taken, RESTORE, run_again),
+    "waves-then-rollback": Scenario(starts.in_waves, MOVE, roll_back_wave),
 }
 
 
-def ready_for(planes, flags, command):
-    trial = Trial(planes, f"sweep-{secrets.token_hex(4)}", flags)
-    if command == "rollback":
-        trial.stop_at(VERIFIED)
-    return trial
-
-
-@functools.cache
-def writes_of(planes, flags, command):
-    trial = ready_for(planes, flags, command)
-    with trial.tap() as tap:
-        trial.run(command, "--concurrency", 1, "--lease-duration", "1h", via=tap).expect(0)
-    return tap.writes
-
-
-def recover(trial, point, command):
-    if command == "rollback" and point.phase not in AFTER_COMMIT:
-        trial.run("rollback").expect(0)
-        trial.assert_rolled_back()
-        return
-    if command == "rollback":
-        so_far = trial.events()
-        assert "pivot move" in trial.run("rollback").expect(3).json["remedy"]
-        assert trial.events() == so_far
-    trial.run("move").expect(0)
-    trial.assert_moved()
-
-
+@pytest.mark.usefixtures("in_own_folder")
 @pytest.mark.parametrize(
-    "scenario",
-    [pytest.param(name, marks=[pytest.mark.thorough] * ("waves" in name)) for name in SCENARIOS],
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.thorough] * scenario.thorough)
+        for name, scenario in SCENARIOS.items()
+    ],
 )
-def test_promise_5_a_stop_at_any_write_loses_nothing(planes, scenario):
-    flags, first, then = SCENARIOS[scenario]
-    points, lost = writes_of(planes, flags, first), []
-    tally = TALLY[scenario] = [len(points), 0, 0]
-    for point in chosen(points, scenario):
-        trial = ready_for(planes, flags, first)
+def test_promise_5_a_stop_at_any_write_loses_nothing(planes, name):
+    scenario = SCENARIOS[name]
+    points, lost = uninterrupted(planes, scenario.start, scenario.command).writes, []
+    tally = TALLY[name] = [len(points), 0, 0]
+    for point in chosen(points, name):
+        trial = starts.fresh(planes, scenario.start)
         try:
-            trial.stop_at(point._asdict(), first)
-            recover(trial, point, then)
+            trial.stop_at(point._asdict(), *scenario.command)
+            scenario.then(trial, point, scenario)
         except AssertionError as error:
             lost.append(f"after {point} (in {trial.namespace}): {error}")
         tally[1:] = tally[1] + 1, len(lost)

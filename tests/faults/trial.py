@@ -4,6 +4,7 @@ import contextlib
 import json
 import threading
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 from pivot.sandbox.api import address
@@ -55,10 +56,10 @@ def small_fleet(namespace):
 class Write(NamedTuple):
     """A write, named so that it is the same one in every run."""
 
-    phase: str  # start, then as the source's record says: open, paused, committed and so on
+    phase: str  # start, then as the run's record says: open, paused, committed and so on
     side: str
     method: str
-    resource: str  # a plural, "machines/status", or the journal's "record", "manifest", ...
+    resource: str  # a plural, "machines/status", or the journal's "record", "standby", ...
     name: str
     repeat: int
 
@@ -160,21 +161,44 @@ class Tap:
                     {3: "record", 4: "manifest"}[len(words)] if words[1] == "run" else words[1]
                 )
                 name = ""
-                if (side, resource) == ("source", "record") and request.method != "DELETE":
-                    record = json.loads(page_text(request.body))
-                    frozen = record["state"] == "open" and "paused" in record["times"]
-                    self._phase = "paused" if frozen else record["state"]
+                if resource == "record" and request.method != "DELETE":
+                    self._follow(side, json.loads(page_text(request.body)))
+            elif resource == "secrets" and place == self._namespaces[1]:
+                resource, name = "vault", ""
             name = name.replace(self._namespaces[1], "state").replace(self._namespaces[0], "fleet")
             identity = self._phase, side, request.method, resource, name
             self.writes.append(Write(*identity, self._repeats[identity]))
             self._repeats[identity] += 1
             return self.writes[-1]
 
+    def _follow(self, side, record):
+        """The source's record leads, but a takeover has none there."""
+        if side == "source" or record["operation"] == "takeover":
+            frozen = record["state"] == "open" and "paused" in record["times"]
+            self._phase = "paused" if frozen else record["state"]
+
 
 def _changes_something(request):
     """Reviews store nothing, and a run goes on whatever becomes of its Events."""
     review = request.path.startswith("/apis/authorization.k8s.io/")
     return request.is_write and not review and not request.path.endswith("/events")
+
+
+class _History(History):
+    """Reads what existed only once. Reading it for each judgement takes a third of a sweep."""
+
+    def __init__(self, planes, namespaces):
+        super().__init__(planes, namespaces)
+        self._at_start = super()._existing()
+
+    def start_again(self):
+        end = self._revision()
+        latest = {(e.side, e.key): e for e in (*self._at_start, *self._changes(end))}
+        left = sorted((e for e in latest.values() if e.type != "DELETED"), key=lambda e: e.revision)
+        self._start, self._at_start = end, [replace(e, type="EXISTING") for e in left]
+
+    def _existing(self):
+        return self._at_start
 
 
 class Trial:
@@ -185,9 +209,14 @@ class Trial:
         self.source, self.target = planes
         self._flags = list(flags)
         self._kinds = {}
+        self._history = _History(planes, [namespace, self.state])
         for body in seed(self.source, fleet(namespace)):
             self._kinds[body["kind"]] = body["apiVersion"]
-        self._history = History(planes, [namespace, self.state])
+        self.start_history()
+
+    def start_history(self):
+        """What has happened so far is no longer judged."""
+        self._history.start_again()
         self.before = self.objects("source")
 
     def tap(self):
@@ -243,11 +272,11 @@ class Trial:
         (page,) = plane.api.list("v1", "ConfigMap", self.state, labelSelector=selector)
         return page
 
-    def objects(self, side, events=None):
-        """What the fleet's namespace holds now."""
+    def objects(self, side, events=None, namespace=None):
+        """What a namespace holds now: the fleet's, unless another is given."""
         found = Dump()
         for event in events or self._history.finish():
-            if event.side == side and event.key.namespace == self.namespace:
+            if event.side == side and event.key.namespace == (namespace or self.namespace):
                 found[event.key] = event.object
                 if event.type == "DELETED":
                     del found[event.key]
@@ -261,10 +290,14 @@ class Trial:
         pause = "baremetalhost.metal3.io/paused"
         return body["spec"].get("paused") or pause in body["metadata"].get("annotations", {})
 
+    def history(self):
+        """Of the fleet's namespace and the journal's."""
+        return self._history.finish()
+
     def events(self):
         return [event for event in self._history.finish() if event.key.namespace == self.namespace]
 
-    def assert_promises(self, *, but=()):
+    def assert_promises(self, *, but=(), **options):
         """`but` lists the (rule, kind) of breaches that the test's own writes made."""
         events = self._history.finish()
         for event in events:
@@ -274,7 +307,7 @@ class Trial:
         fleet = [event for event in events if event.key.namespace == self.namespace]
         broken = [
             str(each)
-            for each in violations(fleet, left=[BYSTANDER])
+            for each in violations(fleet, left=[BYSTANDER], **options)
             if (each.rule, each.key.kind) not in but
         ]
         assert not broken, "\n".join(broken)
