@@ -72,7 +72,9 @@ def behind(assessment: Assessment, units: dict[Key, Unit]) -> set[Key]:
 
 
 @asynccontextmanager
-async def rewriting(standbys: Standbys, run: Record, assessment: Assessment) -> AsyncIterator[None]:
+async def rewriting(
+    standbys: Standbys, run: Record, assessment: Assessment, selection: Selection
+) -> AsyncIterator[None]:
     """Around a run's writes to a standby: no failover may trust what is half written."""
     units = units_of(assessment) if assessment.copies.claim.standby else {}
     keys = behind(assessment, units) if units else set()
@@ -95,6 +97,14 @@ async def rewriting(standbys: Standbys, run: Record, assessment: Assessment) -> 
 
     await change(complete=lambda _: False)
     yield
+
+    def with_data(now: Standby | None) -> Standby | None:
+        return now and replace(
+            now, vault=replace(now.vault, dormant=_data(now, assessment, selection))
+        )
+
+    # What is kept as data must be as new as the copies, before these count as whole.
+    await standbys.change(found, with_data)
     graph = assessment.graph_of_copies()
     await change(
         complete=lambda key: key in graph.objects,

@@ -123,7 +123,8 @@ class Handover:
 
     async def _converge(self, assessment: Assessment, *, frozen: bool) -> bool:
         await self._note(assessment, frozen=frozen)
-        async with bookkeeping.rewriting(Standbys(self.target), self.journal.record, assessment):
+        record, selection = self.journal.record, self.assessor.request.selection
+        async with bookkeeping.rewriting(Standbys(self.target), record, assessment, selection):
             return await converge(
                 self.target, self.assessor, assessment, self.walker, frozen=frozen
             )

@@ -10,6 +10,7 @@ from pivot.engine.journal import Journal
 from pivot.engine.records import Record, State
 from pivot.engine.removal import Remover
 from pivot.engine.sites import Site
+from pivot.engine.standby import Standbys
 from pivot.engine.walker import Walker
 from pivot.graph.fates import decide
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph
@@ -100,6 +101,10 @@ async def roll_back(
             raise FindingsError("The target cannot be reached, so it still has paused copies.", [])
         await journal.mirror()
         await relinking.undo(target, rules, journal.record)
+        standbys = Standbys(target)
+        if journal.record.standby and (found := await standbys.of(journal.record.source)):
+            # Drops the Secrets of a change to the record that was cut short.
+            await standbys.change(found, lambda now: now)
         namespaces = journal.record.namespaces.get(TARGET, [])
         kinds = await kinds_copied()
         for _ in range(_MOST_ROUNDS):

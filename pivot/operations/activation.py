@@ -1,6 +1,6 @@
 """Makes some of a standby's clusters and spares live, with no source to agree with."""
 
-import secrets
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -137,8 +137,10 @@ class Activation:
             transfer(key, key, found.claim().origin(objects[key]) or "")
             for key in sorted(live.intersection(state.epochs).difference(self.going))
         ]
+        uids = sorted(meta.uid(objects[key]) for key in live if key in objects)
         record = Record(
-            id=secrets.token_hex(5),
+            # The same for a rerun, which so drops the manifest of one killed before its record.
+            id=hashlib.sha256(repr((sorted(transfers), uids)).encode()).hexdigest()[:10],
             operation=TAKEOVER,
             state=State.COMMITTED,
             source=found.source,

@@ -81,10 +81,11 @@ def _ended(ours: ClusterState, theirs: ClusterState) -> list[Record]:
         if run.overtaken
         or (run.operation == FAILOVER and run.state in (State.RELEASED, State.DONE))
     }
+    unended = {run.id for run in (*ours.runs, *theirs.runs) if not run.state.finished}
     return [
         run
         for run in ours.runs
-        if run.id in over and not run.state.finished and run.side_of(ours.identity) == SOURCE
+        if run.id in over & unended and run.side_of(ours.identity) == SOURCE
     ]
 
 
@@ -133,6 +134,8 @@ class _Surveyor:
             if ownership.becomes_standby(lost[each.source])
             and not self._is_retiring(each.source_uid)
         ]
+        # A run that had made them the standby may not have retired what no pause stops.
+        half_retired = {key for key, each in lost.items() if self._ended and each.source.in_standby}
         unknown = sorted(
             key
             for key in graph.parts(lost) & self._anchors
@@ -166,7 +169,7 @@ class _Surveyor:
             },
             target_news=notes | dict(each.seen_from(TARGET) for each in allowed),
             demoted=demoted,
-            twins=self._twins({each.source for each in demoted}, unknown),
+            twins=self._twins({each.source for each in demoted} | half_retired, unknown),
             ended=self._ended,
             stopped=stopped.union(*self._reach(not_kept)),
             findings=self._session.request.allowances.mark(findings),
@@ -241,7 +244,7 @@ class _Surveyor:
     def _on_target(self, key: Key) -> Evidence:
         there, state = self._there, self._theirs
         evidence = state.evidence(key, there.objects.get(key), self._rules)
-        if evidence.number:
+        if evidence.number or not evidence.active:
             return evidence
         for cluster in there.anchors().get(key, ()):
             # A host has changed hands with its cluster.

@@ -79,7 +79,7 @@ async def _stop(session: Session, source: Site, target: Site, found: Survey) -> 
         await _pause(session, source, found)
         await record_epochs(target, found.target_news)
         await record_epochs(source, found.source_news)
-        if found.demoted:
+        if found.demoted or found.twins:
             await demote(source, found.graph, target.identity, found.twins, found.demoted)
         if found.ended:
             with after_writing("The source is paused, but its unfinished run is not ended."):

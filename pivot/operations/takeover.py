@@ -259,8 +259,15 @@ class _Taker:
             )
             and (source is None or each.source.same_as(source))
         ]
+        if self._taking.release:
+            # It frees only what a failover has held back.
+            vouched = [s for s in found if any(unit.source_down for unit in s.units.values())]
+            found = vouched or found
         if len(found) > 1:
-            sources = ", ".join(sorted(each.source.server for each in found))
+            sources = "; ".join(
+                f"{each.source.server} ({', '.join(sorted(key.name for key in each.units))})"
+                for each in found
+            )
             raise UsageError(
                 f"The target has standbys of several sources: {sources}.",
                 "Pick one with -n, --cluster or --only.",
