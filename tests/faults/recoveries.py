@@ -161,6 +161,10 @@ def take_over_and_go_back(trial, point, _):
         run = json.loads(page_text(trial.record_page(trial.source)))["id"]
         trial.overlooked = (f"pivot-run-{run}-",)
     is_taken = take_over(trial)
+    if str(point) == "open source POST record 0":
+        # The target never heard of this run, so no takeover has ended it.
+        assert trial.run(*FENCE).expect(1).findings() == {("unfinished-run", None)}
+        trial.run(*ROLLBACK).expect(0)
     trial.run(*FENCE).expect(0)
     events = trial.judge(vouched=True, but=OF_AN_OLDER_COPY)
     running = [trial.running(side, events) for side in ("source", "target")]
