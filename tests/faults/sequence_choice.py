@@ -67,12 +67,7 @@ class Chooser:
         to_standby = [(s, t) for s, t in free if state.paused(t)]
         standbys = [("-", side) for side in up if state.paused(side)]
         stored = [(s, t) for s in SIDES if world.snapshots(s) for t in up if not state.active(t)]
-        held = [
-            ("-", side)
-            for side in up
-            for page in state.pages(side, "standby")
-            if any(unit["source_down"] for _, unit in page["units"])
-        ]
+        held = [("-", side) for side in up if state.held_back(side)]
         vouch = "--source-is-down" + " --allow source-answers" * self._chance(0.1 if down else 0.7)
         release = self._pick(["--spares", "--spares", f"--only BareMetalHost/{SPARE}", ""])
         calm = 0.2 if world.failing else 0.4 if state.unfinished() else 1

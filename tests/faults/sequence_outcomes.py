@@ -116,10 +116,12 @@ class Outcome:
         yield from self._taken_over() if self.command.vouches else self._handed_over()
 
     def _release(self):
-        yield from self._taken_over()
-        asked = self.command.flags.spares or self.command.flags.only
-        if asked and SPARE in self.command.units:
-            yield from self._in_state(self.command.target, SPARE, paused=False)
+        target, flags = self.command.target, self.command.flags
+        units = set(self.command.units) - (set() if flags.spares or flags.only else {SPARE})
+        if not (flags.cluster or flags.only):
+            units &= self.before.held_back(target)
+        for unit in units:
+            yield from self._in_state(target, unit, paused=False)
 
     def _move(self):
         yield from self._handed_over()

@@ -80,6 +80,11 @@ class State:
             if body["metadata"].get("labels", {}).get("pivot.internal/journal") == role
         ]
 
+    def held_back(self, side):
+        """The units that a failover has left for `release`."""
+        rows = (row for page in self.pages(side, "standby") for row in page["units"])
+        return {key[3] for key, unit in rows if unit["source_down"]}
+
     def unfinished(self, *sides):
         records = (record for side in sides or SIDES for record in self.pages(side, "record"))
         return [record for record in records if record["state"] not in ("done", "rolled-back")]
