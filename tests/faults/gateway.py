@@ -49,7 +49,7 @@ class Gateway(FaultProxy):
                 self._writing.discard(id(request))
                 self._idle.notify_all()
             return self.fuse and self.fuse.after(self, request)
-        if verdict := self._outage(request) or (self.fuse and self.fuse.before(self)):
+        if verdict := self._outage(request) or (self.fuse and self.fuse.before(self, request)):
             return verdict
         if request.is_write:
             with self._idle:
@@ -74,12 +74,16 @@ class Fuse:
     def blown(self):
         return self._left <= 0
 
-    def before(self, gateway):
-        return self._answer if self.blown and gateway in self._gateways else None
+    def before(self, gateway, request):
+        if not (self.blown and gateway in self._gateways):
+            return None
+        # pivot asks for a Lease, and for its namespace, for as long as that Lease would last.
+        patient = "/leases" in request.path or request.path == "/api/v1/namespaces"
+        return DEAD if patient else self._answer
 
     def after(self, gateway, request):
         chatter = "authorization.k8s.io" in request.path or request.path.endswith("/events")
         if request.is_write and not chatter:
             with self._lock:
                 self._left -= 1
-        return self.before(gateway)
+        return self.before(gateway, request)
