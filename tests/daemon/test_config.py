@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import jsonschema
 import orjson
@@ -14,8 +15,14 @@ from pivot.cli.app import app
 from pivot.cli.daemon_options import key_of, read_config
 from pivot.daemon import sides
 from pivot.daemon.file_format import KEYS_OF, FileKeys, json_schema
+from pivot.engine.evidence import ClusterState
+from pivot.engine.sites import Identity
 from pivot.kube import Access
+from pivot.objects.keys import Key
 from pivot.operations import moving
+from pivot.operations.sides import Managers, Side
+from pivot.plan.epochs import Epoch
+from pivot.providers import load_rules
 from tests.support.commands import pivot
 
 ROOT = Path(__file__).parents[2]
@@ -34,7 +41,7 @@ NO_KEY = {
     *("--output", "--v", "--hide-api-warnings", "--config"),
     *("--metrics-listen", "--metrics-file", "--metrics-name"),
     # These are for a person to decide.
-    *("--source-is-down", "--max-age", "--to-directory", "--from-directory"),
+    *("--source-is-down", "--max-age", "--to-directory", "--from-directory", "--remove"),
 }
 
 
@@ -189,39 +196,41 @@ def test_the_schema_the_examples_and_the_reference_are_current():
     assert {key for key in keys if f"`{key}`" not in reference} == set()
 
 
-def status(epochs, standby=None, runs=()):
-    """`epochs` gives each side that answers its (name, epoch, here) entries."""
-
-    def key(name):
-        return {"kind": "Cluster", "namespace": "fleet", "name": name}
-
-    kept = {"cluster": standby, "sourceDown": None, "units": [{"object": key("y")}]}
+def status(sides, standby=None):
+    """For each side that answers: its Cluster's (paused by, epoch, here), or None."""
+    key, rules, read = Key("cluster.x-k8s.io", "Cluster", "fleet", "x"), load_rules(), []
+    for name, (holder, number, here) in ((name, each) for name, each in sides.items() if each):
+        body = {"apiVersion": f"{key.group}/v1beta2", "kind": key.kind, "metadata": {"uid": name}}
+        body = rules.of(body).pause.applied(body, holder) if holder else body
+        site = SimpleNamespace(name=name, identity=Identity(name, name))
+        state = ClusterState(
+            site.identity, {key: Epoch(number, here, ("a", "b"))} if number else {}
+        )
+        read.append(Side(site, state, {key: body}, set(), number))
+    kept = {"cluster": standby, "sourceDown": None, "units": [{"object": {"name": "y"}}]}
     return {
-        "sides": [{"name": side, "cluster": side} for side in epochs],
+        "sides": [{"name": name, "cluster": name} for name in sides],
         "standbys": [kept] if standby else [],
-        "runs": [{"operation": "move", "state": state} for state in runs],
-        "epochs": [
-            {"cluster": side, "object": key(name), "epoch": number, "here": here}
-            for side, entries in epochs.items()
-            for name, number, here in entries
-        ],
+        "units": Managers(read, rules).to_json(),
     }
 
 
+FIRST, TOOK_OVER, GAVE_AWAY = ("", 0, True), ("", 1, True), ("fence", 1, False)
+MANAGING_SIDES = {
+    "new": (status({"a": FIRST, "b": None}), "a", []),
+    "dead-source": (status({"b": ("s1", 0, False)}, standby="b"), "a", []),
+    "taken-over": (status({"b": TOOK_OVER}), "b", []),
+    "back": (status({"a": FIRST, "b": TOOK_OVER}), "b", ["a"]),
+    "mid-move": (status({"a": ("0123", 0, True), "b": TOOK_OVER}), "b", []),
+    "planned": (status({"a": GAVE_AWAY, "b": TOOK_OVER}, standby="a"), "b", []),
+    "partial": (status({"a": GAVE_AWAY, "b": TOOK_OVER}, standby="b"), "a", []),
+    "and-back": (status({"a": ("", 2, True), "b": TOOK_OVER}), "a", ["b"]),
+    "elsewhere": (status({"a": GAVE_AWAY, "b": None}), "a", []),
+}
+
+
 @pytest.mark.parametrize(
-    ("document", "manager", "to_fence"),
-    [
-        (status({"a": [], "b": []}), "a", []),
-        (status({"b": []}, standby="b"), "a", []),
-        (status({"b": [("x", 1, True)]}), "b", []),
-        (status({"a": [], "b": [("x", 1, True)]}), "b", ["a"]),
-        (status({"a": [], "b": [("x", 1, True)]}, runs=["committed"]), "b", []),
-        (status({"a": [("x", 1, False)], "b": [("x", 1, True)]}, standby="a"), "b", []),
-        (status({"a": [("x", 1, False)], "b": [("x", 1, True)]}, standby="b"), "a", []),
-        (status({"a": [("x", 2, True)], "b": [("x", 1, True)]}), "a", ["b"]),
-        (status({"a": [("x", 1, False)], "b": []}), "a", []),
-    ],
-    ids="new dead-source taken-over back mid-move planned partial and-back elsewhere".split(),  # noqa: SIM905
+    ("document", "manager", "to_fence"), MANAGING_SIDES.values(), ids=MANAGING_SIDES
 )
 def test_the_managing_side(file, document, manager, to_fence):
     job = read_config(with_job(file, action="sync")).jobs["it"]
