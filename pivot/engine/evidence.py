@@ -95,6 +95,7 @@ class ClusterState:
             arriving=committed or (held and inbound),
             in_standby=standby is not None and not committed,
             copy_epoch=unit.epoch if unit else 0,
+            held_back=bool(unit and unit.source_down),
         )
 
     @cached_property

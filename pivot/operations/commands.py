@@ -152,18 +152,18 @@ class Commands:
             )
         if check is ownership.ALSO_ON_TARGET:
             fence = self.of("fence", "--allow", ownership.TWO_MANAGERS.id)
-            return f"Find out which cluster should manage it. To keep the target's, run {fence}."
+            return (
+                f"Find out which cluster has the real record. To keep the target's, run {fence}. "
+                "To keep the source's, run that with the clusters swapped."
+            )
         if check is ownership.NOT_TAKEN_OVER:
             take_over = self.on_target("failover", "--source-is-down", "--allow", "source-answers")
             return f"To keep the target's, run {take_over} first. Otherwise pause that copy again."
         if check is ownership.CLUSTERS_SWAPPED:
             return f"The clusters are swapped. Run {self.swapped.of('fence')}."
-        if check is ownership.SOURCE_IS_STANDBY:
+        if check is ownership.SOURCE_HELD_BACK:
             release = self.whole.swapped.on_target("release", "--only", str(key))
-            return (
-                f"If a failover has held it back, free it with {release}. "
-                "Otherwise run the command from the cluster that manages it."
-            )
+            return f"Check it against the real machines, then run {release}."
         return None
 
 

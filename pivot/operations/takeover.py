@@ -17,7 +17,7 @@ from pivot.engine.records import TAKEOVER, Record, State
 from pivot.engine.sites import Identity
 from pivot.engine.standby import Standby, Standbys
 from pivot.engine.standby_graph import graph_with_data
-from pivot.errors import UsageError
+from pivot.errors import RefusedError, UsageError
 from pivot.graph.mapping import KeyMapping
 from pivot.graph.model import TARGET, ClusterGraph
 from pivot.kube import Access
@@ -268,9 +268,9 @@ class _Taker:
                 f"{each.source.server} ({', '.join(sorted(key.name for key in each.units))})"
                 for each in found
             )
-            raise UsageError(
+            raise RefusedError(
                 f"The target has standbys of several sources: {sources}.",
-                "Pick one with -n, --cluster or --only.",
+                "Pick one with -n or --cluster.",
             )
         return next(iter(found), None), [
             record

@@ -58,6 +58,7 @@ SOURCE_IS_STANDBY = replace(
     transient=False,
     local=True,
 )
+SOURCE_HELD_BACK = replace(SOURCE_IS_STANDBY, remedy="Release it on the source first.")
 STATE_UNREADABLE = replace(
     checks.CANNOT_READ,
     remedy="Grant list on configmaps in the state namespace, in both clusters.",
@@ -84,6 +85,8 @@ class Evidence:
     # Whether a standby's record claims the object, and the epoch at which it was copied.
     in_standby: bool = False
     copy_epoch: int = 0
+    # A failover has left that copy paused, for `release` to free.
+    held_back: bool = False
     # With the handovers of committed runs counted in. It may speak of an earlier object.
     epoch: Epoch | None = None
     # A run that has neither committed nor been rolled back may be working on it.
@@ -325,6 +328,12 @@ _TABLE = (
     ),
     _Row(Answer.SOURCE, {_FENCE: (_SKIP, None)}),
     _Row(Answer.SOURCE, dict.fromkeys((_SYNC, _MOVE, _SNAPSHOT), (_GO, None))),
+    _Row(
+        Answer.NOBODY,
+        {_SYNC: (_HOLD, SOURCE_HELD_BACK), _MOVE: (_REFUSE, SOURCE_HELD_BACK)},
+        "a failover to the source has held it back, so nobody manages it",
+        when=lambda source, target: source.held_back,
+    ),
     *(
         _Row(
             answer,
