@@ -62,6 +62,7 @@ def test_a_spare_that_nobody_manages_is_released_as_printed(small):
     assert small.running(small.source) == SMALL
 
 
+@pytest.mark.thorough
 def test_the_remedies_for_no_standby_and_for_an_unfinished_run_run_as_printed(small):
     run_printed(in_text("failover", small, code=3), "sync").expect(0)
     small.stop_at(PAUSED, "failover")
@@ -71,6 +72,7 @@ def test_the_remedies_for_no_standby_and_for_an_unfinished_run_run_as_printed(sm
     assert small.running(small.source) == SMALL
 
 
+@pytest.mark.thorough
 def test_no_message_calls_a_standby_a_run(small, to_third):
     small.sync()
     (page,) = small.stored(small.target)

@@ -43,6 +43,7 @@ def test_past_an_hour_only_clusters_that_match_their_nodes_take_over(sites):
     assert sites.running(sites.target) == {"cluster-1", "cluster-1-host-0"}
 
 
+@pytest.mark.thorough
 def test_a_directory_of_over_an_hour_must_match_its_nodes(small, tmp_path):
     source = ["--kubeconfig", small.source.kubeconfig, "-n", small.namespace]
     pivot("move", *source, "--to-directory", tmp_path).expect(0)
@@ -76,6 +77,7 @@ def test_the_dead_sites_own_cluster_is_freed_only_by_name(small):
     assert small.running(small.target) == CLUSTER
 
 
+@pytest.mark.thorough
 def test_clusters_that_wait_since_the_sources_nodes_were_hidden_are_a_failure(sites):
     def hide_nodes(request):
         return Answer(403, 'User "me" cannot list nodes') if "/nodes" in request.path else None
@@ -85,6 +87,7 @@ def test_clusters_that_wait_since_the_sources_nodes_were_hidden_are_a_failure(si
     assert len(sites.lose_source(code=1).findings()) == 2
 
 
+@pytest.mark.thorough
 def test_spare_hardware_is_created_only_when_it_is_released(three, namespace):
     seed(three.source, tinkerbell.fleet(Size(namespace, machines=1, spares=1)))
     sites = Sites(*three.pair, namespace)
@@ -160,6 +163,7 @@ def test_promise_6_an_object_under_the_name_of_data_is_not_taken_for_its_copy(un
     assert small.on(small.target).one(*POOL) == theirs
 
 
+@pytest.mark.thorough
 def test_a_copy_that_is_replaced_just_before_its_status_is_patched_is_left_alone(small):
     small.sync()
     name, replaced = ("BareMetalHost", "cluster-0-host-0"), []

@@ -48,6 +48,7 @@ def test_promise_4_a_source_rebuilt_from_git_does_not_wipe_its_standby(small):
     assert small.running(small.target) == CLUSTER
 
 
+@thorough
 def test_one_rebuilt_cluster_is_held_back_until_allowed_and_the_others_go_on(sites):
     sites.sync()
     source, before = sites.source, sites.on(sites.target)
@@ -74,6 +75,7 @@ def test_one_rebuilt_cluster_is_held_back_until_allowed_and_the_others_go_on(sit
     assert not any(sites.sync().json["written"].values())
 
 
+@thorough
 def test_a_host_that_was_created_again_keeps_its_copy(small):
     small.sync()
     name = ("BareMetalHost", "cluster-0-host-0")
@@ -144,6 +146,7 @@ def test_fence_refuses_a_fleet_that_was_created_again(small):
     assert small.running(small.source) == {"spare-0"}
 
 
+@thorough
 def test_fence_needs_the_namespace_and_its_new_name(planes, namespace):
     seed(planes.source, metal3_fleet(namespace, 0, 0, 1))
     sites, renamed = Sites(*planes, namespace), ("--to-namespace", f"{namespace}-dr")
@@ -158,6 +161,7 @@ def test_fence_needs_the_namespace_and_its_new_name(planes, namespace):
     assert sites.running(sites.source) == set()
 
 
+@thorough
 def test_promise_1_a_rollback_does_not_lift_a_fence(small, to_third):
     to_third.sync()
     small.stop_at(PAUSED, "move")
@@ -193,6 +197,7 @@ def test_the_backup_of_a_move_can_be_restored_once_the_fleet_is_lost(small, tmp_
     assert_arrived(before, small.on(into.target))
 
 
+@thorough
 def test_a_restore_into_its_own_source_brings_back_the_lost_cluster_alone(sites, tmp_path):
     store, source = sites.snapshot(tmp_path), sites.source
     lost = [body for key, body in sites.on(source).items() if key.name.startswith("cluster-1")]
@@ -246,6 +251,7 @@ def test_there_is_a_way_back_from_a_failover_that_was_killed_at_its_commit(small
     assert (small.running(small.source), small.running(small.target)) == (SMALL, set())
 
 
+@thorough
 def test_promise_1_a_late_resume_does_not_unpause_a_target_that_has_moved_on(small, to_third):
     small.sync()
     small.stop_at(MIRRORED, "failover")
@@ -318,6 +324,7 @@ def test_promise_3_remove_takes_a_standby_away_and_sets_nothing_off(planes, site
     assert remove()["removed"] == 0
 
 
+@thorough
 def test_remove_leaves_what_the_target_manages_and_asks_about_what_was_held_back(small):
     small.sync()
     small.lose_source()
@@ -329,6 +336,7 @@ def test_remove_leaves_what_the_target_manages_and_asks_about_what_was_held_back
     assert small.on(small.target) == kept
 
 
+@thorough
 def test_remove_finds_the_copies_of_a_lost_record(to_third):
     to_third.sync()
     to_third.target.api.delete(*address(*to_third.stored(to_third.target)))
@@ -341,6 +349,7 @@ def test_remove_finds_the_copies_of_a_lost_record(to_third):
     assert_empty(to_third.on(to_third.target))
 
 
+@thorough
 def test_fence_does_not_take_an_unpaused_copy_for_a_failover(small):
     small.sync()
     small.patch(small.target, "Cluster", "cluster-0", {"spec": {"paused": None}})
@@ -358,6 +367,7 @@ def test_a_restore_that_has_ended_a_run_does_not_say_that_nothing_changed(small,
     assert ids(pivot("restore", *small.alone, *store, *DOWN).expect(1)) == {"standby-is-newer"}
 
 
+@thorough
 def test_release_does_not_pass_over_spares_that_no_failover_took(small):
     small.sync()
     small.lose_source("--cluster", "cluster-0", "--max-age", "1ms", code=1)

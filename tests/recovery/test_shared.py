@@ -44,6 +44,7 @@ def test_promise_6_what_was_handed_over_is_neither_adopted_nor_removed(shared):
     assert not dump(first.target, second)
 
 
+@pytest.mark.thorough
 def test_remove_leaves_what_the_standby_of_another_namespace_uses(shared):
     first, classes, second = shared
     first.sync("-n", second)

@@ -55,6 +55,7 @@ def test_a_directory_that_names_no_source_is_restored_as_clusterctl_would(small,
     assert "spare-0" in small.running(small.target)
 
 
+@pytest.mark.thorough
 def test_a_source_behind_a_slow_link_is_not_taken_for_dead(small):
     with FaultProxy(small.source) as proxy:
         slow = Sites(proxy, small.target, small.namespace)
@@ -63,6 +64,7 @@ def test_a_source_behind_a_slow_link_is_not_taken_for_dead(small):
         assert slow.run("failover", "--source-is-down", code=3).findings() == ANSWERS
 
 
+@pytest.mark.thorough
 def test_a_planned_failover_does_not_call_a_busy_source_down(small):
     small.sync()
     with FaultProxy(small.source, lambda request: proxy.block()) as proxy:
@@ -71,6 +73,7 @@ def test_a_planned_failover_does_not_call_a_busy_source_down(small):
     assert result.code and "--source-is-down" not in result.err
 
 
+@pytest.mark.thorough
 def test_a_source_that_is_silent_is_down_after_the_request_timeout(small):
     small.sync()
     with socket.create_server(("127.0.0.1", 0)) as silent:
