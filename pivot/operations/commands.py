@@ -128,7 +128,8 @@ class Commands:
         back = replace(
             back, request=back.request | {"selection": selection | {"namespaces": names}}
         )
-        return f"To bring the fleet back, run {back.of(record.operation)}."
+        command = back.of(record.operation)
+        return f"To bring the fleet back, run it with the clusters swapped: {command}."
 
     def to_release_spares(self) -> str:
         release = self.on_target("release", "--spares")

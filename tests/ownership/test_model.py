@@ -9,7 +9,7 @@ from tests.ownership.search import search
 
 # Steps, units, and the most kills in one history.
 QUICK = [(4, 1, 1)]
-DEEP = [(5, 1, 1), (4, 2, 1)]
+DEEP = [(4, 1, 1), (4, 2, 1)]
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_status_does_not_call_a_damaged_standby_good(small, lost):
     ("moment", "fit"),
     [
         (
-            {"phase": "open", "side": "target", "resource": "record", "repeat": 1},
+            {"phase": "open", "side": "target", "method": "PUT", "resource": "record"},
             {"cluster-0", "cluster-1"},
         ),
         ({"side": "target", "resource": "machines"}, {"cluster-0"}),

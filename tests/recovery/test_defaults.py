@@ -189,7 +189,7 @@ def test_a_standbys_secrets_do_not_outlast_its_record(unstoppable, mishap):
     small = unstoppable
     small.patch(small.source, *POOL, {"metadata": {"labels": {"a": "c"}}})
     if mishap == "kill":
-        small.stop_at({"side": "target", "method": "POST", "resource": "secrets"}, "sync")
+        small.stop_at({"side": "target", "method": "POST", "resource": "vault"}, "sync")
     touched = []
 
     def touch_the_record(request):
