@@ -86,8 +86,9 @@ def move_on(trial, *_):
 
 def assert_rollback_refuses(trial, remedy):
     so_far = trial.events()
-    assert remedy in trial.run(*ROLLBACK).expect(3).json["remedy"]
-    assert trial.events() == so_far
+    given = trial.run(*ROLLBACK).expect(3).json["remedy"]
+    assert remedy in given, f"the remedy is: {given}"
+    assert trial.events() == so_far, "a refused rollback wrote something"
 
 
 def roll_back(trial, point, _):
@@ -101,7 +102,12 @@ def roll_back(trial, point, _):
 
 def roll_back_wave(trial, point, scenario):
     """The Cluster is the first wave, and the spare the second."""
-    if point.phase in AFTER_COMMIT or CLUSTER in trial.names("source"):
+    if point.phase in AFTER_COMMIT:
+        # The remedy is `pivot move` after the last wave, and "the move's own command" before.
+        assert_rollback_refuses(trial, "move")
+        move_on(trial)
+        return
+    if CLUSTER in trial.names("source"):
         roll_back(trial, point, scenario)
         return
     trial.run(*ROLLBACK).expect(0)
