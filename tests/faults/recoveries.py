@@ -84,10 +84,10 @@ def move_on(trial, *_):
     trial.assert_moved()
 
 
-def assert_rollback_refuses(trial, remedy):
+def assert_rollback_refuses(trial, *remedies):
     so_far = trial.events()
     given = trial.run(*ROLLBACK).expect(3).json["remedy"]
-    assert remedy in given, f"the remedy is: {given}"
+    assert any(remedy in given for remedy in remedies), f"the remedy is: {given}"
     assert trial.events() == so_far, "a refused rollback wrote something"
 
 
@@ -104,7 +104,7 @@ def roll_back_wave(trial, point, scenario):
     """The Cluster is the first wave, and the spare the second."""
     if point.phase in AFTER_COMMIT:
         # The remedy is `pivot move` after the last wave, and "the move's own command" before.
-        assert_rollback_refuses(trial, "move")
+        assert_rollback_refuses(trial, "pivot move", "the move's own command")
         move_on(trial)
         return
     if CLUSTER in trial.names("source"):
