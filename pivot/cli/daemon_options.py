@@ -5,6 +5,8 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from pivot.api.destination import Destination, Retention, check_fleet
+from pivot.api.specs import Clusters, MoveOptions, StoreOptions, check_namespace
 from pivot.cli.flags import BehaviourFlags, MoveFlags, PaceFlags, SelectionFlags
 from pivot.cli.snapshots import RetentionFlags
 from pivot.cli.snapshots_backup import BackupFlags
@@ -13,17 +15,13 @@ from pivot.daemon.file_format import JobKeys
 from pivot.daemon.jobs import Config, Work
 from pivot.errors import UsageError
 from pivot.files.edits import load_edits
+from pivot.files.rules import rules_with
+from pivot.move.session import all_checks
+from pivot.move.translating import translation_named
 from pivot.objects.patterns import Pattern
 from pivot.objects.selectors import parse_selector
-from pivot.operations.options import Clusters, MoveOptions, StoreOptions, check_namespace
-from pivot.operations.provider_files import rules_with
-from pivot.operations.session import all_checks
-from pivot.operations.translating import translation_named
 from pivot.plan.allowances import parse_allowances
-from pivot.snapshots.destination import Destination
-from pivot.snapshots.keys import load_recipients
-from pivot.snapshots.names import check_fleet
-from pivot.snapshots.retention import Retention
+from pivot.snapshots.store.keys import load_recipients
 
 # Every other key is its flag's name with underscores.
 _KEYS = {

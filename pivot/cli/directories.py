@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from cyclopts import Parameter
 
+from pivot.api.specs import MoveOptions
 from pivot.cli.flags import CLUSTERS, MoveFlags
 from pivot.cli.styled import Line, Styled
 from pivot.durations import show_duration
 from pivot.errors import UsageError
 from pivot.kube.access import Access
 from pivot.objects.keys import Key, Obj
-from pivot.operations.options import MoveOptions
 from pivot.wording import counted
 
 if TYPE_CHECKING:
-    from pivot.operations.controls import Controls
-    from pivot.operations.session import Stored
+    from pivot.api.controls import Controls
+    from pivot.move.session import Stored
 
 T = TypeVar("T")
 
@@ -52,7 +52,7 @@ def sourced(
     async def run(controls: "Controls") -> T:
         if not directory:
             return await operation(options, controls, None)
-        from pivot.operations.directories import from_directory
+        from pivot.snapshots.directory.restoring import from_directory
 
         stored = await from_directory(options, controls, Path(directory))
         return await operation(options, controls, stored)
@@ -81,7 +81,7 @@ def back_up(flags: MoveFlags, directory: str, from_directory: str, *, dry_run: b
     )
     options = flags.without_lone_context().options()
     from pivot.cli import running
-    from pivot.operations.directory_backup import to_directory
+    from pivot.snapshots.directory.backup import to_directory
 
     report = running.run(
         lambda controls: to_directory(options, controls, Path(directory), dry_run=dry_run),

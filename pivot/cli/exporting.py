@@ -14,9 +14,9 @@ from pivot.errors import PivotError, RefusedError
 from pivot.objects.keys import Obj
 
 if TYPE_CHECKING:
-    from pivot.engine.events import Event
+    from pivot.api.controls import Controls
+    from pivot.api.events import Event
     from pivot.kube import RequestRecord
-    from pivot.operations.controls import Controls
 
 _current: ContextVar["_Export | None"] = ContextVar("export", default=None)
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import orjson
 
+from pivot.api.failures import FindingsError
 from pivot.cli import render
 from pivot.cli.styled import fitted, write
 from pivot.cli.text import clean
-from pivot.engine.failures import FindingsError
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.objects.keys import Obj
 
@@ -33,7 +33,7 @@ def write_json(document: Obj) -> None:
 
 
 def describe_failure(error: PivotError) -> Obj:
-    from pivot.operations.reports import REPORT_VERSION, UnfinishedError
+    from pivot.move.reports import REPORT_VERSION, UnfinishedError
 
     record = error.record if isinstance(error, UnfinishedError) else None
     return {

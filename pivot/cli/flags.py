@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
+from pivot.api.specs import STATE_NAMESPACE, Choice, Clusters, MoveOptions, Pace
 from pivot.durations import parse_duration
 from pivot.errors import UsageError
 from pivot.kube.access import Access
-from pivot.operations.options import STATE_NAMESPACE, Choice, Clusters, MoveOptions, Pace
 
 CLUSTERS, _SELECTION, BEHAVIOUR, _PACE, _OUTPUT = (
     Group.create_ordered(name) for name in ("Clusters", "Selection", "Behaviour", "Pace", "Output")

@@ -6,12 +6,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from pivot.api.specs import Choice, Clusters, MoveOptions
 from pivot.cli.flags import OutputFlags, PaceFlags
 from pivot.cli.styled import Line, Styled
 from pivot.errors import UsageError
 from pivot.kube.access import Access
 from pivot.objects.keys import Obj
-from pivot.operations.options import Choice, Clusters, MoveOptions
 
 _ACTIONS = {
     "create": ("to create", "created"),
@@ -59,7 +59,7 @@ def copy_hardware(
         Show what would be copied, and write nothing.
     """
     from pivot.cli import running
-    from pivot.operations import supplying
+    from pivot.move import supplying
     from pivot.providers.kubermatic import HARDWARE_SUPPLY
 
     if not tinkerbell_kubeconfig:

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from pivot.api.specs import MoveOptions
 from pivot.cli.flags import ClusterFlags, MoveFlags, OutputFlags, PaceFlags, SelectionFlags
-from pivot.operations.options import MoveOptions
 
 
 @Parameter(name="*")
@@ -43,7 +43,7 @@ def graph(
         5 shows retries, and 6 every request.
     """
     from pivot.cli import graphviz, render_graph, running
-    from pivot.operations import inspecting
+    from pivot.move import inspecting
 
     options = flags.options()
     if output == "svg":
@@ -74,7 +74,7 @@ def explain(
         KIND/NAME, or KIND.GROUP/NAMESPACE/NAME where that is not enough.
     """
     from pivot.cli import render_graph, running
-    from pivot.operations import inspecting
+    from pivot.move import inspecting
 
     options = flags.options()
     found = running.run(

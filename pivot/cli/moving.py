@@ -47,11 +47,11 @@ def move(
             "Give --to-kubeconfig, --to-directory, --from-directory, or --dry-run for a plan.",
         )
     from pivot.cli import render, running
-    from pivot.operations import moving
+    from pivot.snapshots.taking import move_with_backup
 
-    operation = following(backing_up(moving.move, destination), saved)
+    operation = following(backing_up(move_with_backup, destination), saved)
     if from_directory:
-        from pivot.operations.directories import restore_directory
+        from pivot.snapshots.directory.restoring import restore_directory
 
         operation = restore_directory
     report = running.run(sourced(operation, flags, from_directory), flags.shown)
@@ -68,7 +68,7 @@ def plan(
 ) -> int:
     """Show what a move would do, and write nothing. Exits 3 if the move would be refused."""
     from pivot.cli import render_plan, running
-    from pivot.operations import planning
+    from pivot.move import planning
 
     if not from_directory:
         flags = flags.without_lone_context()
@@ -90,7 +90,7 @@ def rollback(
 ) -> int:
     """Undo a move that has not committed. Takes the flags of that move."""
     from pivot.cli import render, running
-    from pivot.operations import rollback as undoing
+    from pivot.move import rollback as undoing
 
     saved = plan_path("--plan", plan_file, from_directory)
     operation = following(undoing.rollback, saved, undoing=True)
@@ -114,7 +114,7 @@ def status(
         Only the runs in this namespace.
     """
     from pivot.cli import render, render_recovery, running
-    from pivot.operations import status as reading
+    from pivot.move.status import report as reading
 
     given = clusters.options()
     namespaces = SelectionFlags(namespace=namespace or []).options().namespaces

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from cyclopts import Parameter
 
+from pivot.api.specs import MoveOptions
 from pivot.cli.flags import BEHAVIOUR
 from pivot.errors import UsageError
-from pivot.operations.options import MoveOptions
 
 if TYPE_CHECKING:
-    from pivot.operations.controls import Controls
-    from pivot.operations.session import Stored
+    from pivot.api.controls import Controls
+    from pivot.move.session import Stored
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ def following(
     """The operation, with the options of the saved plan if one is given."""
     if path is None:
         return operation
-    from pivot.operations import saved_plans
+    from pivot.move import saved_plans
 
     return lambda options, controls, stored: operation(
         saved_plans.following(path, options, undoing=undoing), controls, stored

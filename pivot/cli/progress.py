@@ -8,17 +8,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from pivot.api.events import Checked, Event, Notice, PhaseStarted, StepEnded, StepsPlanned, Waiting
 from pivot.cli import render
 from pivot.cli.styled import Line, Styled, fitted, formatted, is_terminal, write
-from pivot.engine.events import (
-    Checked,
-    Event,
-    Notice,
-    PhaseStarted,
-    StepEnded,
-    StepsPlanned,
-    Waiting,
-)
 from pivot.kube import RequestRecord
 from pivot.plan.steps import Phase
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from pivot.api.specs import MoveOptions, StoreOptions, TakeoverOptions
 from pivot.cli.exporting import round_failed
 from pivot.cli.flags import (
     BEHAVIOUR,
@@ -21,7 +22,6 @@ from pivot.cli.flags import (
 from pivot.cli.snapshots import StoreFlags
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.objects.keys import Obj
-from pivot.operations.options import MoveOptions, StoreOptions, TakeoverOptions
 
 Switch = Annotated[bool, Parameter(group=BEHAVIOUR)]
 Span = Annotated[Duration, Parameter(group=BEHAVIOUR)]
@@ -66,14 +66,14 @@ def sync(
         Count what would be written, and write nothing.
     """
     from pivot.cli import render_recovery, running
-    from pivot.operations import following, syncing
+    from pivot.standby import following, syncing
 
     options, shown = flags.options(), flags.shown
     if watch and (dry_run or remove):
         other = "--dry-run" if dry_run else "--remove"
         raise UsageError(f"--watch and {other} contradict each other.", "Give one of them.")
     if remove:
-        from pivot.operations.standby_removal import remove_standby
+        from pivot.standby.removal import remove_standby
 
         removed = running.run(
             lambda controls: remove_standby(options, controls, dry_run=dry_run), shown
@@ -117,7 +117,7 @@ def failover(
         Where the JSON report goes. Default: a new file in the current directory.
     """
     from pivot.cli import render_recovery, report_file, running
-    from pivot.operations import failover as failing_over
+    from pivot.standby import failover as failing_over
 
     options, taking = flags.options(), _taking(source_is_down, max_age, dry_run)
     with report_file.kept("failover", report, wanted=not dry_run) as keep:
@@ -156,7 +156,7 @@ def release(
         Check, and write nothing.
     """
     from pivot.cli import render_recovery, running
-    from pivot.operations.takeover import take_over
+    from pivot.standby.source_down import take_over
 
     options = flags.options(wait_healthy)
     taking = TakeoverOptions(release=True, only=tuple(only or ()), dry_run=dry_run)
@@ -174,7 +174,7 @@ def fence(*, flags: StandbyFlags = StandbyFlags(), dry_run: Switch = False) -> i
         List what would be paused, and write nothing.
     """
     from pivot.cli import render_recovery, running
-    from pivot.operations import fencing
+    from pivot.standby import fencing
 
     options = flags.options()
     document = running.run(
@@ -216,7 +216,7 @@ def restore(
         Verify the snapshot and count what would be written, but write nothing.
     """
     from pivot.cli import render_recovery, running
-    from pivot.operations import restoring, store_following
+    from pivot.snapshots import following, restoring
 
     options, shown = flags.options(wait_healthy), flags.shown
     where, taking = (
@@ -230,7 +230,7 @@ def restore(
     if follow:
         rounds, seconds = render_recovery.Rounds(shown), max(duration("--interval", interval), 0.1)
         running.run(
-            lambda controls: store_following.follow(
+            lambda controls: following.follow(
                 options, where, seconds, controls, rounds.show, round_failed
             ),
             shown,
@@ -265,7 +265,7 @@ def drill(
         Where the JSON report goes. Default: a new file in the current directory.
     """
     from pivot.cli import render_recovery, report_file, running
-    from pivot.operations import drilling
+    from pivot.snapshots import drilling
 
     options, where = flags.options(), StoreOptions(store.store, tuple(store.identity), snapshot)
     with report_file.kept("drill", report) as keep:

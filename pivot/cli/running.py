@@ -8,14 +8,14 @@ from typing import TypeVar
 import trio
 
 from pivot import tasks
+from pivot.api.controls import Controls
+from pivot.api.events import Notice
 from pivot.cli import exporting
 from pivot.cli.failure import write_json
 from pivot.cli.flags import OutputFlags
 from pivot.cli.progress import Progress, progress_display
 from pivot.cli.styled import Line, write
-from pivot.engine.events import Notice
 from pivot.objects.keys import Obj
-from pivot.operations.controls import Controls
 
 T = TypeVar("T")
 

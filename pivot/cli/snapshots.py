@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from pivot.api.specs import STATE_NAMESPACE
 from pivot.cli.flags import (
     ClusterFlags,
     File,
@@ -15,7 +16,6 @@ from pivot.cli.flags import (
     duration,
 )
 from pivot.errors import RefusedError, UsageError
-from pivot.operations.options import STATE_NAMESPACE
 
 # Whoever gives a smaller number with no unit more likely means days or hours.
 _LEAST_BARE_SECONDS = 3600
@@ -115,7 +115,7 @@ def snapshot(
         Override a check: ID, or ID=KIND/NAME for one object. Repeatable.
     """
     from pivot.cli import running, snapshots_render
-    from pivot.operations import snapshots as operations
+    from pivot.snapshots import browsing as operations
 
     options = operations.SnapshotOptions(
         store=store,
@@ -159,7 +159,7 @@ def list_snapshots(*, store: str, fleet: str = "", shown: OutputFlags = OutputFl
         Only this fleet's.
     """
     from pivot.cli import snapshots_render as render
-    from pivot.operations import snapshots as operations
+    from pivot.snapshots import browsing as operations
 
     render.run(
         lambda: operations.list_snapshots(store, fleet, with_pins=True), render.listing, shown
@@ -181,7 +181,7 @@ def show(snapshot: str = "", *, flags: StoreFlags, shown: OutputFlags = OutputFl
         An id, or a fleet for its newest. Default: the newest.
     """
     from pivot.cli import snapshots_render as render
-    from pivot.operations import snapshots as operations
+    from pivot.snapshots import browsing as operations
 
     render.run(lambda: operations.show(flags.store, flags.identity, snapshot), render.shown, shown)
     return 0
@@ -197,7 +197,7 @@ def verify(snapshot: str = "", *, flags: StoreFlags, shown: OutputFlags = Output
         An id or a fleet. Default: all of them.
     """
     from pivot.cli import snapshots_render as render
-    from pivot.operations import snapshots as operations
+    from pivot.snapshots import browsing as operations
 
     found = render.run(
         lambda: operations.verify(flags.store, flags.identity, snapshot), render.verified, shown
@@ -219,7 +219,7 @@ def diff(
         An id. Default: the newest of the same fleet.
     """
     from pivot.cli import snapshots_render as render
-    from pivot.operations import snapshots as operations
+    from pivot.snapshots import browsing as operations
 
     render.run(lambda: operations.diff(flags.store, flags.identity, old, new), render.diff, shown)
     return 0
@@ -249,7 +249,7 @@ def prune(
         Say what would go, and remove nothing.
     """
     from pivot.cli import snapshots_render as render
-    from pivot.operations import snapshots as operations
+    from pivot.snapshots import browsing as operations
 
     limits, name = operations.Retention(*retention.limits), _named(fleet, "--fleet")
     render.run(
@@ -272,7 +272,7 @@ def unpin(*snapshot: str, store: str, shown: OutputFlags = OutputFlags()) -> int
         A directory, or s3://BUCKET/PREFIX.
     """
     from pivot.cli import snapshots_render as render
-    from pivot.operations import snapshots as operations
+    from pivot.snapshots import browsing as operations
 
     render.run(lambda: operations.unpin(store, snapshot), render.unpinned, shown)
     return 0

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from cyclopts import Parameter
 
+from pivot.api.destination import PRIVATE_KEY, Destination
 from pivot.cli.flags import BEHAVIOUR
 from pivot.errors import UsageError
-from pivot.snapshots.destination import PRIVATE_KEY, Destination
 
 if TYPE_CHECKING:
-    from pivot.operations.controls import Controls
-    from pivot.operations.options import MoveOptions
-    from pivot.operations.session import Stored
+    from pivot.api.controls import Controls
+    from pivot.api.specs import MoveOptions
+    from pivot.move.session import Stored
 
 T = TypeVar("T")
 Recipients = Annotated[list[str], Parameter(metavar="KEY")]

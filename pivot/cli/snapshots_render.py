@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 
+from pivot.api.controls import Controls
 from pivot.cli import render, running
 from pivot.cli.flags import OutputFlags
 from pivot.cli.styled import Line, Styled
 from pivot.cli.text import listed
 from pivot.durations import show_duration
 from pivot.objects.keys import Obj
-from pivot.operations.controls import Controls
 from pivot.wording import counted
 
 _SHOWN = 10

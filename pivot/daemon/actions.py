@@ -4,29 +4,33 @@ from dataclasses import fields, replace
 from datetime import datetime
 from pathlib import Path
 
+from pivot.api.controls import Controls
+from pivot.api.failures import BusyError
+from pivot.api.specs import MoveOptions, TakeoverOptions
 from pivot.daemon.jobs import Job
-from pivot.engine.failures import BusyError
 from pivot.errors import RefusedError
+from pivot.move import moving, planning, saved_plans
+from pivot.move.rollback import rollback
 from pivot.objects.keys import Obj
-from pivot.operations import drilling, moving, planning, saved_plans, snapshots, syncing
-from pivot.operations.controls import Controls
-from pivot.operations.failover import failover
-from pivot.operations.options import MoveOptions, TakeoverOptions
-from pivot.operations.rollback import rollback
+from pivot.snapshots import browsing, drilling
+from pivot.snapshots.taking import move_with_backup
+from pivot.standby import syncing
+from pivot.standby.failover import failover
+from pivot.standby.stepping_down import step_down
 
 
 async def perform(job: Job, side: str, controls: Controls) -> Obj:
     """Returns the command's JSON report."""
     work, options = job.work, _options(job, side)
     if where := work.destination:
-        taking = snapshots.SnapshotOptions(
+        taking = browsing.SnapshotOptions(
             **{each.name: getattr(where, each.name) for each in fields(where)},
             clusters=options.clusters,
             choice=options.choice,
             pace=options.pace,
             allow=options.allow,
         )
-        return (await snapshots.take(taking, controls)).to_json()
+        return (await browsing.take(taking, controls)).to_json()
     if work.store:
         return await drilling.drill(options, work.store, controls)
     if job.action == "sync":
@@ -35,7 +39,7 @@ async def perform(job: Job, side: str, controls: Controls) -> Obj:
         return await failover(options, TakeoverOptions(dry_run=work.dry_run), controls)
     if work.dry_run:
         return (await planning.plan(options, controls)).document
-    return (await moving.move(options, controls)).to_json()
+    return (await move_with_backup(options, controls)).to_json()
 
 
 async def resume(job: Job, side: str, since: datetime, controls: Controls) -> Obj:
@@ -54,7 +58,9 @@ async def settle(job: Job, side: str, since: datetime, controls: Controls) -> Ob
     except BusyError:
         raise
     except RefusedError:
-        return (await moving.move(replace(options, resume_since=since), controls)).to_json()
+        extra = moving.ExtraPhases(step_down=step_down if options.keep_source else None)
+        resumed = replace(options, resume_since=since)
+        return (await moving.move(resumed, controls, extra=extra)).to_json()
 
 
 def settled_as(document: Obj) -> str:

@@ -9,6 +9,9 @@ import orjson
 import trio
 
 from pivot import tasks
+from pivot.api.controls import Controls
+from pivot.api.failures import BusyError, StoppedError
+from pivot.api.stopping import Stop
 from pivot.daemon import actions
 from pivot.daemon.complaints import error_text
 from pivot.daemon.duty import Duty
@@ -16,16 +19,13 @@ from pivot.daemon.observing import observing
 from pivot.daemon.state import Run
 from pivot.daemon.threads import FullCollections, apart
 from pivot.durations import show_duration
-from pivot.engine.failures import BusyError, StoppedError
-from pivot.engine.records import State
-from pivot.engine.stopping import Stop
 from pivot.errors import PivotError, UsageError
 from pivot.files import write_private
 from pivot.kube import KubeError
+from pivot.move.moving import NothingToResumeError
+from pivot.move.reports import UnfinishedError, manager
 from pivot.objects.keys import Obj
-from pivot.operations.controls import Controls
-from pivot.operations.moving import NothingToResumeError
-from pivot.operations.reports import UnfinishedError, manager
+from pivot.state.records import State
 from pivot.telemetry import logs
 
 Operation = Callable[[Controls], Awaitable[Obj]]

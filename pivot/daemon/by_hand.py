@@ -8,11 +8,11 @@ from datetime import timedelta
 import trio
 
 from pivot import tasks
+from pivot.api.failures import LeaseLostError, StoppedError
 from pivot.daemon.candidate import Candidate, now, process_name
 from pivot.daemon.home import JobLease, Ledger
 from pivot.daemon.jobs import Config, Job
 from pivot.daemon.state import JOBS_VERSION, JobState, Request, Run, describe, new_id, requested
-from pivot.engine.failures import LeaseLostError, StoppedError
 from pivot.errors import PivotError
 from pivot.objects.keys import Obj
 from pivot.telemetry.metrics import Metrics

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 import trio
 
 from pivot import tasks
+from pivot.api.failures import StoppedError
 from pivot.daemon.complaints import Complaints
 from pivot.daemon.duty import Duty
 from pivot.daemon.home import JobLease, Ledger
@@ -18,10 +19,9 @@ from pivot.daemon.monitor import Monitor
 from pivot.daemon.scheduler import Scheduler
 from pivot.daemon.state import JobState, describe
 from pivot.daemon.term import Term
-from pivot.engine.failures import StoppedError
 from pivot.errors import PivotError
 from pivot.objects.keys import Obj
-from pivot.operations.following import HEARTBEAT_SECONDS
+from pivot.standby.following import HEARTBEAT_SECONDS
 from pivot.telemetry import logs
 from pivot.telemetry.metrics import Metrics
 

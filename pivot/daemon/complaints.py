@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from structlog.typing import FilteringBoundLogger
 
-from pivot.engine.failures import StoppedError
+from pivot.api.failures import StoppedError
 from pivot.errors import PivotError
 
 

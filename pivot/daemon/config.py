@@ -11,6 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import get_args
 
+from pivot.api.destination import PRIVATE_KEY
+from pivot.api.specs import Clusters, check_namespace
 from pivot.daemon.file_format import KEYS_OF, REQUIRED_OF, Action, FileKeys, JobKeys
 from pivot.daemon.jobs import HANDOVERS, Config, Job, Timing, Work
 from pivot.daemon.schedules import parse_schedule, parse_zone
@@ -20,8 +22,6 @@ from pivot.files.documents import Document
 from pivot.files.limits import printable
 from pivot.files.models import MAX_PROBLEMS_SHOWN, read_settings, validate
 from pivot.kube.access import Access
-from pivot.operations.options import Clusters, check_namespace
-from pivot.snapshots.destination import PRIVATE_KEY
 
 # Given a job's name, keys, clusters and the file's folder. The command line provides it, so that
 # a key and its flag cannot come to differ.

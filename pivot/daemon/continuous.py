@@ -5,17 +5,17 @@ from contextlib import suppress
 import trio
 
 from pivot import tasks
+from pivot.api.stopping import Stop
 from pivot.daemon.actions import problem_in
 from pivot.daemon.complaints import error_text
 from pivot.daemon.duty import Duty
 from pivot.daemon.observing import observing
 from pivot.daemon.state import Run, new_id
 from pivot.daemon.threads import apart
-from pivot.engine.stopping import Stop
 from pivot.errors import PivotError, UsageError
 from pivot.kube import KubeError
-from pivot.operations import following
-from pivot.operations.syncing import SyncReport
+from pivot.standby import following
+from pivot.standby.syncing import SyncReport
 from pivot.telemetry import logs
 
 

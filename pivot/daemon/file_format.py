@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
+from pivot.api.specs import STATE_NAMESPACE
 from pivot.files.models import FileModel
 from pivot.objects.keys import Obj
-from pivot.operations.options import STATE_NAMESPACE
 
 Action = Literal["snapshot", "sync", "drill", "move", "failover"]
 

@@ -8,16 +8,17 @@ from datetime import UTC, datetime
 import trio
 from pydantic import ValidationError
 
+from pivot.api.failures import LeaseLostError
+from pivot.cluster.live import Site
 from pivot.daemon.jobs import Job
 from pivot.daemon.state import STATE_VERSION, JobState
-from pivot.engine.failures import LeaseLostError
-from pivot.engine.pages import Pages
-from pivot.engine.sites import Identity, Site
 from pivot.errors import RefusedError
 from pivot.kube import AlreadyExistsError, ClientSettings, ConflictError, NotFoundError, connect
 from pivot.objects import meta, paths
+from pivot.objects.identity import Identity
 from pivot.objects.keys import Obj
 from pivot.objects.resources import LEASES, NAMESPACES, Catalog
+from pivot.state.store import Pages
 
 # The kubeconfig is read again this often, and after any failure.
 _CONNECTION_SECONDS = 300.0

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfo
 
+from pivot.api.destination import Destination
+from pivot.api.specs import MoveOptions, StoreOptions
 from pivot.daemon.schedules import Schedule
 from pivot.errors import RefusedError
 from pivot.kube.access import Access
-from pivot.operations.options import MoveOptions, StoreOptions
-from pivot.snapshots.destination import Destination
 
 HANDOVERS = ("move", "failover")
 LONGEST_BACKOFF = 600.0

@@ -7,22 +7,22 @@ from dataclasses import replace
 import trio
 
 from pivot import tasks
+from pivot.api.controls import Controls
+from pivot.api.failures import StoppedError
+from pivot.api.specs import TakeoverOptions
+from pivot.api.stopping import Stop
 from pivot.daemon import sides
 from pivot.daemon.complaints import Complaints
 from pivot.daemon.jobs import Job
 from pivot.daemon.state import new_id
 from pivot.daemon.term import Term
 from pivot.daemon.threads import apart
-from pivot.engine.failures import StoppedError
-from pivot.engine.stopping import Stop
 from pivot.errors import PivotError
+from pivot.move.status.report import status
 from pivot.objects.keys import Obj
-from pivot.operations import snapshots
-from pivot.operations.controls import Controls
-from pivot.operations.fencing import fence
-from pivot.operations.options import TakeoverOptions
-from pivot.operations.status import status
-from pivot.operations.takeover import take_over
+from pivot.snapshots import browsing
+from pivot.standby.fencing import fence
+from pivot.standby.source_down import take_over
 from pivot.telemetry import logs
 from pivot.telemetry.metrics import Metrics
 
@@ -166,5 +166,5 @@ class Monitor:
     async def _list_store(self) -> None:
         where = self._job.work.destination
         assert where is not None
-        listed = await snapshots.list_snapshots(where.store, where.fleet)
+        listed = await browsing.list_snapshots(where.store, where.fleet)
         self._metrics.snapshots_listed(self._job.name, listed)

@@ -1,8 +1,8 @@
 """Connects an operation to the logs and the metrics."""
 
-from pivot.engine.events import Event, Listener
-from pivot.engine.stopping import Stop
-from pivot.operations.controls import Controls
+from pivot.api.controls import Controls
+from pivot.api.events import Event, Listener
+from pivot.api.stopping import Stop
 from pivot.telemetry.metrics import Run
 
 

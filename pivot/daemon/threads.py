@@ -15,7 +15,7 @@ from typing import TypeVar
 import trio
 
 from pivot import tasks
-from pivot.engine.stopping import Stop
+from pivot.api.stopping import Stop
 
 T = TypeVar("T")
 

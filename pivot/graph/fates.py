@@ -353,3 +353,14 @@ class _Decision:
         if key in self.ours:
             return "its cluster holds it only through objects that stay"
         return "nothing that moves owns it or refers to it"
+
+
+def outermost_anchors(fates: Fates, key: Key) -> set[Key]:
+    found, frontier = {key}, [key]
+    while frontier:
+        above = fates.anchors.get(frontier.pop(), frozenset()) - found
+        found |= above
+        frontier += above
+    rules = fates.graph.rules
+    anchors = {each for each in found if rules.kind(each).anchor and fates.of[each] is Fate.MOVE}
+    return {each for each in anchors if each not in fates.anchors} or anchors

@@ -7,9 +7,9 @@ from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key, Obj
 from pivot.plan import pauses, third_clusters
-from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Standing
 from pivot.plan.editing import edits_made
+from pivot.plan.model import Assessment
 from pivot.plan.removals import plan_removal
 from pivot.plan.steps import Action, Dag, Phase, Step
 

@@ -7,8 +7,8 @@ from pivot.graph.fates import Fate, Fates
 from pivot.graph.model import Edge, Tie
 from pivot.objects.keys import Key, Obj
 from pivot.objects.patterns import Pattern
-from pivot.plan.assessment import Assessment
 from pivot.plan.editing import edits_made
+from pivot.plan.model import Assessment
 
 EXPLANATION_VERSION = 1
 

@@ -10,8 +10,8 @@ from pivot.graph.selection import Selection
 from pivot.graph.walks import forest
 from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key, Obj
-from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Standing
+from pivot.plan.model import Assessment
 from pivot.providers.model import Anchor
 
 PICTURE_VERSION = 1

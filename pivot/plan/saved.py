@@ -16,8 +16,8 @@ from pivot.objects import marks, masking, meta, paths
 from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import content
-from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Standing
+from pivot.plan.model import Assessment
 from pivot.providers.rules import Rules
 
 PLAN_STALE = Check(

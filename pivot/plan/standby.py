@@ -13,7 +13,7 @@ from pivot.objects import meta
 from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import Key
 from pivot.objects.patterns import Pattern
-from pivot.plan import dormant, epochs
+from pivot.plan import epochs, unstoppable
 from pivot.plan.copies import Claim, Copies
 from pivot.providers.described import paused_by_other_rules
 from pivot.providers.model import Anchor
@@ -194,7 +194,7 @@ def strays(graph: ClusterGraph, claim: Claim, known: Set[Key]) -> dict[Key, Unit
     for key in set(epochs.units(graph, graph.anchors())) - known:
         obj = graph.objects[key]
         # Data is stored in one piece, at the end of a sync.
-        whole = dormant.is_data(obj)
+        whole = unstoppable.is_data(obj)
         if whole or claim.covers(obj):
             found[key] = Unit(
                 source=key,

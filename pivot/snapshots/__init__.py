@@ -1,1 +1,1 @@
-"""Objects kept outside a cluster."""
+"""Takes snapshots, keeps them in a store, and restores them. clusterctl's directories too."""

@@ -8,7 +8,7 @@ from typing import TextIO
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger, WrappedLogger
 
-from pivot.engine.events import (
+from pivot.api.events import (
     Checked,
     Event,
     Listener,

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from pivot.engine.events import Checked, Event, PhaseStarted, StepEnded, StepsPlanned
-from pivot.engine.failures import FindingsError, LeaseLostError, StoppedError
+from pivot.api.events import Checked, Event, PhaseStarted, StepEnded, StepsPlanned
+from pivot.api.failures import FindingsError, LeaseLostError, StoppedError
 from pivot.errors import RefusedError
 from pivot.kube import RequestRecord
+from pivot.move.reports import UnfinishedError
 from pivot.objects.keys import Key, Obj
-from pivot.operations.reports import UnfinishedError
 from pivot.plan.steps import Phase, Step
 from pivot.telemetry.families import Families
 from pivot.telemetry.readings import Clock, Readings

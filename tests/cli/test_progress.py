@@ -16,7 +16,7 @@ from tests.support.proxy import FaultProxy
 ROUTINE = 'metadata.finalizers: "a.io": prefer a domain-qualified finalizer name to avoid conflicts'
 HOSTILE = """
 from pivot.cli.progress import progress_display
-from pivot.engine.events import Notice, PhaseStarted
+from pivot.api.events import Notice, PhaseStarted
 from pivot.plan.steps import Phase
 with progress_display(0, quiet=False) as progress:
     progress.on_event(PhaseStarted(Phase.COPY))

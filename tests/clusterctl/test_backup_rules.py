@@ -11,7 +11,7 @@ from pivot.objects.keys import key_of
 from pivot.providers import clusterctl, load_rules
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.parts import build, owner
-from pivot.snapshots.directory_index import Source, as_they_were, index_of
+from pivot.snapshots.directory.index import Source, as_they_were, index_of
 from tests.clusterctl.fleets import CORE, MOVE
 
 RULES = load_rules()

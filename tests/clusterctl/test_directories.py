@@ -9,8 +9,8 @@ import yaml
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
-from pivot.snapshots.directory import read_directory
-from pivot.snapshots.directory_index import as_they_were
+from pivot.snapshots.directory.index import as_they_were
+from pivot.snapshots.directory.reader import read_directory
 from tests.support.commands import finish, pivot, start
 from tests.support.dumps import assert_arrived, assert_empty, dump
 from tests.support.history import History

@@ -15,14 +15,14 @@ from pivot.cli.app import app
 from pivot.cli.daemon_options import key_of, read_config
 from pivot.daemon import sides
 from pivot.daemon.file_format import KEYS_OF, FileKeys, json_schema
-from pivot.engine.evidence import ClusterState
-from pivot.engine.sites import Identity
 from pivot.kube import Access
+from pivot.move import moving
+from pivot.move.status.managers import Managers, Side
+from pivot.objects.identity import Identity
 from pivot.objects.keys import Key
-from pivot.operations import moving
-from pivot.operations.sides import Managers, Side
 from pivot.plan.epochs import Epoch
 from pivot.providers import load_rules
+from pivot.state.evidence import ClusterState
 from tests.support.commands import pivot
 
 ROOT = Path(__file__).parents[2]

@@ -6,6 +6,7 @@ import orjson
 import pytest
 import trio
 
+from pivot.api.stopping import Stop
 from pivot.cli.daemon_options import read_config
 from pivot.daemon import actions, attempts
 from pivot.daemon.duty import Duty
@@ -13,9 +14,8 @@ from pivot.daemon.monitor import Monitor
 from pivot.daemon.scheduler import Scheduler
 from pivot.daemon.state import JobState, Request, Run
 from pivot.daemon.term import Term
-from pivot.engine.stopping import Stop
 from pivot.errors import PivotError
-from pivot.operations.moving import NothingToResumeError
+from pivot.move.moving import NothingToResumeError
 from pivot.telemetry import logs
 from pivot.telemetry.metrics import Metrics
 

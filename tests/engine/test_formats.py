@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from pivot.engine import manifest
-from pivot.engine.records import Record, State
 from pivot.errors import RefusedError
 from pivot.graph.fates import Fate
 from pivot.graph.selection import Selection
+from pivot.move.history import flags_of
+from pivot.move.session import describe_request
 from pivot.objects.keys import Key
-from pivot.operations.history import flags_of
-from pivot.operations.session import describe_request
+from pivot.state import manifest
+from pivot.state.records import Record, State
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

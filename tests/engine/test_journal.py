@@ -6,15 +6,15 @@ import uuid
 
 import pytest
 
-from pivot.engine.events import Waiting
-from pivot.engine.journal import Book, Journal, OutcomeError
-from pivot.engine.leases import Leases
-from pivot.engine.manifest import Entry
-from pivot.engine.records import Record, State
-from pivot.engine.sites import open_site
+from pivot.api.events import Waiting
+from pivot.cluster.leases import Leases
+from pivot.cluster.live import open_site
 from pivot.graph.fates import Fate
 from pivot.kube import Access, connect
 from pivot.objects.keys import Key
+from pivot.state.journal import Book, Journal, OutcomeError
+from pivot.state.manifest import Entry
+from pivot.state.records import Record, State
 
 
 @contextlib.asynccontextmanager

@@ -8,8 +8,8 @@ from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key, group_of, key_of
 from pivot.objects.resources import Catalog, Resource, ServedKind
 from pivot.plan import review
-from pivot.plan.assessment import Assessment
 from pivot.plan.copies import Claim, Copies, Lessons
+from pivot.plan.model import Assessment
 from pivot.providers import load_rules
 from pivot.sandbox.parts import build, owner
 

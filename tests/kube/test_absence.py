@@ -3,7 +3,7 @@
 import orjson
 import pytest
 
-from pivot.discovery.sources import ClusterSource
+from pivot.cluster.reading.sources import ClusterSource
 from pivot.errors import PivotError
 from pivot.kube import KubeError, NotFoundError, read_catalog
 from pivot.objects.keys import Key

@@ -1,6 +1,6 @@
 import copy
 
-from pivot.discovery.sharing import share_field_sets
+from pivot.cluster.reading.sharing import share_field_sets
 
 
 def managed(uid):

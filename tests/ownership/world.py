@@ -4,16 +4,16 @@ from functools import cache
 from itertools import permutations
 from typing import NamedTuple
 
-from pivot.engine.epochs import Transfer
-from pivot.engine.evidence import ClusterState
-from pivot.engine.records import Record, State
-from pivot.engine.sites import Identity
-from pivot.engine.standby import Standby, Vault
 from pivot.objects import marks
+from pivot.objects.identity import Identity
 from pivot.objects.keys import Key
 from pivot.plan.epochs import Epoch
 from pivot.plan.standby import Unit
 from pivot.providers import load_rules
+from pivot.state.epochs import Transfer
+from pivot.state.evidence import ClusterState
+from pivot.state.records import Record, State
+from pivot.state.standby import Standby, Vault
 
 RULES = load_rules()
 CLUSTERS = range(3)

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
+from pivot.api.specs import Choice, MoveOptions
 from pivot.errors import RefusedError, UsageError
 from pivot.files.plans import read_plan, write_plan
 from pivot.graph.mapping import KeyMapping
+from pivot.move.saved_plans import following
 from pivot.objects import paths
 from pivot.objects.edits import Edit, Target
 from pivot.objects.keys import key_of
-from pivot.operations.options import Choice, MoveOptions
-from pivot.operations.saved_plans import following
 from pivot.plan import saved
 from pivot.sandbox.fleet import metal3_fleet
 from tests.graph.memory import RULES, assess, find, stored, thing

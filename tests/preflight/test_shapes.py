@@ -1,9 +1,9 @@
 """Pruning, as the API server does it, and sampling."""
 
+from pivot.move.preflight.schemas import schemas_of
+from pivot.move.preflight.shapes import SAMPLES_PER_KIND, sample, shape_of, unknown_fields
 from pivot.objects.compare import differences
 from pivot.objects.keys import Key
-from pivot.preflight.schemas import schemas_of
-from pivot.preflight.shapes import SAMPLES_PER_KIND, sample, shape_of, unknown_fields
 from pivot.sandbox.definitions import definition, establish
 
 TEXT, KEEP = {"type": "string"}, {"x-kubernetes-preserve-unknown-fields": True}

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from pivot.preflight.surroundings import version_order
+from pivot.move.preflight.surroundings import version_order
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed

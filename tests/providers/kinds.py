@@ -3,7 +3,7 @@
 import contextlib
 import threading
 
-from pivot.preflight import checks as preflight
+from pivot.move.preflight import checks as preflight
 from pivot.sandbox.api import ApiError, address
 from tests.support.promises import PAUSING, THROUGH_CLUSTER, annotated
 

@@ -3,7 +3,7 @@
 import orjson
 import pytest
 
-from pivot.operations.node_check import inline_kubeconfig
+from pivot.cluster.node_check import inline_kubeconfig
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed

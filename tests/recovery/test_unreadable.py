@@ -8,8 +8,8 @@ from dataclasses import replace
 import orjson
 import pytest
 
-from pivot.discovery import listing
-from pivot.engine import removal
+from pivot.apply import removal
+from pivot.cluster.reading import listing
 from pivot.sandbox.api import ApiError, address, wait_for
 from pivot.sandbox.definitions import definition
 from pivot.sandbox.fleet import metal3_fleet

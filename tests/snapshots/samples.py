@@ -8,8 +8,8 @@ from pivot.graph.selection import Selection
 from pivot.objects.keys import key_of
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.snapshots.model import Snapshot
-from pivot.snapshots.names import snapshot_id
-from pivot.snapshots.shelf import Shelf
+from pivot.snapshots.store.names import snapshot_id
+from pivot.snapshots.store.snapshot_store import Shelf
 
 NOW = datetime.now(UTC).replace(microsecond=0)
 

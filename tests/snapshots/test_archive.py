@@ -15,9 +15,9 @@ import pytest
 import zstandard
 
 from pivot.errors import RefusedError
-from pivot.operations.snapshots import load
-from pivot.snapshots import archive, keys, tarball
-from pivot.snapshots.failures import DamagedError
+from pivot.snapshots.browsing import load
+from pivot.snapshots.store import archive, keys, tarball
+from pivot.snapshots.store.failures import DamagedError
 from tests.snapshots.samples import put, sample
 from tests.support.commands import finish, pivot, start
 

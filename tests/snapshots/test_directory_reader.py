@@ -4,7 +4,7 @@ import os
 import pytest
 
 from pivot.errors import UsageError
-from pivot.snapshots.directory import read_directory
+from pivot.snapshots.directory.reader import read_directory
 
 HEAD = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n"
 

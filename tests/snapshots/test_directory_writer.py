@@ -10,8 +10,9 @@ import pytest
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.files import parse_documents
 from pivot.snapshots import directory
-from pivot.snapshots.directory import check_writable, read_directory
-from pivot.snapshots.directory_layout import CLEARING, PLACING, WRITING, locked_entries
+from pivot.snapshots.directory.layout import CLEARING, PLACING, WRITING, locked_entries
+from pivot.snapshots.directory.reader import read_directory
+from pivot.snapshots.directory.writer import check_writable
 
 
 def thing(name, group="x.io", namespace="ns", **fields):

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from pivot.errors import UsageError
-from pivot.snapshots import keys
+from pivot.snapshots.store import keys
 from tests.snapshots.samples import Keypair
 from tests.support.commands import pivot
 

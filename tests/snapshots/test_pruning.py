@@ -6,10 +6,10 @@ import pytest
 
 from pivot.errors import RefusedError, UsageError
 from pivot.objects.marks import CopyMark
-from pivot.operations.snapshots import load
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
+from pivot.snapshots.browsing import load
 from tests.snapshots.samples import fleet_objects, put, put_as_released
 from tests.support.commands import pivot
 from tests.support.printed import run_printed

@@ -8,8 +8,8 @@ import pytest
 from pivot.errors import UsageError
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
-from pivot.snapshots.s3 import Address, parse_url
-from pivot.snapshots.stores import open_store
+from pivot.snapshots.store.backends import open_store
+from pivot.snapshots.store.s3 import Address, parse_url
 from tests.snapshots.samples import fleet_objects, put
 from tests.support.commands import pivot
 from tests.support.printed import run_printed

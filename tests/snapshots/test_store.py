@@ -9,12 +9,13 @@ from datetime import timedelta
 
 import pytest
 
+from pivot.api.destination import Retention
 from pivot.errors import RefusedError, UsageError
-from pivot.operations.snapshots import load
 from pivot.sandbox.fleet import SECRET_MARKER_BASE64
-from pivot.snapshots.names import Entry
-from pivot.snapshots.retention import Retention
-from pivot.snapshots.shelf import Shelf
+from pivot.snapshots.browsing import load
+from pivot.snapshots.store.names import Entry
+from pivot.snapshots.store.retention import expired
+from pivot.snapshots.store.snapshot_store import Shelf
 from tests.snapshots.samples import NOW, Keypair, put, sample
 from tests.support.commands import pivot
 
@@ -115,7 +116,7 @@ def test_retention_removes_all_that_is_past_a_limit_but_the_newest_good_ones():
         entries = [Entry(NOW - timedelta(days=age), "prod", "", True, 1) for age in days]
         good = [entry for entry in entries if rng.random() < 0.5]
         keep, limit = rng.randint(1, 6), rng.randint(1, 30)
-        removed = Retention(keep, limit * 86400).expired(entries, NOW, good.__contains__)
+        removed = expired(Retention(keep, limit * 86400), entries, NOW, good.__contains__)
         within = [e for e, age in zip(entries[:keep], days, strict=False) if age <= limit]
         few = set(good[:3]) & set(entries[:keep])
         assert set(entries) - set(removed) == ({*within, *few, good[0]} if good else set(entries))

@@ -8,19 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trio
 
-from pivot.engine.epochs import Transfer, record_transfers
-from pivot.engine.sites import open_site
+from pivot.cluster.live import open_site
 from pivot.graph.model import SOURCE
 from pivot.kube import Access, connect
 from pivot.objects import marks
 from pivot.objects.keys import key_of
-from pivot.operations.snapshots import load
 from pivot.providers import load_rules
 from pivot.sandbox import binaries, commands, crds, processes
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.plane import start_planes
 from pivot.sandbox.seeding import seed, seed_providers
+from pivot.snapshots.browsing import load
+from pivot.state.epochs import Transfer, record_transfers
 from tests.support.commands import between, pivot
 from tests.support.dumps import assert_unchanged, dump
 from tests.support.proxy import Answer, FaultProxy

@@ -9,16 +9,16 @@ import pytest
 import structlog
 import trio
 
-from pivot.engine.events import Checked, Notice, PhaseStarted, StepEnded, StepsPlanned
-from pivot.engine.failures import ChecksRefusedError, StoppedError
-from pivot.engine.records import Record, State
-from pivot.engine.sites import Identity
+from pivot.api.events import Checked, Notice, PhaseStarted, StepEnded, StepsPlanned
+from pivot.api.failures import ChecksRefusedError, StoppedError
 from pivot.errors import PivotError
 from pivot.kube import RequestRecord
+from pivot.move.reports import UnfinishedError
+from pivot.objects.identity import Identity
 from pivot.objects.keys import Key
-from pivot.operations.reports import UnfinishedError
 from pivot.plan import checks
 from pivot.plan.steps import Action, Phase, Step
+from pivot.state.records import Record, State
 from pivot.telemetry import logs
 from pivot.telemetry.metrics import Metrics
 from tests.telemetry.scrapes import ROOT, Scrape, promtool

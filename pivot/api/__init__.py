@@ -1,0 +1,1 @@
+"""What callers see: a `Spec` goes in, and a `Result`, events and errors come out."""

@@ -1,0 +1,270 @@
+"""Reads both sides into one graph, and judges it. Every phase plans from such a reading."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
+
+from pivot import tasks
+from pivot.apply.request import Request
+from pivot.apply.unit_review import UnitReview
+from pivot.apply.unread import out_of_sight, put_off_prunes, review_unread, review_unread_copies
+from pivot.cluster.namespaces import Namespaces
+from pivot.cluster.outside import Lookout
+from pivot.cluster.reading.focus import scan_around
+from pivot.cluster.reading.inventory import Inventory, Scope
+from pivot.cluster.reading.survey import Reading, Surveyor, scopes_in
+from pivot.graph.fates import Fates, outermost_anchors
+from pivot.objects.bulk import in_bulk
+from pivot.objects.findings import Finding
+from pivot.objects.keys import NAMESPACE, Key
+from pivot.objects.resources import Catalog
+from pivot.plan import checks, relinks, review, standby
+from pivot.plan.copies import Claim, Copies, Lessons
+from pivot.plan.epochs import Epoch
+from pivot.plan.model import Assessment
+from pivot.plan.ownership import Action, Command, Decision
+from pivot.plan.versions import Versions
+from pivot.providers.model import Anchor
+from pivot.providers.rules import Rules
+from pivot.state.evidence import ClusterState
+
+States = tuple[ClusterState, ClusterState]
+
+_OF_A_COPY = (checks.HELD_BY_ANOTHER_RUN, checks.ALREADY_ON_TARGET)
+
+
+class Assessor:
+    def __init__(
+        self,
+        rules: Rules,
+        request: Request,
+        claim: Claim,
+        source: Inventory,
+        target: Inventory | None,
+        target_namespaces: Iterable[str] = (),
+        read_states: Callable[[], Awaitable[States]] | None = None,
+    ) -> None:
+        """`target_namespaces` are those in which an earlier attempt may have left copies."""
+        self.request = request
+        self.claim = claim
+        self._rules = rules
+        self._surveyor = Surveyor(source, rules)
+        self._source = source
+        self._target = target
+        self._earlier_namespaces = [name for name in target_namespaces if name]
+        self._read_states = read_states
+        # The source's and the target's, as of the latest reading.
+        self._states: States | None = None
+        self._lessons = Lessons()
+        self._skipped: dict[Key, Finding] = {}
+        # What was decided for the units that are left out, and what their standby must be told.
+        self._left: dict[Key, Decision] = {}
+        self._notes: dict[Key, Epoch] = {}
+        self._namespaces = Namespaces(source, target, request.mapping)
+        self._latest: Assessment | None = None
+        self.lookout = Lookout(rules, (), request.mapping, request.allowances)
+
+    async def assess(self, reading: Reading = Reading.FULL) -> Assessment:
+        if reading is Reading.FULL:
+            self.reconsider()
+        fates, _ = await tasks.both(
+            lambda: self._survey(reading),
+            lambda: tasks.both(self._note_states, lambda: self._scan_target(reading)),
+        )
+        while True:
+            await self._fetch_target(fates)
+            assessment = await self.lookout.reviewed(self._judged(fates))
+            if not self._skip_more(assessment):
+                if reviewed := self.request.reviewed:
+                    findings = [*assessment.findings, *reviewed.staleness(assessment)]
+                    assessment = replace(assessment, findings=findings)
+                self._latest = assessment
+                return assessment
+            fates = await self._survey(Reading.QUICK)
+
+    def reconsider(self) -> None:
+        """Let the next reading judge again what earlier ones skipped."""
+        self._skipped, self._left, self._notes = {}, {}, {}
+        self._namespaces = Namespaces(self._source, self._target, self.request.mapping)
+
+    async def _note_states(self) -> None:
+        if self._read_states:
+            self._states = await self._read_states()
+
+    async def _survey(self, reading: Reading) -> Fates:
+        selection = replace(
+            self.request.selection, skipped=frozenset({*self._skipped, *self._left})
+        )
+        fates = await self._surveyor.survey(selection, reading)
+        return relinks.settled(fates, self.request.mapping)
+
+    async def _scan_target(self, reading: Reading) -> None:
+        target = self._target
+        if target is None:
+            return
+        if reading is not Reading.FULL and self._latest:
+            keys = {*self._latest.copies.sources, *self._claimed(target)}
+            scopes = {_scope(target, key) for key in keys}
+            if reading is Reading.FOCUSED:
+                await scan_around(target, self._rules, scopes, keys)
+            else:
+                await target.scan(scopes, rules=self._rules)
+        else:
+            selected = self.request.selection.namespaces
+            names = {*map(self.request.mapping.namespace, selected), *self._earlier_namespaces}
+            await self._namespaces.read(selected)
+            scopes = {
+                scope
+                for scope in scopes_in(target.catalog, names if selected else [""])
+                # A namespace that was removed by force may have left part of a fleet behind.
+                if scope.namespace not in self._namespaces.absent or self._rules.knows(scope.kind)
+            }
+            await target.scan(scopes, rules=self._rules)
+
+    async def _fetch_target(self, fates: Fates) -> None:
+        target = self._target
+        if target is None:
+            return
+        keys = {self.request.mapping.key(key) for key in fates.carried}
+        unlisted = {_scope(target, key) for key in keys} - target.listed - target.forbidden
+        await target.scan(unlisted, rules=self._rules)
+        present = {key for key in keys if key in target.objects or not target.covers(key)}
+        if self.request.command is Command.SYNC:
+            # To adopt a copy, it must be known that nothing on the target uses it.
+            present |= {key for key in target.objects if self._rules.kind(key).needs_content}
+        await tasks.both(
+            lambda: target.fetch(present | self._claimed(target)),
+            lambda: self._namespaces.read(
+                {key.namespace for key in fates.carried}, {key.namespace for key in keys}
+            ),
+        )
+
+    @property
+    def skipped(self) -> dict[Key, Finding]:
+        """Each cluster or spare that was left out, with the finding that caused it."""
+        return self._skipped
+
+    def namespace_created(self, name: str) -> None:
+        self._namespaces.absent.pop(name, None)
+
+    def _claimed(self, target: Inventory) -> set[Key]:
+        return {key for key, obj in target.objects.items() if self.claim.covers(obj)}
+
+    @in_bulk()
+    def _judged(self, fates: Fates) -> Assessment:
+        request, target = self.request, self._target
+        units = self._review_units(fates)
+        copies = self._copies(fates, units)
+        found = [
+            checks.SKIPPED.on(key, str(why), remedy=None if why.check.transient else why.remedy)
+            for key, why in self._skipped.items()
+        ]
+        if target:
+            found += put_off_prunes(target, copies, request.allowances)
+            found += review_unread_copies(self._source, target, copies)
+        if request.only is Anchor.CLUSTER:
+            waiting = sorted(self._left.keys() - self._skipped.keys())
+            found += [
+                standby.SPARE_WAITS.on(key, "it is restored, but stays paused") for key in waiting
+            ]
+        if request.selection.wave is None:
+            found += review.review_selection(
+                fates, request.selection, request.mapping, copies.target
+            )
+        found += review.review_source(fates, request.mapping, self.claim)
+        found += review_unread(self._source, "source", request.selection, self._rules)
+        if self.claim.standby:
+            found += standby.review(copies)
+        if target:
+            found += review.review_kinds(fates, target.catalog, request.mapping)
+            found += review.review_target(copies, from_snapshot=request.within is not None)
+        needed = {key.namespace for key in copies.sources}
+        namespaces = {name: new for name, new in self._namespaces.absent.items() if name in needed}
+        for name in sorted(self._namespaces.terminating & needed):
+            key = Key(*NAMESPACE, "", name)
+            found.append(checks.NAMESPACE_TERMINATING.on(key, "the target is deleting it"))
+        findings = request.allowances.mark(
+            self._with_owners(fates, units, found) if units else found
+        )
+        # The target's own object will be used, so the source's content was verified nowhere.
+        unverified = [f.key for f in findings if f.check is checks.TARGET_DIFFERS and f.key]
+        if unverified:
+            fates = fates.keeping(unverified, "the target has a different one")
+            copies = self._copies(fates, units)
+            if target:
+                put_off_prunes(target, copies, request.allowances)
+        catalog = target.catalog if target else None
+        assessment = Assessment(fates, copies, catalog, namespaces, findings)
+        if units is None:
+            return assessment
+        self._notes |= units.notes
+        decisions = self._left | units.decisions
+        return replace(assessment, decisions=decisions, notes=self._notes, adopted=units.adopted)
+
+    def _review_units(self, fates: Fates) -> UnitReview | None:
+        if self._states is None or self.request.command is None:
+            return None
+        target = self._target
+        objects, catalog = (target.objects, target.catalog) if target else ({}, Catalog({}))
+        return UnitReview(self.request, self.claim, fates, self._states, objects, catalog)
+
+    def _with_owners(self, fates: Fates, units: UnitReview, found: list[Finding]) -> list[Finding]:
+        """The findings, less those that only follow from who manages a unit."""
+        reasons = [why for key, why in self._skipped.items() if key in self._left]
+        if reasons and not units.decisions and self.request.selection.wave is None:
+            # With every unit left out, why they are is why nothing can be done.
+            consequences = (checks.SKIPPED, checks.EMPTY_SELECTION, *_OF_A_COPY)
+            return [*self._skipped.values(), *(f for f in found if f.check not in consequences)]
+        if any(each.leaves_it for each in units.decisions.values()):
+            found = [f for f in found if f.check not in _OF_A_COPY]
+        return [*units.findings(), *found]
+
+    def _copies(self, fates: Fates, units: UnitReview | None) -> Copies:
+        copies = Copies(
+            fates,
+            self.request.mapping,
+            self._target.objects if self._target else {},
+            units.claim if units else self.claim,
+            self._lessons,
+            probe_health=self.request.probe_health,
+            versions=Versions(self._source.catalog, self._target.catalog) if self._target else None,
+        )
+        target = self._target
+        if target and units and self.claim.standby and units.has_more_than(copies.sources.keys()):
+            graph = units.graph
+            outside = standby.spared(graph, fates, self.request.selection, self.request.mapping)
+            if self.request.within:
+                outside |= standby.spared(graph, fates, self.request.within, self.request.mapping)
+            outside |= out_of_sight(self._source, copies, graph)
+            # A run's own stale copies are always its to prune.
+            own = Claim.of(self.claim.run) if len(self.claim.runs) > 1 else None
+            copies.spared = {
+                key
+                for key in outside - copies.sources.keys()
+                if not (own and own.covers(graph.objects[key]))
+            }
+        if units:
+            copies.spared |= units.spared
+        return copies
+
+    def _skip_more(self, assessment: Assessment) -> bool:
+        request, fates = self.request, assessment.fates
+        before = len(self._skipped), len(self._left)
+        left = {
+            key: decision
+            for key, decision in assessment.decisions.items()
+            if decision.action in (Action.SKIP, Action.HOLD) and key not in self._left
+        }
+        for key, decision in left.items():
+            self._left |= dict.fromkeys({key, *outermost_anchors(fates, key)}, decision)
+        for finding in assessment.blocking:
+            skip = finding.check in request.skip or (request.skip_unready and finding.check.unready)
+            skip = skip or (finding.key in left and finding.check is left[finding.key].check)
+            if skip and finding.key and finding.key in fates.of:
+                for anchor in outermost_anchors(fates, finding.key):
+                    self._skipped.setdefault(anchor, finding)
+        return (len(self._skipped), len(self._left)) != before
+
+
+def _scope(inventory: Inventory, key: Key) -> Scope:
+    everywhere = Scope(key.group_kind, "")
+    return everywhere if everywhere in inventory.listed else Scope(key.group_kind, key.namespace)

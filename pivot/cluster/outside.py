@@ -1,0 +1,127 @@
+"""Reads what the providers ask about things outside the fleet. It never writes."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from http import HTTPStatus
+
+from pivot import tasks
+from pivot.api.failures import FindingsError
+from pivot.cluster.live import Site
+from pivot.cluster.reading.listing import KindFailsError
+from pivot.cluster.reading.sources import ClusterSource
+from pivot.graph.fates import Fate
+from pivot.graph.mapping import KeyMapping
+from pivot.graph.model import SOURCE, TARGET, Edge, FleetGraph, Node, Tie
+from pivot.kube import ForbiddenError
+from pivot.objects.findings import Finding
+from pivot.objects.keys import Key, Obj, key_of
+from pivot.plan import relinks
+from pivot.plan.allowances import Allowances
+from pivot.plan.model import Assessment
+from pivot.providers.controllers import CANNOT_INSPECT, still_running
+from pivot.providers.rules import Rules
+from pivot.providers.scene import Look, Scene
+
+
+class Lookout:
+    def __init__(
+        self, rules: Rules, sites: Iterable[Site], mapping: KeyMapping, allowances: Allowances
+    ) -> None:
+        self._rules = rules
+        self._sites = {site.name: site for site in sites}
+        self._mapping = mapping
+        self._allowances = allowances
+
+    async def reviewed(self, assessment: Assessment) -> Assessment:
+        """With the providers' findings, and with any third cluster added to the graph."""
+        fates = assessment.fates
+        going = fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
+        scene = self._scene({key: self._rules.lifted(fates.graph.objects[key]) for key in going})
+        found = await self._answered(scene, self._inspect)
+        self._add_third_clusters(fates.graph.fleet, scene)
+        others = relinks.relevant(assessment.findings, self._mapping)
+        return replace(assessment, findings=[*others, *found])
+
+    async def confirm_stopped(self, leaving: Iterable[Key]) -> None:
+        """Raises unless the controllers of these source objects are still stopped."""
+        source = self._sites.get(SOURCE)
+        keys = {key for key in leaving if self._rules.kind(key).controllers}
+        if source is None or not keys:
+            return
+        await source.inventory.fetch(keys)
+        objects = source.inventory.objects
+        if running := await self.running_for({key: objects[key] for key in keys if key in objects}):
+            raise FindingsError("A controller that nothing pauses is not stopped.", running)
+
+    async def running_for(self, objects: Mapping[Key, Obj]) -> list[Finding]:
+        """The controllers that must be stopped for these objects' sake, and are not."""
+        found = await self._answered(self._scene(objects), self._running)
+        return [each for each in found if each.blocks]
+
+    def _scene(self, objects: Mapping[Key, Obj]) -> Scene:
+        return Scene(
+            objects=objects,
+            clusters=self._sites.keys(),
+            target_key=self._mapping.key,
+            in_place=self._mapping.in_place,
+        )
+
+    def _inspect(self, scene: Scene) -> Iterator[Finding]:
+        yield from self._running(scene)
+        for provider in self._rules.providers:
+            if provider.inspect:
+                yield from provider.inspect(scene)
+
+    def _running(self, scene: Scene) -> Iterator[Finding]:
+        needed = (
+            controllers(obj)
+            for key, obj in scene.objects.items()
+            if (controllers := self._rules.kind(key).controllers)
+        )
+        return still_running(scene, list(dict.fromkeys(needed)))
+
+    async def _answered(
+        self, scene: Scene, ask: Callable[[Scene], Iterable[Finding]]
+    ) -> list[Finding]:
+        found = list(ask(scene))
+        while looks := sorted(scene.unanswered):
+            scene.answers.update(zip(looks, await tasks.each(self._read, looks), strict=True))
+            scene.unanswered.clear()
+            found = list(ask(scene))
+        for look in sorted(look for look, answer in scene.answers.items() if answer is None):
+            what = " ".join(filter(None, (str(look.kind), "/".join(filter(None, look[2:])))))
+            message = f"the {look.cluster} cluster does not let this user read {what}"
+            found.append(CANNOT_INSPECT.on(None, message))
+        return self._allowances.mark(dict.fromkeys(found))
+
+    async def _read(self, look: Look) -> dict[Key, Obj] | None:
+        site = self._sites[look.cluster]
+        if look.kind not in site.catalog.kinds:
+            return {} if site.catalog.lacks(look.kind) else None
+        source, resource = (
+            ClusterSource(site.client, site.catalog),
+            site.inventory.resource(look.kind),
+        )
+        try:
+            if not look.name:
+                listed = await source.list(resource, look.namespace, whole=True)
+                return {key_of(obj): obj for obj in listed}
+            obj = await source.get(resource, Key(*look.kind, look.namespace, look.name))
+        except (ForbiddenError, KindFailsError) as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            return None
+        return {key_of(obj): obj} if obj else {}
+
+    def _add_third_clusters(self, fleet: FleetGraph, scene: Scene) -> None:
+        for name in sorted(self._sites.keys() - {SOURCE, TARGET}):
+            answers = (found for look, found in scene.answers.items() if look.cluster == name)
+            objects = {key: obj for found in answers for key, obj in (found or {}).items()}
+            catalog = self._sites[name].catalog
+            reaches = sorted(r for r in scene.reaches if r.cluster == name and r.head in objects)
+            everything = FleetGraph(self._rules).add_cluster(name, objects, catalog)
+            parts = everything.parts(reach.head for reach in reaches)
+            fleet.add_cluster(name, {key: objects[key] for key in sorted(parts)}, catalog)
+            for tail, _, head, via in reaches:
+                edge = Edge(tail, head, Tie.USES, via)
+                fleet.nx.add_edge(Node(SOURCE, tail), Node(name, head), edges=[edge])

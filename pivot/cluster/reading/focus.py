@@ -1,0 +1,53 @@
+"""Narrows a reading to one wave, so that its freeze does not pay for the clusters that wait."""
+
+from collections.abc import Iterable, Set
+from itertools import accumulate
+
+from pivot.cluster.reading.inventory import Inventory, Scope
+from pivot.objects import meta
+from pivot.objects.keys import Key
+from pivot.objects.selectors import Operator, Requirement, Selector
+from pivot.providers.rules import Rules
+
+# Characters of label values in one URL. Proxies commonly refuse a request line of 8 kB.
+_LONGEST_SELECTOR = 4000
+
+
+async def scan_around(
+    inventory: Inventory, rules: Rules, scopes: Iterable[Scope], ours: Set[Key]
+) -> None:
+    """Shows every change to `ours`, and every newcomer that is not labelled as another's.
+
+    What is known of other clusters and namespaces is left as the last reading saw it.
+    """
+    namespaces = {key.namespace for key in ours} - {""}
+    narrowed: set[Scope] = set()
+    for scope in scopes:
+        kind = scope.kind
+        if rules.kind(kind).everywhere or not inventory.resource(kind).namespaced:
+            narrowed.add(scope)
+        elif scope.namespace:
+            narrowed |= {scope} if scope.namespace in namespaces else set()
+        else:
+            narrowed |= {Scope(kind, name) for name in namespaces}
+    known = ours & inventory.objects.keys()
+    await inventory.scan(
+        narrowed, only=_not_the_others(inventory, rules, known, namespaces), rules=rules
+    )
+    # A list does not say whether an object was deleted or only relabelled.
+    await inventory.fetch(known - inventory.objects.keys())
+
+
+def _not_the_others(
+    inventory: Inventory, rules: Rules, ours: Set[Key], namespaces: Set[str]
+) -> Selector:
+    nearby = [obj for key, obj in inventory.objects.items() if key.namespace in namespaces]
+    requirements = []
+    for label in sorted(rules.cluster_labels):
+        used = {meta.labels(inventory.objects[key]).get(label) for key in ours}
+        others = sorted({name for obj in nearby if (name := meta.labels(obj).get(label))} - used)
+        lengths = accumulate(len(name) + len("%2C") for name in others)
+        names = [name for name, end in zip(others, lengths, strict=True) if end < _LONGEST_SELECTOR]
+        if names:
+            requirements.append(Requirement(label, Operator.NOT_IN, tuple(names)))
+    return Selector(tuple(requirements))

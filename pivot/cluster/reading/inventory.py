@@ -1,0 +1,255 @@
+"""What pivot knows of one cluster's objects, and the cheapest way to bring that up to date.
+
+Everything is listed as metadata. Content is fetched only for what is wanted, and again only
+when its resourceVersion has changed, so unrelated Secrets are never downloaded.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from http import HTTPStatus
+from typing import NamedTuple
+
+import trio
+
+from pivot import tasks
+from pivot.cluster.reading.listing import KindFailsError
+from pivot.cluster.reading.sharing import share_field_sets
+from pivot.cluster.reading.sources import Source
+from pivot.kube import ForbiddenError
+from pivot.objects import meta
+from pivot.objects.keys import GroupKind, Key, Obj, group_of, key_of
+from pivot.objects.resources import ANY_KIND, Resource
+from pivot.objects.selectors import Selector
+from pivot.providers import load_rules
+from pivot.providers.rules import Rules
+
+# Up to this many objects of one kind are fetched one by one rather than listed.
+_FEW = 4
+# A list can leave out this many unwanted objects by name before its URL grows too long.
+_MOST_LEFT_OUT = 40
+_ANY_LABELS = Selector()
+# An unrelated kind that has failed is left alone this long, or each reading would wait for it.
+_REST_SECONDS = 60.0
+_built_in_rules = cache(load_rules)
+
+
+class Scope(NamedTuple):
+    """One list. An empty namespace means all of them."""
+
+    kind: GroupKind
+    namespace: str
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Why a scope is not listed."""
+
+    cause: str
+    # The API server denies this user, and may well serve others.
+    for_lack_of_rights: bool
+    since: float
+
+
+class Inventory:
+    def __init__(self, source: Source, versions: Mapping[GroupKind, str]) -> None:
+        self._source = source
+        self._versions = versions
+        self.catalog = source.catalog
+        self.objects: dict[Key, Obj] = {}
+        self._whole: set[Key] = set()
+        self._by_kind: dict[GroupKind, dict[str, set[Key]]] = defaultdict(lambda: defaultdict(set))
+        self.listed: set[Scope] = set()
+        self.unlisted: dict[Scope, Gap] = {}
+        self.unreadable: set[Key] = set()
+
+    @property
+    def forbidden(self) -> set[Scope]:
+        return {scope for scope, gap in self.unlisted.items() if gap.for_lack_of_rights}
+
+    def resource(self, of: tuple[str, ...]) -> Resource:
+        """The version in which a Key's or a GroupKind's objects are read and written."""
+        kind = GroupKind(of[0], of[1])
+        served = self.catalog.kinds[kind]
+        return served.at(self._versions.get(kind, "")) or served.preferred
+
+    def is_whole(self, key: Key) -> bool:
+        return key in self._whole
+
+    def covers(self, key: Key) -> bool:
+        """Whether a list would have shown the object."""
+        return self._has_listed(Scope(key.group_kind, key.namespace))
+
+    def _has_listed(self, scope: Scope) -> bool:
+        if scope in self.unlisted:
+            return False
+        return scope in self.listed or Scope(scope.kind, "") in self.listed
+
+    def gap_in(self, scope: Scope) -> Gap | None:
+        """Why no list shows the scope's objects, if one was tried."""
+        if scope in self.listed:
+            return None
+        return self.unlisted.get(scope) or self.unlisted.get(Scope(scope.kind, ""))
+
+    def hides(self, key: Key) -> bool:
+        """Whether the object may exist although it was not found."""
+        return key not in self.objects and (
+            key in self.unreadable
+            or self.gap_in(Scope(key.group_kind, key.namespace)) is not None
+            or self.catalog.hides(key.group_kind)
+        )
+
+    def unread_kinds(self) -> frozenset[GroupKind]:
+        """The kinds of which it may lack objects for want of a list."""
+        groups = (GroupKind(group_of(each), ANY_KIND) for each in self.catalog.unavailable)
+        return self.catalog.unread.union(groups, (scope.kind for scope in self.unlisted))
+
+    def put(self, obj: Obj) -> Obj:
+        key = key_of(obj)
+        share_field_sets(obj)
+        self.objects[key] = obj
+        self._whole.add(key)
+        self._by_kind[key.group_kind][key.namespace].add(key)
+        return obj
+
+    def forget(self, key: Key) -> None:
+        self.objects.pop(key, None)
+        self._whole.discard(key)
+        self._by_kind[key.group_kind][key.namespace].discard(key)
+
+    async def scan(
+        self,
+        scopes: Iterable[Scope],
+        *,
+        whole: Iterable[GroupKind] = (),
+        only: Selector = _ANY_LABELS,
+        rules: Rules | None = None,
+    ) -> None:
+        """List these scopes. Kinds in `whole` come with their content the first time.
+
+        `only` is for listing again: objects that it does not match are left as they were known.
+
+        A kind that the `rules` know gets the usual patience, and then raises KindFailsError. Any
+        other kind that fails, and every kind that is forbidden, is noted in `unlisted`.
+        """
+        with_content, knows = set(whole), (rules or _built_in_rules()).knows
+
+        async def one(scope: Scope) -> None:
+            own = knows(scope.kind)
+            if not own and self._failed_lately(scope):
+                return
+            again = self._has_listed(scope)
+            content = scope.kind in with_content and not again
+            labels = only if again else _ANY_LABELS
+            try:
+                found = await self._source.list(
+                    self.resource(scope.kind),
+                    scope.namespace,
+                    whole=content,
+                    labels=str(labels),
+                    brief=not own,
+                )
+            except (ForbiddenError, KindFailsError) as error:
+                if own and error.status != HTTPStatus.FORBIDDEN:
+                    raise
+                denied = isinstance(error, ForbiddenError)
+                self._lose_sight_of(scope, Gap(error.cause, denied, trio.current_time()))
+                return
+            self._replace(scope, found, labels, whole=content)
+            if not again:
+                self.listed.add(scope)
+                self.unlisted.pop(scope, None)
+
+        await tasks.each(one, sorted(s for s in set(scopes) if s.kind in self.catalog.kinds))
+
+    def _failed_lately(self, scope: Scope) -> bool:
+        gap = self.unlisted.get(scope)
+        if gap is None or gap.for_lack_of_rights:
+            return False
+        return trio.current_time() < gap.since + _REST_SECONDS
+
+    def _lose_sight_of(self, scope: Scope, gap: Gap) -> None:
+        """What an earlier list showed may be out of date by now."""
+        if self._has_listed(scope):
+            self._replace(scope, [], _ANY_LABELS, whole=False)
+            self.listed -= {
+                each
+                for each in self.listed
+                if each.kind == scope.kind and scope.namespace in ("", each.namespace)
+            }
+        self.unlisted[scope] = gap
+
+    async def fetch(self, keys: Iterable[Key]) -> None:
+        """Get the content of these objects, unless it is already here."""
+        missing: dict[Scope, set[Key]] = defaultdict(set)
+        for key in keys:
+            if key not in self._whole and key.group_kind in self.catalog.kinds:
+                missing[Scope(key.group_kind, key.namespace)].add(key)
+        await tasks.each(lambda scope: self._fetch(scope, missing[scope]), sorted(missing))
+
+    async def refresh(self, keys: Iterable[Key]) -> None:
+        """Get the content of these objects again, whether or not it has changed."""
+        wanted = set(keys)
+        self._whole -= wanted
+        await self.fetch(wanted)
+
+    async def read(self, key: Key) -> Obj | None:
+        """The object as it is now."""
+        obj = await self._source.get(self.resource(key), key)
+        if obj is None:
+            self.forget(key)
+            return None
+        return self.put(obj)
+
+    async def peek(self, key: Key) -> Obj | None:
+        """The object, if it exists and may be read, without making it part of the inventory."""
+        if key.group_kind not in self.catalog.kinds:
+            return None
+        try:
+            return await self._source.get(self.resource(key), key)
+        except ForbiddenError:
+            return None
+
+    async def _fetch(self, scope: Scope, keys: set[Key]) -> None:
+        others = self._keys_in(scope) - keys
+        unwanted = sorted(key.name for key in others - self._whole)
+        if (
+            len(keys) > max(_FEW, len(others) // 4)
+            and len(unwanted) <= _MOST_LEFT_OUT
+            and self.covers(next(iter(keys)))
+        ):
+            found = await self._source.list(
+                self.resource(scope.kind), scope.namespace, whole=True, without=unwanted
+            )
+            for key in keys - {key_of(self.put(obj)) for obj in found}:
+                self.forget(key)
+        else:
+            await tasks.each(self._read_if_allowed, sorted(keys))
+
+    async def _read_if_allowed(self, key: Key) -> None:
+        try:
+            await self.read(key)
+            self.unreadable.discard(key)
+        except ForbiddenError:
+            self.forget(key)
+            self.unreadable.add(key)
+
+    def _keys_in(self, scope: Scope) -> set[Key]:
+        found = self._by_kind[scope.kind]
+        return set(found[scope.namespace]) if scope.namespace else set().union(*found.values())
+
+    def _replace(
+        self, scope: Scope, found: Sequence[Obj], labels: Selector, *, whole: bool
+    ) -> None:
+        listed = {key_of(obj): obj for obj in found}
+        for key in self._keys_in(scope) - listed.keys():
+            if labels.matches(meta.labels(self.objects[key])):
+                self.forget(key)
+        for key, obj in listed.items():
+            known = self.objects.get(key)
+            if whole:
+                self.put(obj)
+            elif known is None or meta.version(known) != meta.version(obj):
+                self.put(obj)
+                self._whole.discard(key)

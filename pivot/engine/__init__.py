@@ -1,1 +1,0 @@
-"""Runs the steps of a handover under trio, keeps its journal and locks, and emits events."""

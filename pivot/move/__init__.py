@@ -1,0 +1,1 @@
+"""Hands a fleet to another cluster. `handover.py` tells the story, phase by phase."""

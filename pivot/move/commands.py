@@ -1,0 +1,210 @@
+"""The commands that pivot prints for the user to run. Each must work as it is printed."""
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
+
+from pivot.api.specs import STATE_NAMESPACE, Clusters
+from pivot.graph.model import TARGET
+from pivot.graph.selection import Selection
+from pivot.kube.access import Access
+from pivot.objects.findings import Check
+from pivot.objects.identity import Identity
+from pivot.objects.keys import Key, Obj
+from pivot.plan import ownership
+from pivot.state.records import TAKEOVER, Record, State
+
+# What the user must fill in, where pivot was given no kubeconfig for a cluster.
+_OTHER_SOURCE, _OTHER_TARGET = Access("SOURCE_KUBECONFIG"), Access("TARGET_KUBECONFIG")
+
+
+@dataclass(frozen=True)
+class Commands:
+    clusters: Clusters
+    # The selection and the mapping, as a run's record has them.
+    request: Obj
+    provider_files: Sequence[str] = ()
+    _: KW_ONLY
+    # The clusters behind the two kubeconfigs, where they were opened.
+    source: Identity | None = None
+    target: Identity | None = None
+
+    def of(self, command: str, *more: str) -> str:
+        """With both clusters."""
+        words = [*cluster_flags(self.clusters), *selection_flags(self.request)]
+        files = (word for name in self.provider_files for word in ("--provider-file", name))
+        return f"`pivot {command} {' '.join([*words, *map(shlex.quote, (*files, *more))])}`"
+
+    def on_target(self, command: str, *more: str) -> str:
+        """For a command that needs no source."""
+        clusters = replace(self.clusters, source=Access())
+        request = {**self.swapped.request, "namespaceMap": {}}
+        return replace(self, clusters=clusters, request=request).of(command, *more)
+
+    @property
+    def swapped(self) -> "Commands":
+        source, renames = self.clusters.source, self.request["namespaceMap"]
+        clusters = replace(
+            self.clusters,
+            source=self.clusters.target or _OTHER_SOURCE,
+            target=_by_path(source),
+        )
+        selection = self.request["selection"]
+        names = [renames.get(name, name) for name in selection["namespaces"]]
+        request = self.request | {
+            "selection": selection | {"namespaces": names},
+            "namespaceMap": {new: old for old, new in renames.items()},
+        }
+        return Commands(
+            clusters, request, self.provider_files, source=self.target, target=self.source
+        )
+
+    def in_state_namespace(self, name: str) -> "Commands":
+        return replace(self, clusters=replace(self.clusters, state_namespace=name))
+
+    def selecting(self, namespaces: Iterable[str], renames: Mapping[str, str]) -> "Commands":
+        """All that is in these namespaces of the source."""
+        request = self.request | {
+            "selection": Selection(tuple(namespaces)).to_json(),
+            "namespaceMap": {old: new for old, new in renames.items() if old != new},
+        }
+        return replace(self, request=request)
+
+    @property
+    def whole(self) -> "Commands":
+        return self.selecting(self.request["selection"]["namespaces"], self.request["namespaceMap"])
+
+    def between(self, source: Identity, target: Identity) -> "Commands":
+        def access(cluster: Identity, otherwise: Access) -> Access:
+            if self.target and cluster.same_as(self.target):
+                return self.clusters.target or otherwise
+            if self.source and cluster.same_as(self.source):
+                return self.clusters.source
+            return otherwise
+
+        clusters = replace(
+            self.clusters,
+            source=access(source, _OTHER_SOURCE),
+            target=_by_path(access(target, _OTHER_TARGET)),
+        )
+        return replace(self, clusters=clusters, source=source, target=target)
+
+    def of_run(self, record: Record) -> "Commands":
+        run = replace(self.between(record.source, record.target), request=record.request)
+        if record.source.stored_as:
+            run = replace(run, clusters=replace(run.clusters, source=Access()))
+        # A record keeps what provider files say, and not where they are.
+        described = record.request.get("providers", [])
+        if described != self.request.get("providers", []):
+            run = replace(run, provider_files=[f"FILE_OF_{each['name']}" for each in described])
+        return run
+
+    def to_finish(self, record: Record) -> str:
+        """How to end an unfinished run: back before its commit, and forward after it."""
+        run = self.of_run(record)
+        if record.operation == TAKEOVER:
+            return f"To finish it, run {run.on_target('failover', '--source-is-down')}."
+        if record.operation == "drill":
+            return "Run that drill again, which removes what it left."
+        more = ("--from-directory", record.source.server) if record.source.stored_as else ()
+        # What is still to be copied needs the patches and overrides, which no record keeps.
+        again = "To finish it, run its own command again."
+        if record.state.handed_over:
+            finish = f"To finish it, run {run.of(record.operation, *more)}."
+            return again if record.more_waves else finish
+        undo = f"To undo it, run {run.of('rollback', *more)}."
+        return f"{again} {undo}" if record.state is State.OPEN else undo
+
+    def way_back(self, record: Record) -> str:
+        """How to reverse a finished run. Empty if it has no reverse."""
+        if record.source.stored_as or record.request.get("translate"):
+            return ""
+        back = self.of_run(record).swapped
+        selection = back.request["selection"]
+        # -A on the target would take its other fleets too.
+        names = selection["namespaces"] or list(filter(None, record.namespaces.get(TARGET, ())))
+        back = replace(
+            back, request=back.request | {"selection": selection | {"namespaces": names}}
+        )
+        command = back.of(record.operation)
+        return f"To bring the fleet back, run it with the clusters swapped: {command}."
+
+    def to_release_spares(self) -> str:
+        release = self.on_target("release", "--spares")
+        return f"Make sure that no spare host was put to use since, then run {release}."
+
+    def remedy(self, check: Check, key: Key) -> str | None:
+        """For the findings on who manages a unit."""
+        if check is ownership.SOURCE_REBUILT:
+            take_over = self.on_target("failover", "--source-is-down", "--allow", "source-answers")
+            return (
+                "The standby may have the only record of the real machines. To keep it, stop the "
+                f"source's controllers and run {take_over}. To replace it, add --allow {check.id}."
+            )
+        if self.source is None:
+            restored = "A restore never overwrites what the target manages."
+            return restored if check in _OF_A_LIVE_TARGET else None
+        if check is ownership.TARGET_MANAGES:
+            return (
+                f"If the source still runs it, stop that with {self.of('fence')}. "
+                "Otherwise check which cluster you gave as the source."
+            )
+        if check is ownership.ALSO_ON_TARGET:
+            fence = self.of("fence", "--allow", ownership.TWO_MANAGERS.id)
+            return (
+                f"Find out which cluster has the real record. To keep the target's, run {fence}. "
+                "To keep the source's, run that with the clusters swapped."
+            )
+        if check is ownership.NOT_TAKEN_OVER:
+            take_over = self.on_target("failover", "--source-is-down", "--allow", "source-answers")
+            return f"To keep the target's, run {take_over} first. Otherwise pause that copy again."
+        if check is ownership.CLUSTERS_SWAPPED:
+            return f"The clusters are swapped. Run {self.swapped.of('fence')}."
+        if check is ownership.SOURCE_HELD_BACK:
+            release = self.whole.swapped.on_target("release", "--only", str(key))
+            return f"Check it against the real machines, then run {release}."
+        return None
+
+
+_OF_A_LIVE_TARGET = (ownership.TARGET_MANAGES, ownership.ALSO_ON_TARGET)
+
+
+def _by_path(access: Access) -> Access:
+    """Only the source can be left to the default kubeconfig."""
+    default = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
+    return replace(access, kubeconfig=access.kubeconfig or default)
+
+
+def selection_flags(request: Obj) -> list[str]:
+    """Each word is quoted for a shell already."""
+    selection = request["selection"]
+    pairs = [
+        *(("-n", name) for name in selection["namespaces"]),
+        *(() if selection["namespaces"] else [("-A",)]),
+        *(("--cluster", name) for name in selection["clusters"]),
+        *([("-l", selection["selector"])] if selection["selector"] else ()),
+        *([("--spares",)] if selection["spares"] else ()),
+        *((f"--{flag}", each) for flag in ("include", "exclude") for each in selection[flag]),
+        *(("--namespace-map", f"{old}={new}") for old, new in request["namespaceMap"].items()),
+        *([("--translate", request["translate"])] if request.get("translate") else ()),
+    ]
+    return [shlex.quote(word) for pair in pairs for word in pair]
+
+
+def cluster_flags(clusters: Clusters) -> list[str]:
+    """The flags that name these clusters. Each word is quoted for a shell already."""
+    words = _access_flags("--kubeconfig", clusters.source)
+    if clusters.target:
+        words += _access_flags("--to-kubeconfig", clusters.target)
+    for name, access in clusters.third.items():
+        words += _access_flags(f"--{name}-kubeconfig", access)
+    if clusters.state_namespace != STATE_NAMESPACE:
+        words += ["--state-namespace", clusters.state_namespace]
+    return [shlex.quote(word) for word in words]
+
+
+def _access_flags(flag: str, access: Access) -> list[str]:
+    given = {flag: access.kubeconfig, f"{flag}-context": access.context}
+    return [word for name, value in given.items() if value for word in (name, value)]

@@ -1,0 +1,389 @@
+"""`move`: hands a fleet over, or takes up a run of the same command that was cut short."""
+
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import trio
+
+from pivot.api.controls import Controls
+from pivot.api.events import Checked, Notice, PhaseStarted
+from pivot.api.failures import ChecksRefusedError, FindingsError, LeaseLostError, StoppedError
+from pivot.api.specs import MoveOptions
+from pivot.cluster.run_leases import Lock
+from pivot.errors import PivotError, RefusedError, UsageError
+from pivot.graph.fates import Fate
+from pivot.graph.model import SOURCE, TARGET
+from pivot.move import preflight
+from pivot.move.announcing import announce_start, announcing
+from pivot.move.checking import check, first_history
+from pivot.move.handover import Handover
+from pivot.move.history import History, came_back, operation_of, read_history, refuse_if_overtaken
+from pivot.move.outage import is_outage, release_target, release_without_source
+from pivot.move.phases.health_wait import require_health
+from pivot.move.phases.reminders import reminding
+from pivot.move.phases.retirement import Retirement
+from pivot.move.reports import Outcome, Report, UnfinishedError
+from pivot.move.rereading import Rereading
+from pivot.move.session import Session, Stored, open_session
+from pivot.move.waves import Course, Ending, heading, narrowed
+from pivot.objects.findings import Finding
+from pivot.plan import checks
+from pivot.plan.copies import Claim, Standing
+from pivot.plan.model import Assessment, namespaces_of
+from pivot.plan.ownership import Answer
+from pivot.plan.precomputed import Groundwork
+from pivot.plan.steps import Phase
+from pivot.state.epochs import record_epochs
+from pivot.state.journal import Journal, ManifestLostError
+from pivot.state.manifest import Manifest
+from pivot.state.records import Record, State, Wave
+
+
+class NothingToResumeError(RefusedError):
+    def __init__(self, latest: Record | None) -> None:
+        super().__init__("No run of this command is unfinished.")
+        self.latest = latest
+
+
+class ExtraPhases(NamedTuple):
+    """What the packages above add to a move."""
+
+    back_up: Callable[[MoveOptions, Controls], Awaitable[str]] | None = None
+    step_down: Callable[[Session, Record, Manifest], Awaitable[Manifest]] | None = None
+
+
+async def move(
+    options: MoveOptions,
+    controls: Controls,
+    stored: Stored | None = None,
+    extra: ExtraPhases = ExtraPhases(),  # noqa: B008
+) -> Report:
+    if options.clusters.target is None:
+        raise UsageError("No target is given.", "Give --to-kubeconfig, or --dry-run for a plan.")
+    started = trio.current_time()
+    mover: _Mover | None = None
+    course, rereading = Course(options.wave_size), Rereading()
+    try:
+        with controls.stop.watching():
+            async with (
+                open_session(options, controls, stored) as session,
+                rereading.on_failure(session.books),
+                session.locking() as lock,
+            ):
+                while True:
+                    mover = _Mover(session, lock, course, started, extra)
+                    async with announcing(session, mover.record):
+                        ending = await mover.run()
+                    if not course.goes_on_after(ending) or options.last_wave:
+                        return await mover.report()
+    except UnfinishedError as error:
+        rereading.revise(error)
+        raise
+    except PivotError as error:
+        if record := (mover and mover.record()) or course.latest:
+            raise rereading.revise(UnfinishedError(error, record)) from error
+        if mover is None and not stored and is_outage(error):
+            await release_without_source(options, controls, error)
+        if isinstance(error, StoppedError):
+            raise StoppedError(error.cause, "This run changed nothing.") from error
+        raise
+
+
+class _Mover:
+    def __init__(
+        self, session: Session, lock: Lock, course: Course, started: float, extra: ExtraPhases
+    ) -> None:
+        assert session.target is not None
+        self._session = session
+        self._target = session.target
+        self._options = session.options
+        self._listener = session.controls.listener
+        self._lock = lock
+        self._started = started
+        self._course = course
+        self._extra = extra
+        # Set from the moment that the clusters may differ from how they were found.
+        self.journal: Journal | None = None
+        # Set once this process has moved something.
+        self._claim: Claim | None = None
+
+    def record(self) -> Record | None:
+        return self.journal.record if self.journal else None
+
+    async def run(self) -> Ending:
+        history = await first_history(self._session)
+        while True:
+            if earlier := history.unfinished:
+                refuse_if_overtaken(self._session, history, earlier)
+                await self._lock.cover(earlier.namespaces)
+                seen, history = history, await read_history(self._session)
+                if history.latest != seen.latest:
+                    continue
+                if earlier.state is not State.ABORTED:
+                    self._session = narrowed(self._session, earlier.wave)
+                    return await self._resume(earlier, history)
+                self._listener(Notice(f"Finishing the rollback of run {earlier.id} first."))
+                self.journal = self._session.journal(earlier)
+                await self._session.roll_back(self.journal)
+                self.journal, history = None, await read_history(self._session)
+                continue
+
+            if finished := self._finished_before(history):
+                return await self._ending(Outcome.ALREADY_MOVED, finished)
+            previous = None if came_back(history, self._session) else history.latest
+            wave = self._course.next_wave(previous)
+            self._session = narrowed(self._session, wave)
+            if wave:
+                self._listener(Notice(heading(wave)))
+            handover = self._handover(self._new_record(wave), history)
+            assessment = await check(
+                self._session,
+                handover.assessor,
+                history,
+                is_finished=partial(self._is_finished, history),
+                inspect=wave is None,
+            )
+            if wave and not wave.is_last and not assessment.fates.having(Fate.MOVE):
+                self._listener(Notice("None of its clusters is there to move."))
+                self._course.pass_wave()
+                continue
+            if history.latest and self._is_finished(history, assessment):
+                await self._session.journal(history.latest).tidy()
+                return await self._ending(Outcome.ALREADY_MOVED, history.latest)
+            await record_epochs(self._target, assessment.notes)
+            if assessment.blocking and self._course.latest:
+                raise ChecksRefusedError(assessment.findings, "The next wave is refused.")
+            if assessment.blocking:
+                raise ChecksRefusedError(assessment.findings)
+            if self._options.backup and not self._course.backup:
+                assert self._extra.back_up is not None
+                self._course.backup = await self._extra.back_up(
+                    self._options, self._session.controls
+                )
+            if wave is None:
+                self._course.divide(assessment)
+                if self._course.next_wave(previous):
+                    self._show(assessment.findings)
+                    continue
+            # A sync that follows changes takes the standby's Lease for a moment at a time.
+            await self._lock.cover(namespaces_of(assessment), patience=30 if history.standby else 0)
+            # Another run may have come and gone before the Leases were ours.
+            seen, history = history, await read_history(self._session)
+            same_claim = history.claim("") == seen.claim("")
+            if same_claim and not _concerns(seen, history, assessment):
+                handover.journal.record = replace(
+                    handover.journal.record,
+                    namespaces=namespaces_of(assessment),
+                    counts=assessment.fates.counts(),
+                )
+                self._course.pass_wave()
+                return await self._drive(handover, assessment)
+
+    def _finished_before(self, history: History) -> Record | None:
+        """An earlier process's run that this one reports on before it begins any.
+
+        A wave is such a run: running the command again must not get round its health wait.
+        """
+        last, since = history.latest, self._options.resume_since
+        if self._course.latest:
+            return None
+        done = last if last and last.state is State.DONE else None
+        if since and not (done and done.began_since(since)):
+            raise NothingToResumeError(last)
+        under_way = done and done.more_waves and not came_back(history, self._session)
+        return done if since or under_way else None
+
+    def _show(self, findings: Sequence[Finding]) -> None:
+        earlier = tuple(self._course.findings)
+        self._listener(Checked(self._course.note(findings), earlier))
+
+    async def _resume(self, record: Record, history: History) -> Ending:
+        self._listener(Notice(f"Resuming run {record.id}, which is {record.state}."))
+        if record.wave:
+            self._listener(Notice(heading(record.wave)))
+        handover = self._handover(record, history)
+        self.journal = handover.journal
+        if record.state is State.OPEN:
+            return await self._drive(
+                handover, await check(self._session, handover.assessor, history)
+            )
+        if self._options.choice.patch_files:
+            self._listener(Notice("Its copies are final, so --patch changes nothing now."))
+        await handover.journal.mirror()
+        verified = await self._manifest(handover.journal)
+        if record.state is State.COMMITTED:
+            # Much can happen to a fleet while nobody finishes its move.
+            retirement = self._retirement(handover, verified)
+            unreleased = "unpaused" not in handover.journal.record.times
+            if retirement and unreleased and (changes := await retirement.changes()):
+                raise FindingsError("The source has changed since the commit.", changes)
+            with self._session.controls.stop.deferred():
+                await handover.release.run(verified)
+        return await self._finish(handover, verified)
+
+    async def _manifest(self, journal: Journal) -> Manifest:
+        """Without it the source cannot be retired, but the fleet still gets its manager."""
+        session = self._session
+        try:
+            return await journal.manifest()
+        except ManifestLostError:
+            book = session.books[-1]
+            twin = next(each for each in book.seen() if each.id == journal.record.id)
+            mirror = Journal([book], twin)
+            if twin.state is State.COMMITTED:
+                await release_target(
+                    session.rules, self._target, mirror, session.walker, self._options.allow
+                )
+            self.journal = mirror
+            raise
+
+    def _retirement(self, handover: Handover, verified: Manifest) -> Retirement | None:
+        session, run = self._session, handover.journal.record.id
+        if session.source is None:
+            return None
+        return Retirement(
+            session.source, self._target, session.rules, session.request, verified, run
+        )
+
+    async def _drive(self, handover: Handover, assessment: Assessment) -> Ending:
+        journal = self.journal = handover.journal
+        try:
+            await journal.begin()
+            await announce_start(self._session, journal.record)
+            if assessment.blocking:
+                raise FindingsError("The fleet no longer passes the checks.", assessment.blocking)
+            self._show(assessment.findings)
+            if self._options.stage and handover.source and "paused" not in journal.record.times:
+                assessment = await handover.stage(assessment)
+            verified = await self._hand_over(handover, assessment)
+        except (StoppedError, LeaseLostError):
+            raise
+        except Exception as error:
+            if self._options.rollback and journal.record.state is State.OPEN:
+                await self._roll_back_after(error, journal)
+            raise
+        return await self._finish(handover, verified)
+
+    async def _hand_over(self, handover: Handover, assessment: Assessment) -> Manifest:
+        """From the first pause to the last unpause."""
+        groundwork, journal = Groundwork(assessment), handover.journal
+        async with reminding(
+            assessment.findings, lambda: journal.record.seconds_paused(), self._listener
+        ):
+            assessment = await handover.freeze(assessment, detach=self._options.detach_hosts)
+        if not set(self._course.findings).issuperset(assessment.findings):
+            self._show(assessment.findings)
+        with self._session.controls.stop.deferred():
+            verified = await handover.commit(assessment, groundwork)
+            copies = groundwork.graph_of_copies(assessment)
+            await handover.release.run(verified, {TARGET: copies, SOURCE: assessment.fates.graph})
+        return verified
+
+    async def _roll_back_after(self, error: Exception, journal: Journal) -> None:
+        self._listener(Notice(f"Rolling back. {getattr(error, 'cause', 'pivot met a bug.')}"))
+        try:
+            left = await self._session.roll_back(journal)
+        except PivotError as then:
+            if isinstance(error, PivotError):
+                raise UnfinishedError(error, journal.record, then=then) from then
+        else:
+            if isinstance(error, FindingsError):
+                error.findings += left
+
+    async def _finish(self, handover: Handover, verified: Manifest) -> Ending:
+        session, journal = self._session, handover.journal
+        if self._extra.step_down:
+            verified = await self._extra.step_down(session, journal.record, verified)
+        leaving = any(entry.fate in (Fate.MOVE, Fate.DROP) for entry in verified.values())
+        if leaving and (retirement := self._retirement(handover, verified)):
+            self._listener(PhaseStarted(Phase.RETIRE))
+            await handover.assessor.lookout.confirm_stopped(verified)
+            if kept := await retirement.run(session.walker):
+                raise FindingsError("Some objects had to stay on the source.", kept)
+        await journal.finish(State.DONE)
+        self._claim = handover.assessor.claim
+        return await self._ending(Outcome.MOVED, journal.record)
+
+    async def _ending(self, outcome: Outcome, record: Record) -> Ending:
+        try:
+            await require_health(self._session, record)
+        except FindingsError as error:
+            raise UnfinishedError(error, record) from error
+        return Ending(outcome, record)
+
+    async def report(self) -> Report:
+        """On the whole command, whose last run this was."""
+        session, course = self._session, self._course
+        outcome, record = course.summed()
+        claim = self._claim or Claim.of(record.id)
+        steps = await preflight.next_steps(
+            session.source,
+            self._target,
+            replace(claim, runs=claim.runs | course.runs),
+            session.request.mapping.namespaces,
+        )
+        return Report(
+            outcome,
+            record,
+            seconds=trio.current_time() - self._started,
+            requests=sum(site.client.requests for site in session.sites),
+            findings=course.findings,
+            next_steps=steps,
+            backup=course.backup,
+        )
+
+    def _is_finished(self, history: History, assessment: Assessment) -> bool:
+        if history.latest is None or history.latest.state is not State.DONE:
+            return False
+        if self._course.has_moved and not assessment.fates.having(Fate.MOVE):
+            return True
+        # With something set aside or out of sight, an empty selection proves nothing.
+        if any(each.check in (checks.SKIPPED, checks.CANNOT_READ) for each in assessment.findings):
+            return False
+        if self._options.keep_source:
+            return assessment.target_manages_all
+        if self._session.source is None:
+            copies = assessment.copies
+            whole = all(copies.standing(key) is not Standing.MISSING for key in copies.sources)
+            refused = (each for each in assessment.decisions.values() if each.check)
+            return whole and all(each.answer is Answer.TARGET for each in refused)
+        return not assessment.fates.having(Fate.MOVE) and not came_back(history, self._session)
+
+    def _new_record(self, wave: Wave | None) -> Record:
+        record = Record(
+            id=secrets.token_hex(5),
+            operation=operation_of(self._session),
+            source=self._session.source_identity,
+            target=self._target.identity,
+            request=self._session.describe_request(),
+            tracks_standby=True,
+            wave=wave,
+        )
+        return replace(record, times=record.stamped("started"))
+
+    def _handover(self, record: Record, history: History) -> Handover:
+        session = self._session
+        return Handover(
+            rules=session.rules,
+            source=session.source,
+            target=self._target,
+            assessor=session.assessor(history.claim(record.id), record),
+            journal=session.journal(record),
+            lock=self._lock,
+            walker=session.walker,
+            pause_timeout=self._options.pace.pause_timeout,
+        )
+
+
+def _concerns(before: History, after: History, assessment: Assessment) -> bool:
+    """Whether a record that has changed has a hand in the assessment's namespaces."""
+    ours = {name for names in namespaces_of(assessment).values() for name in names}
+    return any(
+        record not in before.records[site]
+        and any(ours.intersection(names) for names in record.namespaces.values())
+        for site, records in after.records.items()
+        for record in records
+    )

@@ -1,0 +1,87 @@
+"""Waits for the target's controllers to show that they have taken the fleet over."""
+
+from collections.abc import Iterator
+
+import trio
+
+from pivot.api.events import PhaseStarted
+from pivot.apply import pausing
+from pivot.apply.walker import Walker
+from pivot.cluster.live import Site
+from pivot.cluster.reading.gaps import KINDS_NAMED, own_unavailable
+from pivot.cluster.reading.inventory import Scope
+from pivot.cluster.reading.survey import read_graph
+from pivot.graph.model import TARGET
+from pivot.objects.findings import Finding
+from pivot.objects.keys import Key
+from pivot.plan import checks
+from pivot.plan.allowances import Allowances
+from pivot.plan.copies import Claim
+from pivot.plan.steps import Phase
+from pivot.providers.model import Anchor
+from pivot.providers.rules import Rules
+from pivot.state.records import Record
+from pivot.wording import joined
+
+
+async def await_health(
+    target: Site,
+    rules: Rules,
+    record: Record,
+    claim: Claim,
+    allowances: Allowances,
+    walker: Walker,
+    seconds: float,
+) -> list[Finding]:
+    """Returns what is still not healthy when the time is up."""
+    walker.listener(PhaseStarted(Phase.HEALTH))
+    deadline = trio.current_time() + seconds
+    inventory = target.inventory
+    kinds = [kind for kind in target.catalog.kinds if rules.kind(kind).unhealthy]
+    scopes = {Scope(kind, name) for kind in kinds for name in record.namespaces[TARGET] if name}
+    await inventory.scan(scopes, rules=rules)
+    unseen = {scope.kind for scope in scopes & inventory.unlisted.keys()}
+    blind = [*map(str, sorted(unseen)), *own_unavailable(inventory, rules)]
+    if blind and not allowances.allows(checks.CANNOT_READ, None):
+        message = f"could not list {joined(blind, KINDS_NAMED)} on the target"
+        return [checks.CANNOT_READ.on(None, message)]
+    excused = {Key(*key) for key in record.excused}
+    keys = [
+        key
+        for key, obj in inventory.objects.items()
+        # A standby's copies bear its marks, not the run's. Those still paused are passed over.
+        if key.group_kind in kinds and (record.standby or claim.covers(obj)) and key not in excused
+    ]
+    await inventory.fetch(keys)
+    resting = await _kept_paused(target, rules, record, keys)
+
+    def unhealthy() -> Iterator[Finding]:
+        for key in keys:
+            obj, rule = inventory.objects.get(key), rules.kind(key)
+            if key in resting:
+                continue
+            if obj is None:
+                yield checks.TARGET_UNHEALTHY.on(key, "it has gone from the target")
+            elif rule.pause and rule.pause.is_set(obj):
+                yield checks.TARGET_UNHEALTHY.on(key, "it is still paused")
+            elif rule.unhealthy and (reason := rule.unhealthy(obj)):
+                yield checks.TARGET_UNHEALTHY.on(key, reason)
+
+    return await pausing.wait_until_none(target, unhealthy, allowances, walker, deadline)
+
+
+async def _kept_paused(target: Site, rules: Rules, record: Record, keys: list[Key]) -> set[Key]:
+    """No controller will look at what its user keeps paused, or at a paused cluster's hosts.
+
+    Any other host that its cluster's controller has paused is about to be let go.
+    """
+    objects = target.inventory.objects
+    paused = {key for key in keys if key in objects and rules.is_paused(objects[key])}
+    clusters = {key for key in paused if rules.kind(key).anchor is Anchor.CLUSTER}
+    if not clusters:
+        return paused
+    # A kind that is out of sight can only make more objects count as running.
+    graph = await read_graph(
+        target.inventory, rules, TARGET, record.namespaces[TARGET], of_kinds=set()
+    )
+    return paused | {key for key, anchors in graph.anchors().items() if anchors & clusters}

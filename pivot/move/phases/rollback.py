@@ -1,0 +1,141 @@
+"""Before the commit: removes a run's copies, and gives the source back as it was."""
+
+from collections.abc import Awaitable, Callable
+
+from pivot.api.events import PhaseStarted
+from pivot.api.failures import FindingsError, HeldBackError
+from pivot.apply import pausing, relinking, target_pauses
+from pivot.apply.removal import Remover
+from pivot.apply.walker import Walker
+from pivot.cluster.live import Site
+from pivot.cluster.reading.survey import read_graph, scopes_in
+from pivot.graph.fates import decide
+from pivot.graph.model import SOURCE, TARGET, ClusterGraph
+from pivot.graph.selection import Selection
+from pivot.objects import marks
+from pivot.objects.findings import Finding
+from pivot.objects.keys import GroupKind
+from pivot.plan import checks, pauses
+from pivot.plan.allowances import Allowances
+from pivot.plan.copies import Claim
+from pivot.plan.removals import plan_removal
+from pivot.plan.steps import Phase, Step
+from pivot.providers.rules import Rules
+from pivot.state.journal import Journal
+from pivot.state.records import Record, State
+from pivot.state.standby import Standbys
+
+# A create whose reply was lost can land after a reading, so the last reading must find nothing.
+_MOST_ROUNDS = 4
+
+
+async def roll_back(
+    rules: Rules,
+    source: Site | None,
+    target: Site | None,
+    journal: Journal,
+    walker: Walker,
+    *,
+    allowances: Allowances,
+    target_is_gone: bool = False,
+) -> list[Finding]:
+    """Returns the objects that stay paused on the source because someone is deleting them.
+
+    `target` is None if it cannot be reached. The source then gets its fleet back all the same:
+    once the abort is recorded there, no run can unpause the copies. If some copies have no pause,
+    that takes the user's word that the `target_is_gone`.
+    """
+    walker.listener(PhaseStarted(Phase.ROLLBACK))
+    await journal.abort()
+    claim = Claim.of(journal.record.id)
+    left: list[Finding] = []
+    # The fleet gets its manager back first, unless a copy that nothing pauses would be a second.
+    copies_first = journal.record.unstoppable and not target_is_gone
+    # The user may vouch that the fleet has nothing in the kinds that cannot be listed.
+    vouched = allowances.allows(checks.CANNOT_READ, None)
+    required: frozenset[GroupKind] | None = frozenset() if vouched else None
+    originals: ClusterGraph | None = None
+
+    async def read_source(site: Site) -> ClusterGraph:
+        nonlocal originals
+        namespaces = journal.record.namespaces.get(SOURCE, [])
+        originals = await read_graph(site.inventory, rules, SOURCE, namespaces, of_kinds=required)
+        return originals
+
+    async def kinds_copied() -> frozenset[GroupKind] | None:
+        """A move needs rights on the target only for these, and so does its rollback."""
+        if vouched or source is None or journal.record.request.get("translate"):
+            return required
+        namespaces = tuple(filter(None, journal.record.namespaces.get(SOURCE, [])))
+        fates = decide(originals or await read_source(source), Selection(namespaces))
+        return frozenset(key.group_kind for key in fates.carried)
+
+    async def resume_source() -> None:
+        if source is None:
+            return
+        graph = await read_source(source)
+
+        async def unpause(step: Step) -> None:
+            try:
+                await pausing.unpause(source, rules, step.key, claim.runs)
+            except HeldBackError as error:
+                # One host that must stay paused is no reason to keep its cluster waiting.
+                if error.finding.check is not checks.OBJECT_TERMINATING:
+                    raise
+                left.append(error.finding)
+
+        dag = pauses.plan_unpause(graph, claim.runs, Phase.ROLLBACK)
+        if failed := await walker.run(dag, unpause, persist=True):
+            raise FindingsError("The source could not be unpaused.", failed)
+        if "paused" in journal.record.times:
+            await journal.update(times=journal.record.stamped("unpaused"), mirror=False)
+
+    async def remove_copies() -> None:
+        if target is None and copies_first:
+            raise FindingsError(
+                "The target may have copies that nothing pauses, so the source stays paused.",
+                [],
+                f"If the target is gone for good, add --allow {checks.TARGET_GONE.id}.",
+            )
+        if target is None:
+            raise FindingsError("The target cannot be reached, so it still has paused copies.", [])
+        await journal.mirror()
+        await relinking.undo(target, rules, journal.record)
+        standbys = Standbys(target)
+        if journal.record.standby and (found := await standbys.of(journal.record.source)):
+            # Drops the Secrets of a change to the record that was cut short.
+            await standbys.change(found, lambda now: now)
+        namespaces = journal.record.namespaces.get(TARGET, [])
+        kinds = await kinds_copied()
+        for _ in range(_MOST_ROUNDS):
+            graph = await read_graph(
+                target.inventory, rules, TARGET, namespaces, claim.covers, of_kinds=kinds
+            )
+            ours = {key for key, obj in graph.objects.items() if claim.covers(obj)}
+            if not ours:
+                await target_pauses.release(target, rules, claim, walker)
+                return
+            anchors = graph.anchors()
+            remover = Remover(target, graph, anchors, claim.run, allowances=allowances)
+            dag = plan_removal(graph, ours, anchors, Phase.ROLLBACK)
+            if failed := await walker.run(dag, remover.perform, persist=True):
+                cause = "Some copies could not be removed from the target."
+                raise FindingsError(cause, list(dict.fromkeys(failed)))
+        raise FindingsError("Copies keep appearing on the target.", [])
+
+    order: list[Callable[[], Awaitable[None]]] = [resume_source, remove_copies]
+    for part in reversed(order) if copies_first else order:
+        await part()
+    await journal.finish(State.ROLLED_BACK)
+    return left
+
+
+async def has_leftovers(site: Site, record: Record) -> bool:
+    """Whether a write of a stalled process has landed since its run was rolled back."""
+    inventory, claim = site.inventory, Claim.of(record.id)
+    namespaces = filter(None, record.namespaces.get(site.name, []))
+    await inventory.scan(scopes_in(inventory.catalog, namespaces))
+    return any(
+        claim.covers(obj) if site.name == TARGET else marks.held_by(obj) == record.id
+        for obj in inventory.objects.values()
+    )

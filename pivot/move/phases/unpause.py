@@ -1,0 +1,173 @@
+"""After the commit: makes the copies live. It needs only the journal, so any machine can do it."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from functools import partial
+
+from pivot import tasks
+from pivot.api.events import PhaseStarted
+from pivot.api.failures import FindingsError, HeldBackError
+from pivot.apply import pausing, relinking
+from pivot.apply.walker import Walker
+from pivot.cluster.live import Site
+from pivot.cluster.reading.survey import read_graph
+from pivot.graph.fates import Fate
+from pivot.graph.model import SOURCE, TARGET, ClusterGraph
+from pivot.objects import marks, meta
+from pivot.objects.findings import Finding
+from pivot.objects.keys import Key, Obj
+from pivot.plan import checks, exemptions, pauses
+from pivot.plan.allowances import Allowances
+from pivot.plan.steps import Phase
+from pivot.providers.rules import Rules
+from pivot.state.epochs import Transfer, record_transfers
+from pivot.state.journal import Journal
+from pivot.state.manifest import Manifest, kinds_of
+from pivot.state.records import TAKEOVER, Record, State
+from pivot.state.standby import Standby, Standbys
+
+_STILL_PAUSED = "Some objects could not be unpaused."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Release:
+    rules: Rules
+    # None if the source is a file, or does not answer.
+    source: Site | None
+    target: Site
+    journal: Journal
+    walker: Walker
+    allowances: Allowances
+
+    async def run(
+        self, verified: Manifest, graphs: Mapping[str, ClusterGraph] | None = None
+    ) -> None:
+        """Unpause the copies, and what stays on the source. `graphs` saves a reading."""
+        self.walker.stop.check()
+        self.walker.listener(PhaseStarted(Phase.UNPAUSE))
+        sites = [site for site in (self.target, self.source) if site]
+        graphs = graphs or {
+            graph.name: graph for graph in await tasks.each(partial(self.read, verified), sites)
+        }
+        record, findings = self.journal.record, []
+        # The target may have handed the fleet on since, and its copies would run beside that.
+        target_is_done = self.journal.target_is_released
+        if not target_is_done:
+            if lost := self.lost_copies(verified):
+                raise FindingsError("Copies have gone from the target, so it stays paused.", lost)
+            if record.standby:
+                await self._leave_standby(verified, list(map(Transfer.from_json, record.transfers)))
+            findings = await self._unpause_target(verified, graphs[TARGET])
+        times = record.stamped("unpaused")
+        if source := self.source:
+            runs = frozenset({record.id})
+            leaving = frozenset(k for k, e in verified.items() if e.fate in (Fate.MOVE, Fate.DROP))
+            findings += await self.walker.run(
+                pauses.plan_unpause(graphs[SOURCE], runs, Phase.UNPAUSE, but=leaving),
+                lambda step: pausing.unpause(source, self.rules, step.key, runs),
+                persist=True,
+            )
+        if findings:
+            raise FindingsError(_STILL_PAUSED, findings)
+        if record.standby and not target_is_done:
+            copies = (entry.copy for entry in verified.values() if entry.copy)
+            await tasks.each(lambda key: self.target.edit(key, exemptions.unexempted), copies)
+        await tasks.each(lambda site: record_transfers(site, site.name, _all(record)), sites)
+        await relinking.settle(self.target, self.rules, record)
+        await self.journal.update(state=State.RELEASED, times=times)
+
+    async def run_by_marks(self) -> None:
+        """For a target whose manifest is out of reach: its copies are known by their pauses."""
+        self.walker.listener(PhaseStarted(Phase.UNPAUSE))
+        record, graph = self.journal.record, await self.read(None, self.target)
+        anchors = {key for key in graph.objects if self.rules.kind(key).anchor}
+        if failed := await self._unpause(graph, frozenset({record.id}), with_status=anchors):
+            raise FindingsError(_STILL_PAUSED, failed)
+        await record_transfers(self.target, TARGET, _all(record))
+        await self.journal.update(state=State.RELEASED, times=record.stamped("unpaused"))
+
+    def lost_copies(self, verified: Manifest) -> list[Finding]:
+        """As of the latest reading of the target."""
+        objects = self.target.inventory.objects
+        lost = (
+            checks.COPY_LOST.on(key, "its copy is gone from the target, or is being deleted")
+            for key, entry in verified.items()
+            if entry.copy
+            and not (
+                (copy := objects.get(entry.copy))
+                and meta.uid(copy) == entry.copy_uid
+                and not meta.terminating(copy)
+            )
+        )
+        return [each for each in self.allowances.mark(lost) if each.blocks]
+
+    async def read(self, verified: Manifest | None, site: Site) -> ClusterGraph:
+        """A move needs rights only for the kinds that it has carried."""
+        namespaces = self.journal.record.namespaces.get(site.name, [])
+        vouched = self.allowances.allows(checks.CANNOT_READ, None)
+        kinds = kinds_of(verified or {}, site.name) if verified or vouched else None
+        return await read_graph(site.inventory, self.rules, site.name, namespaces, of_kinds=kinds)
+
+    async def _leave_standby(self, verified: Manifest, handed: list[Transfer]) -> None:
+        """From here on no sync may touch these copies, so this comes before the first unpause."""
+        standbys, inventory = Standbys(self.target), self.target.inventory
+        if (standby := await standbys.of(self.journal.record.source)) is None:
+            return
+        copies = {entry.copy: entry.copy_uid for entry in verified.values() if entry.copy}
+        record, selection = self.journal.record, self.journal.record.request["selection"]
+        in_part = record.operation == TAKEOVER or selection["clusters"] or selection["selector"]
+        # What is kept as data has no copy, and waits unless the run has taken all that was left.
+        data = {Key(*each["key"]) for each in standby.vault.dormant}
+        left_over = (key for key in data if key.namespace in record.namespaces[TARGET])
+        pruned = [
+            *(
+                k
+                for k in standby.units.keys() - data
+                if inventory.covers(k) and k not in inventory.objects
+            ),
+            *(() if in_part or record.more_waves else left_over),
+        ]
+        gone = [*pruned, *copies, *(each.target for each in handed)]
+
+        def change(now: Standby | None) -> Standby | None:
+            if now is None:
+                return None
+            left = now.without(gone, copies.values(), [*copies, *pruned])
+            return left.unless_empty(inventory.objects.values())
+
+        await standbys.change(standby, change)
+
+    async def _unpause_target(self, verified: Manifest, graph: ClusterGraph) -> list[Finding]:
+        record = self.journal.record
+        entries = {entry.copy: entry for entry in verified.values() if entry.copy in graph.objects}
+        runs = frozenset({record.id})
+        if record.standby:
+            # A standby's copies were paused by its syncs, and by runs that were rolled back.
+            runs |= {run for key in entries if key and (run := marks.held_by(graph.objects[key]))}
+        with_status = {key for key, entry in entries.items() if key and entry.has_status}
+        others = frozenset(graph.objects.keys() - entries.keys())
+        return await self._unpause(graph, runs, with_status=with_status, but=others)
+
+    async def _unpause(
+        self,
+        graph: ClusterGraph,
+        runs: frozenset[str],
+        *,
+        with_status: Set[Key],
+        but: frozenset[Key] = frozenset(),
+    ) -> list[Finding]:
+        def guard(key: Key, obj: Obj) -> None:
+            if key in with_status and not obj.get("status"):
+                raise HeldBackError(checks.COPY_LOST.on(key, "its copy has lost its status"))
+
+        return await self.walker.run(
+            pauses.plan_unpause(graph, runs, Phase.UNPAUSE, but=but),
+            lambda s: pausing.unpause(
+                self.target, self.rules, s.key, runs, lambda o: guard(s.key, o)
+            ),
+            persist=True,
+        )
+
+
+def _all(record: Record) -> list[Transfer]:
+    return [Transfer.from_json(row) for row in (*record.transfers, *record.host_transfers)]

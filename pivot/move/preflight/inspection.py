@@ -1,0 +1,43 @@
+"""Runs every check side by side, and reports each cause once."""
+
+from pivot import tasks
+from pivot.move.preflight import checks, surroundings
+from pivot.move.preflight.dependents import review_dependents
+from pivot.move.preflight.gitops import review_gitops
+from pivot.move.preflight.permissions import review_permissions
+from pivot.move.preflight.rehearsal import rehearse
+from pivot.move.preflight.schemas import review_schemas
+from pivot.move.preflight.writes import Subject
+from pivot.objects.findings import Finding
+from pivot.plan import checks as plan_checks
+
+_REVIEWS = (
+    review_permissions,
+    review_dependents,
+    review_schemas,
+    rehearse,
+    review_gitops,
+    surroundings.review_releases,
+    surroundings.review_controllers,
+    surroundings.review_images,
+    surroundings.review_hosts,
+)
+_OF_A_CREATE = (checks.CREATE_MUTATED, checks.CREATE_UNCONFIRMED)
+
+
+async def inspect(subject: Subject) -> list[Finding]:
+    """The assessment's findings, and after them the new ones."""
+    results = await tasks.each(lambda review: review(subject), _REVIEWS)
+    findings = [*subject.assessment.findings, *(each for found in results for each in found)]
+    has_list = any(each.check is checks.PERMISSION_MISSING and not each.key for each in findings)
+    pruned = {f.key.group_kind for f in findings if f.check is checks.FIELD_PRUNED and f.key}
+
+    def is_repeated(finding: Finding) -> bool:
+        check, key = finding.check, finding.key
+        if check is plan_checks.CANNOT_READ:
+            return has_list and finding.blocks
+        if key and check in _OF_A_CREATE:
+            return key.group_kind in pruned
+        return has_list and key is not None and check is checks.PERMISSION_MISSING
+
+    return [finding for finding in findings if not is_repeated(finding)]

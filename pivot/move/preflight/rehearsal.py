@@ -1,0 +1,237 @@
+"""Server-side dry runs of a run's writes, on a few objects of each kind.
+
+A dry run stores nothing, so it cannot see what an earlier step would have done. A denial that
+may be down to that is a warning.
+"""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import TypeVar
+
+from pivot import tasks
+from pivot.cluster.live import Site
+from pivot.graph.mapping import KeyMapping
+from pivot.kube import (
+    AlreadyExistsError,
+    ApiError,
+    Client,
+    ConflictError,
+    DeniedError,
+    ForbiddenError,
+    NotFoundError,
+    UnreachableError,
+)
+from pivot.move.preflight import checks
+from pivot.move.preflight.shapes import sample, shape_of, traits
+from pivot.move.preflight.writes import Subject
+from pivot.objects import managers, masking, meta, paths
+from pivot.objects.findings import Check, Finding
+from pivot.objects.keys import NAMESPACE, Key, Obj
+from pivot.objects.resources import NAMESPACES
+from pivot.plan import content, removals
+from pivot.plan.copies import Standing
+
+T = TypeVar("T")
+
+# Long enough for a blip. A webhook that stays down is for `--wait` to wait for.
+_RETRY_SECONDS = 1.0
+# Where a create is tried if its own namespace does not exist yet.
+_STAND_IN = "default"
+_MOST_DETAILS = 10
+
+_DEAD_WEBHOOK = re.compile(r'failed calling webhook(?: "([^"]*)")?')
+_LACKS_SOMETHING = re.compile(
+    r"not ?found|not exist|no such|owner|(failed|unable) to (get|find|retrieve)"
+    r"|(could ?n.t|can ?n.t) (be )?(get|find|found|retrieve)",
+    re.IGNORECASE,
+)
+_CHANGES_BEFORE_DELETE = re.compile(
+    r"annotat|for-move|paus|finalizer|owner|in use|(used|referenced) by|depend|still|at least one",
+    re.IGNORECASE,
+)
+
+
+async def rehearse(subject: Subject) -> list[Finding]:
+    if not subject.dry_runs:
+        return []
+    trials: list[Callable[[], Awaitable[list[Finding]]]] = []
+    if subject.source:
+        source = _Stage(subject, subject.source)
+        live = [
+            key
+            for key in {*subject.paused, *subject.deleted}
+            if not meta.terminating(subject.objects[key])
+        ]
+        chosen = sample(live, lambda k: traits(obj := subject.objects[k], shape_of(obj)))
+        paused, deleted = set(subject.paused), set(subject.deleted)
+        trials += [partial(source.pause, key) for key in chosen if key in paused]
+        trials += [partial(source.strip, key) for key in chosen if key in deleted]
+        trials += [partial(source.delete, key) for key in chosen if key in deleted]
+    if subject.target and subject.written:
+        target, copies = _Stage(subject, subject.target), subject.assessment.copies
+        new = [key for key in subject.written if subject.placed[key] is Standing.MISSING]
+        chosen = sample(new, lambda k: traits(copies.original(k), subject.written[k]))
+        trials += [partial(target.create, key) for key in chosen]
+        namespaces = subject.assessment.new_namespaces.values()
+        trials += [partial(target.create_namespace, each) for each in namespaces]
+    results = await tasks.each(lambda trial: trial(), trials)
+    return _distinct(finding for found in results for finding in found)
+
+
+class _Stage:
+    def __init__(self, subject: Subject, site: Site) -> None:
+        self._subject = subject
+        self._rules = subject.rules
+        self._copies = subject.assessment.copies
+        self._site = site
+        self._hasty = site.client.hasty(_RETRY_SECONDS)
+
+    async def pause(self, key: Key) -> list[Finding]:
+        obj, pause = self._subject.objects[key], self._rules.kind(key).pause
+        assert pause is not None
+        try:
+            reply = await self._patch(key, pause.applied(obj, self._copies.claim.run))
+        except ApiError as error:
+            return self._refused(checks.PAUSE_DENIED, key, "pause it", error)
+        if pause.holds(reply):
+            return []
+        return [checks.PAUSE_DENIED.on(key, "a webhook on the source would take its pause off")]
+
+    async def strip(self, key: Key) -> list[Finding]:
+        obj, pause = self._subject.objects[key], self._rules.kind(key).pause
+        paused = pause.applied(obj, self._copies.claim.run) if pause else obj
+        try:
+            await self._patch(key, removals.prepared(paused, self._rules))
+        except ApiError as error:
+            return self._refused(checks.DELETE_DENIED, key, "prepare it for its delete", error)
+        return []
+
+    async def delete(self, key: Key) -> list[Finding]:
+        resource, uid = self._site.inventory.resource(key), meta.uid(self._subject.objects[key])
+        try:
+            await self._send(
+                lambda c: c.delete(resource, key.namespace, key.name, uid=uid, dry_run=True)
+            )
+        except ApiError as error:
+            graph = self._subject.assessment.fates.graph
+            # Its users go first, and it is paused and marked as moved by then.
+            in_use = any(edge.first == key for edge in graph.edges_to(key))
+            if in_use or _CHANGES_BEFORE_DELETE.search(_verdict(error)):
+                return self._refused(
+                    checks.DELETE_UNCONFIRMED, key, "delete it as it is now", error
+                )
+            return self._refused(checks.DELETE_DENIED, key, "delete it", error)
+        return []
+
+    async def create_namespace(self, namespace: Obj) -> list[Finding]:
+        try:
+            await self._send(lambda client: client.create(NAMESPACES, namespace, dry_run=True))
+        except ApiError as error:
+            key = Key(*NAMESPACE, "", namespace["metadata"]["name"])
+            return self._refused(checks.CREATE_DENIED, key, "create it", error)
+        return []
+
+    async def create(self, key: Key) -> list[Finding]:
+        source, resource = self._copies.sources[key], self._subject.target_resource(key)
+        wanted, where = self._copies.wanted(key), ""
+        if elsewhere := key.namespace in self._subject.assessment.new_namespaces:
+            wanted = KeyMapping({key.namespace: _STAND_IN}).apply(wanted, self._rules)
+            where = f" in {_STAND_IN} ({key.namespace} does not exist yet)"
+        if resource.has_status:
+            wanted = paths.put(wanted, ("status",), None)
+        entries = managers.entries(wanted)
+        body, writer = (
+            meta.with_metadata(wanted, managedFields=entries[-1:]),
+            managers.first_writer(entries),
+        )
+        try:
+            reply = await self._send(
+                lambda client: client.create(resource, body, manager=writer, dry_run=True)
+            )
+        except ApiError as error:
+            if elsewhere and isinstance(error, ForbiddenError):
+                return []
+            # A schema is the same in every namespace, but a webhook or a policy need not be.
+            by_schema = error.status == 422 and "denied" not in error.message
+            unsure = not by_schema and (elsewhere or self._may_lack_something(source, error))
+            check = checks.CREATE_UNCONFIRMED if unsure else checks.CREATE_DENIED
+            return self._refused(check, source, f"create it{where}", error)
+        changed = [each for each in content.drift(wanted, reply, self._rules) if not each.only_adds]
+        if not changed:
+            return []
+        listed = self._rules.kind(key).secret_fields
+        details = (masking.describe(each, listed) for each in changed[:_MOST_DETAILS])
+        pause = self._rules.kind(key).pause
+        effect = "unpause" if pause and not pause.holds(reply) else "change"
+        check = checks.CREATE_UNCONFIRMED if elsewhere else checks.CREATE_MUTATED
+        return [check.on(source, f"the target would {effect} its copy{where}", *details)]
+
+    def _may_lack_something(self, source: Key, error: ApiError) -> bool:
+        """Whether the denial may be about a related object that has not been copied yet."""
+        fates, placed = self._subject.assessment.fates, self._subject.placed
+        edges = (*fates.graph.edges_from(source), *fates.graph.edges_to(source))
+        missing = {
+            other
+            for edge in edges
+            for other in (edge.head, edge.tail)
+            if other != source and placed.get(self._copies.mapping.key(other)) is Standing.MISSING
+        }
+        verdict = _verdict(error)
+        named = set(re.findall(r"[a-z0-9][-a-z0-9.]*[a-z0-9]", verdict)) - {source.name}
+        return bool(missing) and bool(
+            _LACKS_SOMETHING.search(verdict) or named & {other.name for other in missing}
+        )
+
+    async def _patch(self, key: Key, wanted: Obj) -> Obj:
+        obj, resource = self._subject.objects[key], self._site.inventory.resource(key)
+        if not (patch := paths.merge_patch(obj, wanted)):
+            return obj
+        return await self._send(
+            lambda client: client.patch(resource, key.namespace, key.name, patch, dry_run=True)
+        )
+
+    async def _send(self, request: Callable[[Client], Awaitable[T]]) -> T:
+        """Only a dead webhook is given up on early. Any other outage gets the usual patience."""
+        try:
+            return await request(self._hasty)
+        except UnreachableError:
+            pass
+        except ApiError as error:
+            if type(error) is not ApiError or _DEAD_WEBHOOK.search(error.message):
+                raise
+        return await request(self._site.client)
+
+    def _refused(self, check: Check, key: Key, action: str, error: ApiError) -> list[Finding]:
+        side = self._site.name
+        # The object came or went meanwhile, which the next reading will show.
+        if isinstance(error, AlreadyExistsError | ConflictError | NotFoundError):
+            return []
+        # A webhook sees the whole stored object, and not only the patch that was sent.
+        text = error.message
+        if obj := self._subject.objects.get(key):
+            text = masking.redact(text, obj, self._rules.kind(key).secret_fields)
+        if isinstance(error, ForbiddenError):
+            return [
+                checks.PERMISSION_MISSING.on(key, f"this user may not {action} on the {side}", text)
+            ]
+        if isinstance(error, DeniedError):
+            return [check.on(key, f"the {side} would not {action}", text)]
+        if dead := _DEAD_WEBHOOK.search(text):
+            webhook = f"the webhook {dead[1]}" if dead[1] else "a webhook"
+            return [checks.WEBHOOK_DOWN.on(None, f"the {side} cannot reach {webhook}", text)]
+        raise error
+
+
+def _verdict(error: ApiError) -> str:
+    """The reason alone, without the name of the webhook or the policy that gave it."""
+    return re.split(r"denied (?:the )?request: ", error.message, maxsplit=1)[-1]
+
+
+def _distinct(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for each dead webhook, and the first for each reason to deny an object."""
+    first: dict[object, Finding] = {}
+    for each in findings:
+        cause = (each.key, each.details or each.message) if each.key else each.message
+        first.setdefault(cause, each)
+    return list(first.values())

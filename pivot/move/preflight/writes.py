@@ -1,0 +1,131 @@
+"""What is inspected: one reading of both sides, and the writes that an operation would make."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Flag, auto
+from functools import cached_property
+
+from pivot.cluster.live import Site
+from pivot.cluster.reading.listing import KindFailsError, list_kind
+from pivot.graph.fates import Fate
+from pivot.kube import ForbiddenError
+from pivot.move.preflight.shapes import Shape, shape_of
+from pivot.objects.keys import GroupKind, Key, Obj
+from pivot.objects.resources import Resource
+from pivot.plan import pauses
+from pivot.plan.copies import Standing
+from pivot.plan.model import Assessment
+from pivot.providers.rules import Rules
+
+
+class Writes(Flag):
+    # Paused copies on the target.
+    COPY = auto()
+    # The pause on the source.
+    PAUSE = auto()
+    # Unpausing the target, whose controllers then take over.
+    RELEASE = auto()
+    # Deletes on the source.
+    RETIRE = auto()
+
+    FAILOVER = COPY | PAUSE | RELEASE
+    MOVE = FAILOVER | RETIRE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    assessment: Assessment
+    # None where the objects come from a file.
+    source: Site | None
+    target: Site | None
+    # Where the run keeps its records and Leases.
+    journals: Sequence[Site]
+    # The namespaces that the user selected. The empty string stands for all.
+    selected: Sequence[str]
+    writes: Writes = Writes.MOVE
+    detach_hosts: bool = False
+    # A run that has begun learns from its real writes, which wait for a webhook to come back.
+    dry_runs: bool = True
+
+    @property
+    def rules(self) -> Rules:
+        return self.assessment.fates.graph.rules
+
+    @property
+    def objects(self) -> dict[Key, Obj]:
+        return self.assessment.fates.graph.objects
+
+    @cached_property
+    def going(self) -> list[Key]:
+        return self.assessment.fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
+
+    @cached_property
+    def paused(self) -> list[Key]:
+        """The source's objects that the run pauses, or must keep paused."""
+        if self.source is None or Writes.PAUSE not in self.writes:
+            return []
+        return pauses.pausable(self.assessment.fates)
+
+    @cached_property
+    def deleted(self) -> list[Key]:
+        if self.source is None or Writes.RETIRE not in self.writes:
+            return []
+        return self.assessment.fates.having(Fate.MOVE, Fate.DROP)
+
+    @cached_property
+    def placed(self) -> dict[Key, Standing]:
+        """By the target's key: the copies that it can hold, and what it has in their place."""
+        if self.target is None:
+            return {}
+        copies, served = self.assessment.copies, self.target.catalog.kinds
+        return {
+            key: copies.standing(key)
+            for key in copies.sources
+            if (kind := served.get(key.group_kind)) and kind.at(self._version(key))
+        }
+
+    @cached_property
+    def written(self) -> dict[Key, Shape]:
+        """By the target's key: the shape of each copy that the run creates or updates."""
+        if Writes.COPY not in self.writes:
+            return {}
+        shapes: dict[Shape, Shape] = {}
+        return {
+            # One instance of each shape, however many objects have it.
+            key: shapes.setdefault(shape := shape_of(self.edited(key)), shape)
+            for key, standing in self.placed.items()
+            if standing is not Standing.FOREIGN
+        }
+
+    def edited(self, key: Key) -> Obj:
+        """The content of a copy. It costs much less than `Copies.wanted`."""
+        copies = self.assessment.copies
+        return copies.mapping.apply(copies.original(key), self.rules)
+
+    def target_resource(self, key: Key) -> Resource:
+        assert self.target is not None
+        served = self.target.catalog.kinds[key.group_kind]
+        return served.at(self._version(key)) or served.preferred
+
+    def _version(self, key: Key) -> str:
+        copies = self.assessment.copies
+        return copies.mapping.api_version(copies.original(key)).rpartition("/")[2]
+
+
+async def listed(
+    site: Site, kind: GroupKind, namespace: str = "", *, name: str = ""
+) -> list[Obj] | None:
+    """The objects, without making them part of the inventory. None if they cannot be listed."""
+    if kind not in site.catalog.kinds:
+        return [] if site.catalog.lacks(kind) else None
+    resource, selector = site.inventory.resource(kind), f"metadata.name={name}" if name else ""
+    try:
+        listing = await list_kind(
+            site.client,
+            resource,
+            lambda client: client.list(resource, namespace, field_selector=selector),
+            brief=True,
+        )
+    except (ForbiddenError, KindFailsError):
+        return None
+    return listing.items

@@ -1,0 +1,70 @@
+"""Asks a source whether it is up, before anything is unpaused on the word that it is down."""
+
+from pivot import kube, tasks
+from pivot.api.controls import Controls
+from pivot.api.events import Notice
+from pivot.api.failures import ChecksRefusedError
+from pivot.api.specs import MoveOptions
+from pivot.errors import PivotError, UsageError
+from pivot.graph.model import SOURCE
+from pivot.kube import Access
+from pivot.move.session import Session, connected
+from pivot.objects.findings import Finding
+from pivot.objects.identity import Identity
+from pivot.plan.standby import SOURCE_ANSWERS
+from pivot.providers import load_rules
+
+
+async def ask_source(session: Session, recorded: Identity | None) -> list[Finding]:
+    """Asks the source that is on record, and the one that the user has named, if any."""
+    options, target = session.options, session.target
+    assert target is not None
+    if session.request.allowances.allows(SOURCE_ANSWERS, None):
+        return []
+    # Of course the target answers, also where it has been given the source's address.
+    if recorded and (
+        recorded.same_as(target.identity) or recorded.server == target.identity.server
+    ):
+        recorded = None
+
+    async def on_record() -> bool:
+        if recorded is None or recorded.stored_as:
+            return False
+        session.controls.listener(Notice(f"Making sure that {recorded.server} does not answer."))
+        seconds = options.pace.request_timeout
+        try:
+            return await kube.answers(
+                recorded.server, recorded.authority, recorded.server_name, seconds
+            )
+        except UsageError as error:
+            raise ChecksRefusedError(
+                [
+                    SOURCE_ANSWERS.on(
+                        None, "pivot cannot ask whether the source is down", error.cause
+                    )
+                ]
+            ) from None
+
+    async def named() -> bool:
+        # The default context may be any cluster.
+        if options.clusters.source == Access():
+            return False
+        try:
+            return await answers(options, session.controls, but=target.identity.server)
+        except PivotError:
+            # Its kubeconfig or its credentials may have died with it.
+            return False
+
+    by_record, by_name = await tasks.both(on_record, named)
+    if not (by_record or by_name):
+        return []
+    where = f" at {recorded.server}" if by_record and recorded else ""
+    return [SOURCE_ANSWERS.on(None, f"the source is not down: it answers{where}")]
+
+
+async def answers(options: MoveOptions, controls: Controls, *, but: str = "") -> bool:
+    """Whether the source of these options completes a TLS handshake, unless it is at `but`."""
+    async with connected(
+        SOURCE, options.clusters.source, options.pace, controls, load_rules()
+    ) as client:
+        return client.server != but and await client.answers(options.pace.request_timeout)

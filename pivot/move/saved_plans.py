@@ -1,0 +1,205 @@
+"""`plan --out` and `move --plan`: what was reviewed is what runs."""
+
+import os
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+from pivot.api.specs import Choice, MoveOptions
+from pivot.errors import RefusedError, UsageError
+from pivot.files.limits import printable
+from pivot.files.plans import FILE_VERSION, KIND, PlanFile, read_plan, write_plan
+from pivot.files.rules import descriptions, rules_with
+from pivot.graph.fates import Fate
+from pivot.move.commands import cluster_flags
+from pivot.move.session import Session
+from pivot.objects.keys import Obj
+from pivot.plan import checks, saved
+from pivot.plan.model import Assessment
+
+# These fail only while a move runs, so no plan can have shown them, and --allow may add them.
+_UNPLANNABLE = {
+    check.id
+    for check in (
+        checks.TARGET_GONE,
+        checks.MOVE_BLOCKED,
+        checks.PAUSE_UNACKNOWLEDGED,
+        checks.DETACH_FAILED,
+        checks.COPY_LOST,
+        checks.SOURCE_CHANGED,
+        checks.TARGET_UNHEALTHY,
+    )
+}
+
+
+def save(path: Path, session: Session, assessment: Assessment) -> None:
+    assert session.target is not None
+    options, choice = session.options, session.options.choice
+    patches = [Path(name).resolve() for name in choice.patch_files]
+    if not all(patch.is_file() for patch in patches):
+        raise UsageError("A saved plan needs its patches again.", "Give --patch a regular file.")
+    if path.resolve() in patches:
+        raise UsageError("--out would overwrite a patch file.", "Name another file.")
+    stamped = saved.edits_write_secrets(assessment)
+    going = assessment.fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
+    document = {
+        "kind": KIND,
+        "version": FILE_VERSION,
+        "source": session.source_identity.to_json(),
+        "target": session.target.identity.to_json(),
+        "thirdClusters": {site.name: site.identity.to_json() for site in session.third},
+        "selection": session.request.selection.to_json(),
+        "skipUnready": choice.skip_unready,
+        "namespaceMap": dict(session.request.mapping.namespaces),
+        "translate": choice.translate,
+        "patches": [
+            {
+                "path": os.path.relpath(patch, path.resolve().parent),
+                "stamp": _stamp(patch) if stamped else "",
+            }
+            for patch in patches
+        ],
+        "providers": descriptions(session.rules),
+        "allow": list(options.allow),
+        "overridden": [
+            {"id": finding.check.id, "object": finding.key and finding.key.to_json()}
+            for finding in assessment.findings
+            if finding.allowed
+        ],
+        "stage": options.stage,
+        "detachHosts": options.detach_hosts,
+        "objects": [_pinned(key.to_json(), saved.pin(assessment, key)) for key in going],
+    }
+    write_plan(path, PlanFile.model_validate(document))
+
+
+def command_for(path: Path, options: MoveOptions) -> str:
+    """The move that follows the plan: the file has all but the kubeconfigs and provider files."""
+    files = [word for name in options.choice.provider_files for word in ("--provider-file", name)]
+    plan = shlex.join([*files, "--plan", str(path)])
+    return " ".join(["pivot move", *cluster_flags(options.clusters), plan])
+
+
+def following(path: Path, options: MoveOptions, *, undoing: bool = False) -> MoveOptions:
+    """The options of the plan's move. Flags that were given too must agree with it.
+
+    A rollback applies no edits, so it works even if the patch files have changed or gone.
+    """
+    plan = read_plan(path)
+    choice = _choice(plan, options.choice)
+    _check_agreement(path, plan, choice, options)
+    if descriptions(rules_with(choice.provider_files)) != plan.providers:
+        raise UsageError(
+            f"The plan {printable(path)} was made with other provider files.",
+            "Give the same --provider-file flags, or make a new plan.",
+        )
+    for name, cluster in plan.third_clusters.items():
+        if name not in options.clusters.third and not undoing:
+            raise UsageError(
+                f"The plan {printable(path)} was checked against the {name} cluster at "
+                f"{printable(cluster.server)}.",
+                f"Give --{name}-kubeconfig, or make a new plan.",
+            )
+    reviewed = saved.Reviewed(
+        printable(path),
+        (plan.source.uid, plan.source.server),
+        (plan.target.uid, plan.target.server),
+        {
+            each.object.key: saved.Pin(
+                Fate(each.fate), each.uid, each.on_target, each.parts, each.secret_version
+            )
+            for each in plan.objects
+        },
+        frozenset((each.id, each.object.key if each.object else None) for each in plan.overridden),
+        {name: (each.uid, each.server) for name, each in plan.third_clusters.items()},
+    )
+    patches = () if undoing else _patches(path, plan, options.choice.patch_files)
+    return replace(
+        options,
+        choice=replace(choice, patch_files=patches),
+        allow=(*plan.allow, *options.allow),
+        stage=plan.stage,
+        detach_hosts=plan.detach_hosts,
+        reviewed=reviewed,
+    )
+
+
+def _pinned(name: Obj, pin: saved.Pin) -> Obj:
+    return {
+        "object": name,
+        "fate": pin.fate.value,
+        "uid": pin.uid,
+        "onTarget": pin.on_target,
+        "parts": pin.parts,
+        "secretVersion": pin.secret_version,
+    }
+
+
+def _choice(plan: PlanFile, given: Choice) -> Choice:
+    selection = plan.selection
+    return replace(
+        given,
+        namespaces=tuple(selection.namespaces),
+        all_namespaces=not selection.namespaces,
+        clusters=tuple(selection.clusters),
+        selector=selection.selector,
+        spares=selection.spares,
+        include=tuple(selection.include),
+        exclude=tuple(selection.exclude),
+        skip_unready=plan.skip_unready,
+        to_namespace="",
+        translate=plan.translate,
+        namespace_map=plan.namespace_map,
+    )
+
+
+def _check_agreement(path: Path, plan: PlanFile, planned: Choice, options: MoveOptions) -> None:
+    given = options.choice
+    new_names = {planned.namespace_map.get(name, name) for name in planned.namespaces}
+    added = {text for text in options.allow if text.partition("=")[0] not in _UNPLANNABLE}
+    pairs: dict[str, tuple[object, object]] = {
+        "-n": (set(given.namespaces), set(planned.namespaces)),
+        "-A": (given.all_namespaces, planned.all_namespaces),
+        "--cluster": (set(given.clusters), set(planned.clusters)),
+        "--selector": (given.selector, planned.selector),
+        "--spares": (given.spares, planned.spares),
+        "--include": (set(given.include), set(planned.include)),
+        "--exclude": (set(given.exclude), set(planned.exclude)),
+        "--skip-unready": (given.skip_unready, planned.skip_unready),
+        "--to-namespace": ({given.to_namespace} - {""}, new_names),
+        "--namespace-map": (dict(given.namespace_map), planned.namespace_map),
+        "--translate": (given.translate, planned.translate),
+        "--allow": (added - set(plan.allow), set()),
+        "--no-stage": (not options.stage, not plan.stage),
+        "--detach-hosts": (options.detach_hosts, plan.detach_hosts),
+    }
+    if differing := [flag for flag, (typed, stored) in pairs.items() if typed and typed != stored]:
+        raise UsageError(
+            f"The plan {printable(path)} was not made with this {', '.join(differing)}.",
+            "Leave that out, since the plan says what to move, or make a new plan.",
+        )
+
+
+def _patches(path: Path, plan: PlanFile, given: tuple[str, ...]) -> tuple[str, ...]:
+    """`--patch` may say where the files are now. What they do is checked object by object."""
+    home = path.resolve().parent
+    files = given or tuple(os.path.normpath(home / patch.path) for patch in plan.patches)
+    if len(files) != len(plan.patches):
+        raise UsageError(
+            f"The plan {printable(path)} was not made with this --patch.",
+            "Leave that out, or make a new plan.",
+        )
+    for name, patch in zip(files, plan.patches, strict=True):
+        if patch.stamp and Path(name).exists() and _stamp(Path(name)) != patch.stamp:
+            raise RefusedError(
+                f"{printable(name)} edits objects with secret content, and has been written "
+                "since the plan was made.",
+                f"{saved.PLAN_STALE.remedy} To finish a move that has committed, give its own "
+                "flags in place of --plan; `pivot status` shows them.",
+            )
+    return files
+
+
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size} bytes at {status.st_mtime_ns}"

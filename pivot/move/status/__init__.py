@@ -1,0 +1,1 @@
+"""`pivot status`: the runs, the standbys, and who manages each Cluster."""

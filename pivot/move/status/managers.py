@@ -1,0 +1,157 @@
+"""For `status`: what each cluster shows of its Clusters and hosts, and who manages them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+from pivot.cluster.live import Site
+from pivot.cluster.reading.inventory import Scope
+from pivot.objects.identity import Identity
+from pivot.objects.keys import Key, Obj
+from pivot.plan import ownership
+from pivot.plan.ownership import Answer, Evidence
+from pivot.providers.model import Anchor
+from pivot.providers.rules import Rules
+from pivot.state.evidence import ClusterState
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    site: Site
+    state: ClusterState
+    # Its Clusters and hosts.
+    objects: dict[Key, Obj]
+    # Those of them that are not paused. None if this user may not list them.
+    running: set[Key] | None
+    epoch: int
+
+    def to_json(self) -> Obj:
+        return {
+            "name": self.site.name,
+            "cluster": self.site.identity.server,
+            "active": None if self.running is None else bool(self.running),
+            "epoch": self.epoch,
+        }
+
+
+async def read_side(
+    site: Site, state: ClusterState, rules: Rules, namespaces: Sequence[str]
+) -> Side:
+    inventory = site.inventory
+    pauses = {
+        kind: rule.pause
+        for kind in site.catalog.kinds
+        if (rule := rules.kind(kind)).anchor and rule.pause
+    }
+    scopes = {
+        Scope(kind, name if inventory.resource(kind).namespaced else "")
+        for kind in pauses
+        for name in namespaces or [""]
+    }
+    # Hosts are many and large, and their metadata says whether they are paused.
+    whole = [kind for kind, pause in pauses.items() if pause.path[0] != "metadata"]
+    await inventory.scan(scopes, whole=whole, rules=rules)
+    objects = {key: obj for key, obj in inventory.objects.items() if key.group_kind in pauses}
+    running = {key for key, obj in objects.items() if not pauses[key.group_kind].is_set(obj)}
+    numbers = (
+        e.number for k, e in state.epochs.items() if not namespaces or k.namespace in namespaces
+    )
+    is_known = running or not scopes & inventory.unlisted.keys()
+    return Side(site, state, objects, running if is_known else None, max(numbers, default=0))
+
+
+@dataclass(frozen=True, slots=True)
+class _Seen:
+    side: Side
+    key: Key
+    evidence: Evidence
+
+    @property
+    def runs(self) -> bool:
+        return self.key in (self.side.running or ())
+
+
+class Managers:
+    """Among the clusters that answer."""
+
+    def __init__(self, sides: Sequence[Side], rules: Rules) -> None:
+        self._rules = rules
+        for one, other in permutations(range(len(sides)), 2):
+            informed = replace(sides[one], state=sides[one].state.informed_by(sides[other].state))
+            sides = [*sides[:one], informed, *sides[one + 1 :]]
+        by_name: dict[tuple[str, str, str], list[_Seen]] = {}
+        for side in sides:
+            for key, obj in sorted(side.objects.items()):
+                # Until a run commits, its source is the manager.
+                seen = _Seen(side, key, side.state.evidence(key, obj, rules).without_runs())
+                by_name.setdefault((key.group, key.kind, key.name), []).append(seen)
+        self._groups = [group for found in by_name.values() for group in _grouped(found)]
+
+    @property
+    def contested(self) -> list[Key]:
+        """What the controllers of several clusters act on."""
+        return sorted(
+            running[-1].key
+            for group in self._groups
+            if len(running := [each for each in group if each.runs]) > 1
+        )
+
+    def to_fence(self) -> list[tuple[Identity, Identity, dict[str, str]]]:
+        """Each old source with its successor, and the namespaces concerned on both."""
+        found: dict[tuple[Identity, Identity], dict[str, str]] = {}
+        for group in self._groups:
+            manager = _manager(group)
+            for old in _unaware(group):
+                assert manager is not None
+                pair = old.side.site.identity, manager.side.site.identity
+                found.setdefault(pair, {})[old.key.namespace] = manager.key.namespace
+        return [(*pair, renames) for pair, renames in found.items()]
+
+    def to_json(self) -> list[Obj]:
+        """The Clusters, and the hosts that have changed hands as spares or wait as such."""
+        return [self._describe(group) for group in self._groups if any(map(self._is_unit, group))]
+
+    def _is_unit(self, seen: _Seen) -> bool:
+        state = seen.side.state
+        recorded = seen.key in state.epochs or any(
+            seen.key in each.units for each in state.standbys
+        )
+        return recorded or self._rules.kind(seen.key).anchor is Anchor.CLUSTER
+
+    def _describe(self, group: list[_Seen]) -> Obj:
+        manager = _manager(group)
+        return {
+            "object": (manager or group[0]).key.to_json(),
+            "manager": manager and manager.side.site.name,
+            "epoch": manager.evidence.number if manager else None,
+            "active": [each.side.site.name for each in group if each.evidence.active],
+            "toFence": [each.side.site.name for each in _unaware(group)],
+        }
+
+
+def _manager(group: list[_Seen]) -> _Seen | None:
+    def manages(seen: _Seen) -> bool:
+        others = [each.evidence for each in group if each is not seen] or [ownership.DOWN]
+        return all(ownership.decide(each, seen.evidence) is Answer.TARGET for each in others)
+
+    return next(filter(manages, group), None)
+
+
+def _unaware(group: list[_Seen]) -> list[_Seen]:
+    manager = _manager(group)
+    return [each for each in group if manager and each is not manager and each.evidence.active]
+
+
+def _grouped(found: list[_Seen]) -> Iterator[list[_Seen]]:
+    """Objects of one name are one unit if they are related, as after a rename, or share a key."""
+    groups = [[each] for each in found]
+    for belong in (
+        lambda one, other: ownership.related(one.evidence, other.evidence),
+        lambda one, other: one.key == other.key,
+    ):
+        for group, other in permutations(list(groups), 2):
+            apart = all(a.side is not b.side for a in group for b in other)
+            if group and apart and any(belong(a, b) for a in group for b in other):
+                group += other
+                other.clear()
+    return filter(None, groups)

@@ -1,0 +1,174 @@
+"""Copies what chosen objects name into a third cluster. It writes nothing to the source."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pivot.api.controls import Controls
+from pivot.api.failures import ChecksRefusedError, FindingsError
+from pivot.api.specs import MoveOptions
+from pivot.apply.copying import Copier
+from pivot.cluster.live import Site
+from pivot.cluster.reading.inventory import Inventory, Scope
+from pivot.errors import RefusedError, UsageError
+from pivot.graph.model import SOURCE, FleetGraph
+from pivot.move.session import Session, open_session
+from pivot.objects import masking, meta, paths
+from pivot.objects.findings import Finding
+from pivot.objects.keys import NAMESPACE, Key, Obj
+from pivot.objects.patterns import Pattern
+from pivot.objects.selectors import parse_selector
+from pivot.plan import checks
+from pivot.plan.convergence import plan_writes
+from pivot.plan.copies import Claim, Standing
+from pivot.plan.supplies import Supplies
+from pivot.providers.supply import Supply
+
+SUPPLY_VERSION = 1
+_MOST_DETAILS = 10
+_NO_OBJECT: Obj = {"metadata": {}}
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """Which objects choose what is copied. With no names, all in the selected namespaces."""
+
+    supply: Supply
+    names: Sequence[str] = ()
+    selector: str = ""
+    dry_run: bool = False
+
+
+async def supply(options: MoveOptions, order: Order, controls: Controls) -> Obj:
+    """The receiving cluster is the options' target."""
+    parse_selector(order.selector)
+    with controls.stop.watching():
+        async with open_session(options, controls) as session:
+            target = session.target
+            assert target is not None
+            if session.is_one_cluster:
+                raise UsageError("Both kubeconfigs name one cluster.", "There is nothing to copy.")
+            objects, findings = await _gather(session, order)
+            await target.inventory.fetch(objects)
+            graph = FleetGraph(session.rules).add_cluster(
+                SOURCE, objects, session.source_inventory.catalog
+            )
+            copies = Supplies(graph, target.inventory.objects, _claim(session), order.supply)
+            findings = session.request.allowances.mark([*findings, *_review(copies, target)])
+            if any(each.blocks for each in findings):
+                raise ChecksRefusedError(findings)
+            entries = [_entry(copies, key) for key in sorted(objects)]
+            if not order.dry_run:
+                await _write(session, target, copies)
+            return {
+                "version": SUPPLY_VERSION,
+                "source": session.source_identity.server,
+                "target": target.identity.server,
+                "dryRun": order.dry_run,
+                "objects": entries,
+                "findings": [each.to_json() for each in findings],
+            }
+
+
+def _claim(session: Session) -> Claim:
+    """The same for every run from one cluster, so that each knows the earlier copies."""
+    identity = session.source_identity
+    digest = hashlib.sha256((identity.uid or identity.server).encode()).hexdigest()
+    return Claim.of(f"supply-{digest[:10]}")
+
+
+async def _chosen(session: Session, order: Order) -> list[Key]:
+    inventory, kind = session.source_inventory, order.supply.chosen
+    namespaces = session.request.selection.namespaces or ("",)
+    await inventory.scan((Scope(kind, name) for name in namespaces), whole=[kind])
+    if inventory.unlisted:
+        raise RefusedError(f"The source does not let this user list {kind}.", "Grant list on it.")
+    selector = parse_selector(order.selector)
+    keys = [key for key, obj in inventory.objects.items() if selector.matches(meta.labels(obj))]
+    chosen = set() if order.names else set(keys)
+    for name in order.names:
+        matcher = Pattern("", kind.kind.lower(), kind.group, "*", name).bind(inventory.catalog)
+        if not (found := set(filter(matcher.matches, keys))):
+            raise RefusedError(f"No {kind.kind} matches {name!r}.", "Check the name, -n and -l.")
+        chosen |= found
+    return sorted(chosen)
+
+
+async def _gather(session: Session, order: Order) -> tuple[dict[Key, Obj], list[Finding]]:
+    inventory, first = session.source_inventory, order.supply.steps[0]
+    frontier = await _chosen(session, order)
+    objects: dict[Key, Obj] = {}
+    findings = []
+    for kind in order.supply.steps:
+        links = [
+            (key, link)
+            for key in frontier
+            for link in session.rules.links(inventory.objects[key])
+            if link.to.group_kind == kind
+        ]
+        await inventory.fetch(link.to for _, link in links)
+        frontier = sorted({link.to for _, link in links} & inventory.objects.keys())
+        objects |= {key: inventory.objects[key] for key in frontier}
+        findings += [
+            checks.REFERENCE_MISSING.on(key, f"{link.via} names {link.to}, which was not found")
+            for key, link in links
+            if link.to not in objects
+        ]
+    findings += _unreadable(inventory, "source")
+    if not objects:
+        message = f"no chosen {order.supply.chosen.kind} names {first.kind} that the source has"
+        findings.append(checks.EMPTY_SELECTION.on(None, message))
+    return objects, findings
+
+
+def _unreadable(inventory: Inventory, side: str) -> Iterator[Finding]:
+    for key in sorted(inventory.unreadable):
+        yield checks.CANNOT_READ.on(key, f"the {side} does not let this user read it")
+
+
+def _review(copies: Supplies, target: Site) -> Iterator[Finding]:
+    yield from _unreadable(target.inventory, "target")
+    for kind in sorted({key.group_kind for key in copies.sources} - target.catalog.kinds.keys()):
+        yield checks.KIND_NOT_SERVED.on(None, f"the target does not serve {kind}")
+    for key in copies.sources:
+        if any(map(meta.terminating, (copies.original(key), copies.target.get(key, _NO_OBJECT)))):
+            yield checks.OBJECT_TERMINATING.on(key, "it or its copy is being deleted")
+        elif copies.standing(key) is Standing.FOREIGN and (found := copies.outdated(key)):
+            listed = copies.rules.kind(key).secret_fields
+            details = (masking.describe(each, listed) for each in found[:_MOST_DETAILS])
+            yield checks.TARGET_DIFFERS.on(
+                key,
+                "the target has another of that name",
+                *details,
+                remedy="Make the two alike, or leave the target's as it is with --allow.",
+            )
+
+
+def _entry(copies: Supplies, key: Key) -> Obj:
+    standing, changed = copies.standing(key), copies.outdated(key)
+    ours = "update" if changed else "unchanged"
+    return {
+        "object": key.to_json(),
+        "action": {Standing.MISSING: "create", Standing.FOREIGN: "foreign"}.get(standing, ours),
+        "changed": [paths.show(each.path) for each in changed if standing is Standing.OURS],
+        "kept": [paths.show(each.path) for each in copies.theirs(key)],
+    }
+
+
+async def _write(session: Session, target: Site, copies: Supplies) -> None:
+    for name in sorted({key.namespace for key in copies.sources.keys() - copies.target.keys()}):
+        key = Key(*NAMESPACE, "", name)
+        await target.inventory.fetch([key])
+        if key not in target.inventory.objects and key not in target.inventory.unreadable:
+            namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+            await target.create_namespace(namespace)
+    writes = plan_writes(copies, frozen=True)
+    failed = await session.walker.run(writes, Copier(target, copies).perform, persist=True)
+    failed += [
+        checks.COPY_DIFFERS.on(key, "the target refuses to update it")
+        for key in sorted(copies.lessons.immutable)
+    ]
+    if failed:
+        raise FindingsError(
+            "The target did not take every copy.", failed, "Run the same command again."
+        )

@@ -1,0 +1,28 @@
+"""What the commit and the unpause need, worked out before the pause.
+
+Inside the freeze, only what has changed since is worked out again.
+"""
+
+from pivot.graph.fates import Fate
+from pivot.graph.model import ClusterGraph
+from pivot.objects.keys import Key, Obj
+from pivot.plan import content
+from pivot.plan.model import Assessment
+
+
+class Groundwork:
+    def __init__(self, assessment: Assessment) -> None:
+        graph = assessment.fates.graph
+        self._rules = graph.rules
+        self._copies = assessment.graph_of_copies()
+        self._digests = {
+            key: (obj := graph.objects[key], content.digest(obj, graph.rules))
+            for key in assessment.fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
+        }
+
+    def digest(self, key: Key, obj: Obj) -> str:
+        known = self._digests.get(key)
+        return known[1] if known and known[0] is obj else content.digest(obj, self._rules)
+
+    def graph_of_copies(self, assessment: Assessment) -> ClusterGraph:
+        return self._copies.refilled(assessment.copies.present()) or assessment.graph_of_copies()

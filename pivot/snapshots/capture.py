@@ -1,0 +1,117 @@
+"""Reads from the source all that one snapshot holds."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from pivot import tasks
+from pivot.api.failures import ChecksRefusedError
+from pivot.cluster.live import Site
+from pivot.cluster.self_hosting import self_hosted
+from pivot.errors import RefusedError
+from pivot.files.rules import descriptions
+from pivot.kube import ForbiddenError
+from pivot.move.session import Session
+from pivot.objects.findings import Finding
+from pivot.objects.keys import Key, Obj
+from pivot.objects.resources import CRDS, NAMESPACES, Resource
+from pivot.plan import checks
+from pivot.plan.epochs import units
+from pivot.providers.installed import installed_providers
+from pivot.snapshots.model import Snapshot
+from pivot.snapshots.reading import Reading, contents, decisions_on, read_fleet, without_foreign
+from pivot.state.evidence import read_state
+
+# With these, a snapshot would lack something that was asked for. No other finding stops one.
+_REFUSING = (
+    checks.EMPTY_SELECTION,
+    checks.CLUSTER_NOT_FOUND,
+    checks.PATTERN_UNUSED,
+    checks.CANNOT_READ,
+)
+_REPORTED = (*_REFUSING, checks.KINDS_NOT_SEEN)
+
+
+async def capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Finding]]:
+    site, selection = session.source, session.request.selection
+    described = descriptions(session.rules)
+    assert site is not None
+    reading = await read_fleet(site, session.rules, session.request, session.controls.listener)
+    findings = [_reworded(each) for each in reading.findings if each.check in _REPORTED]
+    # After the objects, so that a handover in between is noticed.
+    state = await read_state(site)
+    if not state.readable:
+        unread = checks.CANNOT_READ.on(
+            None,
+            "cannot tell whether the source still manages the fleet",
+            remedy=f"Grant list on configmaps in the namespace {site.state_namespace}.",
+        )
+        findings += session.request.allowances.mark([unread])
+    if any(finding.blocks for finding in findings):
+        raise ChecksRefusedError(findings, "Refused. No snapshot was taken.")
+    decisions = decisions_on(reading, state)
+    reading, left_out = without_foreign(reading, selection, decisions)
+    fates = reading.fates
+    ours = [key for key in units(fates.graph, fates.anchors) if key in fates.carried]
+    if left_out and not ours:
+        key, reason = min(left_out.items())
+        raise RefusedError(
+            f"The source manages none of the selected clusters and hosts. {key}: {reason}.",
+            "Take the snapshot on the site that manages them.",
+        )
+    objects, unsettled = contents(reading)
+    surroundings, hosting = await tasks.both(
+        lambda: _surroundings(site, reading, findings),
+        lambda: self_hosted(site, fates),
+    )
+    namespaces, crds = surroundings
+    extras = {"providers": described, "unread": sorted(map(list, reading.inventory.unread_kinds()))}
+    snapshot = Snapshot(
+        id="",
+        taken_at=reading.time.replace(microsecond=reading.time.microsecond // 1000 * 1000),
+        source_uid=site.identity.uid,
+        source_server=site.identity.server,
+        source_authority=site.identity.authority,
+        source_server_name=site.identity.server_name,
+        selection=selection.to_json() | {name: more for name, more in extras.items() if more},
+        objects=objects,
+        namespaces=namespaces,
+        crds=crds,
+        providers=installed_providers(fates.graph.objects),
+        unsettled=unsettled,
+        epochs={key: decisions[key].source.number for key in ours},
+        self_hosted=hosting,
+        consistency=reading.consistency,
+    )
+    return snapshot, left_out, findings
+
+
+def _reworded(finding: Finding) -> Finding:
+    if finding.check is checks.KINDS_NOT_SEEN:
+        return replace(finding, remedy="If the fleet has objects of these, grant list on them.")
+    return replace(finding, message=finding.message.replace("to move", "to snapshot"))
+
+
+async def _surroundings(
+    site: Site, reading: Reading, findings: list[Finding]
+) -> tuple[list[Obj], list[Obj]]:
+    """The Namespaces and CRDs of the objects. A restore can do without either."""
+
+    async def read(resource: Resource, wanted: Iterable[str]) -> list[Obj]:
+        try:
+            found = await tasks.each(lambda name: site.client.get(resource, "", name), wanted)
+        except ForbiddenError:
+            findings.append(
+                checks.KINDS_NOT_SEEN.on(
+                    None,
+                    f"the snapshot lacks its {resource.kind} objects",
+                    remedy=f"Grant get on {resource.plural}.",
+                )
+            )
+            return []
+        return list(filter(None, found))
+
+    keys = reading.keys
+    served = (site.catalog.kinds[kind] for kind in {key.group_kind for key in keys})
+    crds = sorted(f"{k.preferred.plural}.{k.preferred.group}" for k in served if k.custom)
+    namespaces = sorted({key.namespace for key in keys} - {""})
+    return await tasks.both(lambda: read(NAMESPACES, namespaces), lambda: read(CRDS, crds))

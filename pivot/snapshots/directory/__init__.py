@@ -1,0 +1,1 @@
+"""The directory of `clusterctl move --to-directory` and `--from-directory`."""

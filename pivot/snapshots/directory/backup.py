@@ -1,0 +1,178 @@
+"""`--to-directory`: a fleet as files that clusterctl can read too."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import trio
+
+from pivot import tasks
+from pivot.api.controls import Controls
+from pivot.api.events import Checked, PhaseStarted, Waiting
+from pivot.api.failures import ChecksRefusedError
+from pivot.api.specs import MoveOptions
+from pivot.apply.planner import Assessor
+from pivot.cluster.reading.survey import Reading
+from pivot.files.rules import descriptions
+from pivot.graph.fates import Fates
+from pivot.move.reports import REPORT_VERSION
+from pivot.move.session import Session, open_session
+from pivot.objects import meta
+from pivot.objects.findings import Check, Finding, Severity
+from pivot.objects.keys import NAMESPACE, Key, Obj
+from pivot.plan import checks
+from pivot.plan.copies import Claim
+from pivot.plan.model import Assessment
+from pivot.plan.steps import Phase
+from pivot.providers import clusterctl
+from pivot.snapshots.directory.index import Source
+from pivot.snapshots.directory.layout import shown
+from pivot.snapshots.directory.merge import Merge
+from pivot.snapshots.directory.writer import check_writable, write_directory
+
+STALE_FILES = Check(
+    "stale-files",
+    "A restore would bring it back. Delete the file, or write to an empty directory.",
+    Severity.WARNING,
+)
+
+# With one of these, the files would not hold what was asked for. Nothing else stops a backup.
+_STOPS_A_BACKUP = (
+    checks.EMPTY_SELECTION,
+    checks.CLUSTER_NOT_FOUND,
+    checks.CANNOT_READ,
+    checks.PATTERN_UNUSED,
+)
+# Status never rests in a large fleet, so after this many readings only the rest has to.
+_STRICT_READINGS = 3
+_MOST_READINGS = 8
+_POLL_SECONDS = 2.0
+
+
+async def to_directory(
+    options: MoveOptions, controls: Controls, path: Path, *, dry_run: bool = False
+) -> Obj:
+    """Only reads the source. Returns the report."""
+    started = trio.current_time()
+    check_writable(path)
+    with controls.stop.watching():
+        async with open_session(options, controls) as session:
+            assessment, findings = await _steady_reading(session)
+            fates, rules = assessment.fates, session.rules
+            plain = {
+                key: clusterctl.as_left(fates.graph.objects[key], rules)
+                for key in sorted(fates.carried)
+            }
+            namespaces = await tasks.each(
+                session.source_inventory.peek,
+                sorted({Key(*NAMESPACE, "", key.namespace) for key in plain if key.namespace}),
+            )
+    written = clusterctl.for_clusterctl(plain, rules)
+    findings += [
+        checks.CLUSTERCTL_FALLS_SHORT.on(key, why)
+        for key, why in clusterctl.shortfalls(written, plain, rules)
+    ]
+    identity, inventory = session.source_identity, session.source_inventory
+    source = Source(
+        server=identity.server,
+        uid=identity.uid,
+        authority=identity.authority,
+        server_name=identity.server_name,
+        written_at=datetime.now(UTC),
+        providers=tuple(descriptions(rules)),
+    )
+    merge = Merge(
+        selection=session.request.selection,
+        source=source,
+        rules=rules,
+        written=written,
+        plain=plain,
+        namespaces=list(filter(None, namespaces)),
+        # An object may be out of sight because the one that leads to it is.
+        was_listed=lambda key: inventory.covers(key) and not inventory.unread_kinds(),
+        exists=inventory.objects.__contains__,
+    )
+    removed = 0
+    if not dry_run:
+        removed = len((await trio.to_thread.run_sync(write_directory, path, merge)).removed)
+    findings += _stale_files(merge)
+    controls.listener(Checked(findings))
+    return {
+        "version": REPORT_VERSION,
+        "outcome": "would-write" if dry_run else "written",
+        "source": source.server,
+        "directory": shown(path),
+        "counts": {"written": len(written), "removed": removed},
+        "objects": [key.to_json() for key in written],
+        "seconds": round(trio.current_time() - started, 3),
+        "findings": [finding.to_json() for finding in findings],
+    }
+
+
+def _stale_files(merge: Merge) -> list[Finding]:
+    return [
+        STALE_FILES.on(
+            key,
+            "the selection no longer has it, so no earlier file was removed",
+            remedy="A restore would bring it back. If it is meant to be gone, delete its file and "
+            "run this again, which removes the rest.",
+        )
+        for key in merge.lost
+    ] or [STALE_FILES.on(key, "the source no longer has it") for key in merge.stale]
+
+
+async def _steady_reading(session: Session) -> tuple[Assessment, list[Finding]]:
+    """Two readings that agree show the fleet as it was at the moment between them."""
+    listener = session.controls.listener
+    assessor = session.assessor(Claim.of("backup"))
+    listener(PhaseStarted(Phase.DISCOVER))
+    assessment = await _awaited(session, assessor)
+    listener(PhaseStarted(Phase.VERIFY))
+    changed: list[Key] = []
+    for reading in range(1, _MOST_READINGS):
+        earlier, assessment = assessment, await assessor.assess(Reading.QUICK)
+        changed = _changed(earlier.fates, assessment.fates, strict=reading < _STRICT_READINGS)
+        if not changed:
+            break
+    if refused := [each for each in assessment.blocking if each.check in _STOPS_A_BACKUP]:
+        raise ChecksRefusedError(refused, "Refused. Nothing was written.")
+    findings = [_as_warning(finding) for finding in assessment.findings]
+    return assessment, findings + [
+        checks.TAKEN_MID_CHANGE.on(key, "it changed between the last two readings")
+        for key in changed
+    ]
+
+
+async def _awaited(session: Session, assessor: Assessor) -> Assessment:
+    deadline = trio.current_time() + session.options.wait
+    while True:
+        assessment = await assessor.assess()
+        passing = [each for each in assessment.blocking if each.check.transient]
+        left = deadline - trio.current_time()
+        if not passing or left <= 0:
+            return assessment
+        session.controls.listener(Waiting(f"for {passing[0]}"))
+        await session.controls.stop.sleep(min(_POLL_SECONDS, left))
+
+
+def _changed(earlier: Fates, later: Fates, *, strict: bool) -> list[Key]:
+    def seen(fates: Fates, key: Key) -> Obj | None:
+        if key not in fates.carried:
+            return None
+        obj = fates.graph.objects[key]
+        if strict:
+            return obj
+        return meta.with_metadata({**obj, "status": None}, resourceVersion="", managedFields=[])
+
+    keys = earlier.carried | later.carried
+    return sorted(key for key in keys if seen(earlier, key) != seen(later, key))
+
+
+def _as_warning(finding: Finding) -> Finding:
+    if not finding.blocks:
+        return finding
+    return replace(
+        finding,
+        check=replace(finding.check, severity=Severity.WARNING),
+        remedy="It is written as it is. A restore may stop at this finding.",
+    )

@@ -1,0 +1,68 @@
+"""`restore --follow`: a standby that is kept from a store of snapshots alone."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from pivot.api.controls import Controls
+from pivot.api.events import Notice
+from pivot.api.failures import FindingsError
+from pivot.api.specs import MoveOptions, StoreOptions, TakeoverOptions
+from pivot.errors import PivotError, UsageError
+from pivot.objects.keys import Obj
+from pivot.snapshots.restoring import restore
+from pivot.snapshots.store import keys, names
+from pivot.snapshots.store.failures import DamagedError
+from pivot.snapshots.store.names import Entry
+from pivot.snapshots.store.snapshot_store import Shelf
+from pivot.snapshots.taking import in_thread
+from pivot.standby.following import persistently
+
+
+async def follow(
+    options: MoveOptions,
+    store: StoreOptions,
+    seconds: float,
+    controls: Controls,
+    on_restore: Callable[[Obj], None],
+    on_error: Callable[[PivotError], None] | None = None,
+) -> None:
+    """Keeps a standby from the store alone: restores each new snapshot, until it is stopped."""
+    if parts := names.parse_id(store.snapshot):
+        raise UsageError(
+            "--follow follows a fleet, and --snapshot names one snapshot.",
+            f"Give --snapshot {parts[0]}, or leave out --follow.",
+        )
+    with controls.stop.watching():
+        identities = await in_thread(lambda: keys.rereadable(store.identities))
+        shelf = await in_thread(lambda: Shelf(store.location, keys.load_identities(identities)))
+        store = replace(store, identities=identities)
+    # An entry has its size, so an archive that was still being copied in counts as new.
+    seen: list[Entry] | None = None
+
+    async def restore_one(entry: Entry) -> None:
+        try:
+            document = await restore(
+                options, replace(store, snapshot=entry.id), TakeoverOptions(), controls
+            )
+        except DamagedError as error:
+            if on_error:
+                on_error(error)
+            controls.listener(Notice(f"{error} Waiting for a newer snapshot."))
+            return
+        on_restore(document)
+        if document["outcome"] != "synced":
+            raise FindingsError(f"{entry.id} could not be restored in full.", [])
+
+    async def poll() -> None:
+        nonlocal seen
+        newest = (await in_thread(lambda: shelf.of_one_fleet(store.snapshot)))[-1:]
+        if newest != seen:
+            if newest:
+                await restore_one(newest[0])
+            else:
+                fleet = f" of {store.snapshot}" if store.snapshot else ""
+                controls.listener(Notice(f"Waiting for a snapshot{fleet} in {shelf.location}."))
+            seen = newest
+        await controls.stop.sleep(seconds)
+
+    await persistently(poll, controls, on_error)

@@ -1,0 +1,87 @@
+"""Applies a retention, and says what it had to keep and how to let that go."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from pivot.api.destination import Destination
+from pivot.errors import PivotError
+from pivot.objects.findings import Check, Finding, Severity
+from pivot.snapshots.store.failures import StoreError
+from pivot.snapshots.store.names import Entry
+from pivot.snapshots.store.series import Series
+from pivot.snapshots.store.snapshot_store import Shelf
+from pivot.wording import counted
+
+SNAPSHOT_PINNED = Check("snapshot-pinned", "Unpin it if the loss was meant.", Severity.WARNING)
+SNAPSHOTS_NOT_PRUNED = Check("snapshots-not-pruned", "Prune them by hand.", Severity.WARNING)
+FLEET_NAME_SHARED = Check(
+    "fleet-name-shared",
+    "Give each fleet a new name, with --fleet or its job's `fleet`. Until then, a restore or a "
+    "drill needs a snapshot's id.",
+    Severity.WARNING,
+)
+
+
+def prune_after(
+    shelf: Shelf, added: Entry, where: Destination
+) -> tuple[list[Entry], list[Finding]]:
+    """Removes only snapshots of the fleet that was just stored."""
+    try:
+        return _prune_after(shelf, added, where)
+    except PivotError as error:
+        # Credentials that may only write are enough to take snapshots.
+        if where.retention is None and isinstance(error, StoreError):
+            return [], []
+        cause = f"Snapshot {added.id} is stored, but pruning failed. {error.cause}"
+        raise PivotError(cause, error.remedy) from None
+
+
+def pins(store: str, found: Iterable[Series]) -> Iterator[Finding]:
+    pinned = sorted(item for series in found for item in series.pinned.items())
+    command = _command("unpin", *(entry.id for entry, _ in pinned), "--store", store)
+    for entry, why in pinned:
+        yield SNAPSHOT_PINNED.on(
+            None,
+            f"{entry.id} is not pruned, since {why}",
+            remedy=f"If that was meant, let it go with {command}.",
+        )
+
+
+def _prune_after(
+    shelf: Shelf, added: Entry, where: Destination
+) -> tuple[list[Entry], list[Finding]]:
+    # Whatever another run has added since is not this run's to count.
+    found = shelf.series([entry for entry in shelf.entries(added.fleet) if entry <= added])
+    ours = next((series for series in found if added in series.entries), None)
+    if ours is None:
+        return [], []
+    findings = list(pins(where.store, [ours]))
+    if len(found) > 1:
+        shared = f"the store has snapshots of another fleet that is called {added.fleet} too"
+        findings.append(FLEET_NAME_SHARED.on(None, shared))
+    if (retention := where.retention) is None:
+        return [], findings
+    now = datetime.now(UTC)
+    # A default name is made from the source and the selection, so no other fleet has it.
+    doubtful = ours.unattributed if where.fleet else frozenset()
+    if doubtful and (left := doubtful.intersection(shelf.expired(ours, retention, now))):
+        command = _command(
+            "prune", "--store", where.store, "--fleet", added.fleet, *retention.flags()
+        )
+        findings.append(
+            SNAPSHOTS_NOT_PRUNED.on(
+                None,
+                f"nothing shows which fleet {counted(len(left), 'expired snapshot')} came from",
+                remedy=f"If no other fleet has had this name here, run {command}.",
+            )
+        )
+    certain = replace(ours, entries=[entry for entry in ours.entries if entry not in doubtful])
+    expired = shelf.expired(certain, retention, now)
+    shelf.remove(expired, ours.pinned)
+    return expired, findings
+
+
+def _command(*words: str) -> str:
+    return f"`pivot snapshots {shlex.join(words)}`"

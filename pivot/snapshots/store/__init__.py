@@ -1,0 +1,1 @@
+"""Archives in a directory or a bucket: format, encryption, names and retention."""

@@ -1,0 +1,141 @@
+"""`snapshot`: stores a fleet as it is at one point in time. It only reads the source."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import TypeVar
+
+import trio
+
+from pivot.api.controls import Controls
+from pivot.api.events import Checked, Notice
+from pivot.api.failures import ChecksRefusedError, StoppedError
+from pivot.api.snapshot_options import SnapshotOptions
+from pivot.api.specs import MoveOptions
+from pivot.errors import PivotError, RefusedError, UsageError
+from pivot.move.moving import ExtraPhases, move
+from pivot.move.reports import Report
+from pivot.move.session import Stored, open_session
+from pivot.objects.findings import Finding
+from pivot.objects.keys import Key, Obj
+from pivot.snapshots.capture import capture
+from pivot.snapshots.model import Snapshot
+from pivot.snapshots.pruning import prune_after
+from pivot.snapshots.store import archive, names
+from pivot.snapshots.store.keys import load_recipients
+from pivot.snapshots.store.names import Entry
+from pivot.snapshots.store.snapshot_store import Shelf
+
+T = TypeVar("T")
+
+DOCUMENT_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SnapshotReport:
+    snapshot: Snapshot
+    entry: Entry
+    store: str
+    left_out: Mapping[Key, str]
+    findings: Sequence[Finding]
+    pruned: Sequence[Entry] = ()
+    seconds: float
+    requests: int
+
+    def to_json(self) -> Obj:
+        return {
+            "version": DOCUMENT_VERSION,
+            "outcome": "taken",
+            "store": self.store,
+            **self.entry.to_json(),
+            **summary(self.snapshot),
+            "leftOut": [
+                {"object": key.to_json(), "reason": why} for key, why in self.left_out.items()
+            ],
+            "findings": [finding.to_json() for finding in self.findings],
+            "pruned": [entry.id for entry in self.pruned],
+            "seconds": round(self.seconds, 3),
+            "requests": self.requests,
+        }
+
+
+def summary(snapshot: Snapshot) -> Obj:
+    kinds = Counter(obj["kind"] for obj in snapshot.objects)
+    return {
+        **archive.describe(snapshot),
+        "objects": len(snapshot.objects),
+        "kinds": dict(sorted(kinds.items())),
+        "crds": [crd["metadata"]["name"] for crd in snapshot.crds],
+    }
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Whatever a store was doing when it is abandoned happens whole or not at all."""
+    return await trio.to_thread.run_sync(work, abandon_on_cancel=True)
+
+
+async def take(options: SnapshotOptions, controls: Controls) -> SnapshotReport:
+    started = trio.current_time()
+    reading = MoveOptions(
+        clusters=replace(options.clusters, target=None),
+        choice=replace(
+            options.choice, skip_unready=False, to_namespace="", namespace_map={}, patch_files=()
+        ),
+        pace=options.pace,
+        allow=options.allow,
+    )
+    with controls.stop.watching():
+        recipients = await in_thread(lambda: load_recipients(options.recipients))
+        shelf = await in_thread(lambda: Shelf(options.store))
+        shelf.check_writable()
+        async with open_session(reading, controls) as session:
+            snapshot, left_out, findings = await capture(session)
+            requests = sum(site.client.requests for site in session.sites)
+        source = snapshot.source_uid or snapshot.source_server
+        fleet = options.fleet or names.default_fleet(source, session.request.selection.to_json())
+        time = await in_thread(lambda: shelf.next_time(fleet, snapshot.taken_at))
+        if (time - snapshot.taken_at).total_seconds() > 60:
+            controls.listener(Notice("The store has a snapshot from the future. Check the clocks."))
+        snapshot = replace(snapshot, id=names.snapshot_id(fleet, time))
+        controls.stop.check()
+        entry = await in_thread(lambda: shelf.add(snapshot, recipients))
+        pruned, kept = await in_thread(lambda: prune_after(shelf, entry, options))
+    findings += kept
+    controls.listener(Checked(findings))
+    return SnapshotReport(
+        snapshot=snapshot,
+        entry=entry,
+        store=shelf.location,
+        left_out=left_out,
+        findings=findings,
+        pruned=pruned,
+        seconds=trio.current_time() - started,
+        requests=requests,
+    )
+
+
+async def back_up(move: MoveOptions, controls: Controls) -> str:
+    """The id of a snapshot of what the move is about to take. A failure refuses the move."""
+    assert move.backup is not None
+    options = SnapshotOptions(
+        **{field.name: getattr(move.backup, field.name) for field in fields(move.backup)},
+        clusters=move.clusters,
+        choice=move.choice,
+        pace=move.pace,
+        allow=move.allow,
+    )
+    try:
+        report = await take(options, controls)
+    except (UsageError, StoppedError, ChecksRefusedError):
+        raise
+    except PivotError as error:
+        cause = f"The backup failed, so nothing was moved. {error.cause}"
+        raise RefusedError(cause, error.remedy) from None
+    controls.listener(Notice(f"Took snapshot {report.entry.id} into {report.store}."))
+    return report.entry.id
+
+
+async def move_with_backup(
+    options: MoveOptions, controls: Controls, stored: Stored | None = None
+) -> Report:
+    return await move(options, controls, stored, ExtraPhases(back_up=back_up))

@@ -1,0 +1,25 @@
+"""Takes copies out of other standbys' records, before a sync adopts them."""
+
+from pivot.objects import meta
+from pivot.plan.model import Assessment
+from pivot.state.standby import Standby, Standbys
+
+
+async def release_from_others(standbys: Standbys, adopter: str, assessment: Assessment) -> None:
+    """First, since a copy that no record claims is adopted again, and one that two claim is not."""
+    objects, sources = assessment.copies.target, assessment.copies.sources
+    keys = {key for key, obj in objects.items() if meta.uid(obj) in assessment.adopted}
+
+    def change(now: Standby | None) -> Standby | None:
+        if now is None:
+            return None
+        uids = [meta.uid(objects[key]) for key in keys if now.claim().covers(objects[key])]
+        if not uids:
+            return now
+        # What it keeps as data, the adopter keeps from now on.
+        data = [key for key in sources if key not in objects]
+        return now.without([*keys, *data], uids, data).unless_empty(objects.values())
+
+    for other in await standbys.all():
+        if other.id != adopter:
+            await standbys.change(other, change)

@@ -1,0 +1,274 @@
+"""Which of a standby's clusters and spares take over from a source that is down."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from pivot.api.failures import ChecksRefusedError
+from pivot.api.specs import TakeoverOptions
+from pivot.cluster import node_check
+from pivot.errors import UsageError
+from pivot.graph.fates import Fate, decide
+from pivot.graph.model import ClusterGraph
+from pivot.move.history import unfinished
+from pivot.move.session import Session
+from pivot.move.status.standbys import age_at, age_of
+from pivot.objects import marks
+from pivot.objects.findings import Finding
+from pivot.objects.keys import Key
+from pivot.objects.patterns import Pattern
+from pivot.plan import checks, epochs, ownership, standby, unstoppable
+from pivot.plan.ownership import Action, Answer, Command, Decision
+from pivot.providers.model import Anchor
+from pivot.state.evidence import ClusterState
+from pivot.state.standby import Standby
+from pivot.state.standby_graph import with_needs
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    going: list[Key] = field(default_factory=list)
+    # Why each of the others stays paused.
+    held: dict[Key, str] = field(default_factory=dict)
+    # Those of them that the user's word on the source lets `release` free.
+    releasable: list[Key] = field(default_factory=list)
+    # The clusters among them that were not meant to wait.
+    failures: list[Finding] = field(default_factory=list)
+    # What the target has taken over before.
+    done: list[Key] = field(default_factory=list)
+    # Where something becomes live. A fleet of machines alone has no unit to go.
+    namespaces: tuple[str, ...] = ()
+    # For each unit that goes or is releasable: the epoch that its copy counts as from now on.
+    epochs: dict[Key, int] = field(default_factory=dict)
+
+
+class Judge:
+    """Judges the copies as they are now, not only as the last sync left them."""
+
+    def __init__(
+        self,
+        session: Session,
+        state: ClusterState,
+        found: Standby | None,
+        graph: ClusterGraph,
+        taking: TakeoverOptions,
+    ) -> None:
+        assert session.target is not None
+        self._session = session
+        self._inventory = session.target.inventory
+        self._allowances = session.request.allowances
+        self._state = state
+        self._found = found
+        self._units = found.units if found else {}
+        self._graph = graph
+        self._taking = taking
+        self._only = [Pattern.parse(text).bind(graph.catalog) for text in taking.only]
+
+    async def verdict(self) -> Verdict:
+        decisions = self._decisions()
+        if not decisions and (verdict := self._without_units()):
+            return verdict
+        self._check_names(decisions)
+        self._refuse_unfinished_runs(decisions)
+        done = [key for key, each in decisions.items() if each.action is Action.SKIP]
+        pending = {key: each for key, each in decisions.items() if key not in done}
+        if not (pending.keys() & self._units.keys() or (done and not self._taking.dry_run)):
+            where = ", ".join(self._session.request.selection.namespaces) or "any namespace"
+            message = f"the target holds no standby of this selection in {where}"
+            raise ChecksRefusedError([standby.NO_STANDBY.on(None, message)])
+        barred = {key: why for key in pending if (why := self._barred(key, pending[key]))}
+        if not done and barred.keys() == pending.keys():
+            raise ChecksRefusedError(list(barred.values()))
+        free = [key for key in pending if key not in barred]
+        if self._found:
+            self._graph = await with_needs(self._inventory, self._graph, self._found, free)
+        verdict = await (self._release(free) if self._taking.release else self._fail_over(free))
+        failures = [
+            why for key, why in barred.items() if not self._is_spare(key) or self._named(key)
+        ]
+        return replace(
+            verdict,
+            held=verdict.held | {key: why.message for key, why in barred.items()},
+            failures=[*verdict.failures, *failures],
+            done=done,
+            namespaces=tuple({key.namespace for key in verdict.going}),
+            epochs={
+                key: self._epoch(key, pending[key]) for key in (*verdict.going, *verdict.releasable)
+            },
+        )
+
+    def _without_units(self) -> Verdict | None:
+        """For machines that no Cluster stands above, and that a standby keeps as data."""
+        graph, selection = self._graph, self._session.request.selection
+        if selection.narrowed or self._taking.release:
+            return None
+        machines = {
+            key: graph.objects[key]
+            for key in graph.where(lambda rule: rule.controllers)
+            if selection.covers(key.namespace)
+        }
+        waiting = {key.namespace for key, obj in machines.items() if unstoppable.is_data(obj)}
+        if not (waiting and self._found):
+            done = [key for key, obj in machines.items() if marks.copy_mark(obj)]
+            return Verdict(done=done) if done and not self._taking.dry_run else None
+        age = age_at(max((when for _, when in self._found.peaks.values()), default=""))
+        limit = self._taking.max_age
+        if limit is not None and (age is None or age > limit):
+            raise ChecksRefusedError(
+                [standby.HELD_BACK.on(None, "the standby is older than --max-age")]
+            )
+        if node_check.is_due(age) and not self._allowances.allows(standby.NODES_DIFFER, None):
+            message = "the standby is over an hour old, and has no kubeconfig to list Nodes with"
+            raise ChecksRefusedError([standby.NODES_DIFFER.on(None, message)])
+        return Verdict(namespaces=tuple(waiting))
+
+    def _epoch(self, key: Key, decision: Decision) -> int:
+        """A handover that the user has overridden need not be overridden again for `release`."""
+        known = decision.target.knows(decision.target.relatives) if decision.allowed else 0
+        return max(self._units[key].epoch, known)
+
+    def _decisions(self) -> dict[Key, Decision]:
+        graph, state = self._graph, self._state
+        others = [each for each in state.standbys if not self._found or each.id != self._found.id]
+        decisions = {}
+        for key in self._selected():
+            obj = graph.objects.get(key)
+            if obj and key not in self._units and any(each.claims(key, obj) for each in others):
+                continue
+            evidence = state.evidence(key, obj, graph.rules)
+            allows = partial(self._allowances.allows, key=key)
+            decision = ownership.act(Command.FAILOVER, ownership.DOWN, evidence, allows)
+            # What the target has always managed is no part of any failover.
+            if decision.answer is not Answer.TARGET or evidence.number:
+                decisions[key] = decision
+        return decisions
+
+    def _selected(self) -> list[Key]:
+        graph, selection = self._graph, self._session.request.selection
+        fates = decide(graph, selection)
+
+        def is_selected(key: Key) -> bool:
+            if not selection.covers(key.namespace):
+                return False
+            if self._only and not any(each.matches(key) for each in self._only):
+                return False
+            if self._is_spare(key) and selection.narrowed:
+                return selection.spares or self._named(key)
+            if key not in graph.objects:
+                return not selection.narrowed or key.name in selection.clusters
+            return fates.of[key] is Fate.MOVE
+
+        return sorted(filter(is_selected, {*self._units, *epochs.units(graph, graph.anchors())}))
+
+    def _check_names(self, decisions: dict[Key, Decision]) -> None:
+        """A name that matches nothing must not pass as done."""
+        if not (self._units or decisions):
+            return
+        selection = self._session.request.selection
+        names = {key.name for key in decisions if not self._is_spare(key)}
+        copies = (key for key, obj in self._graph.objects.items() if marks.copy_mark(obj))
+        used = {key.namespace for key in (*decisions, *self._units, *copies)}
+        mistakes = [
+            *(
+                checks.CLUSTER_NOT_FOUND.on(None, f"the standby has no cluster called {name!r}")
+                for name in selection.clusters
+                if name not in names and not self._only
+            ),
+            *(
+                checks.PATTERN_UNUSED.on(None, f"--only {each.pattern.text} matches nothing")
+                for each in self._only
+                if not any(map(each.matches, decisions))
+            ),
+            *(
+                standby.NO_STANDBY.on(None, f"the target holds no standby in {name}")
+                for name in sorted(set(selection.namespaces) - used)
+            ),
+        ]
+        if mistakes:
+            raise ChecksRefusedError(mistakes)
+
+    def _refuse_unfinished_runs(self, decisions: dict[Key, Decision]) -> None:
+        busy = {key.namespace for key, each in decisions.items() if each.answer is Answer.IN_RUN}
+        if runs := self._state.runs_in(busy):
+            commands = self._session.commands
+            raise ChecksRefusedError([unfinished(run, commands.to_finish(run)) for run in runs])
+
+    def _barred(self, key: Key, decision: Decision) -> Finding | None:
+        """Why the user's word that the source is down is not enough for it."""
+        if decision.leaves_it:
+            return decision.finding(key, self._session.commands.remedy)
+        if key not in self._units:
+            return standby.NO_STANDBY.on(key, "it is paused, and no standby's record has it")
+        return None
+
+    async def _fail_over(self, keys: list[Key]) -> Verdict:
+        graph, units, max_age = self._graph, self._units, self._taking.max_age
+        held = {
+            key: why
+            for key in keys
+            if (why := standby.objection(units[key], graph, key, age_of(units[key]), max_age))
+        }
+        old = [key for key in keys if key not in held and node_check.is_due(age_of(units[key]))]
+        differing = await node_check.compare(self._inventory, graph, old, self._allowances)
+        failures = []
+        # Only one can be the source's own. All are marked if its Nodes could not be listed.
+        own = [key for key, unit in units.items() if unit.self_hosted]
+        for key, why in held.items():
+            waits = own == [key] and not standby.incompleteness(units[key], graph, key)
+            if not (waits or units[key].spare):
+                failures.append(standby.HELD_BACK.on(key, why, remedy=self._to_release(key)))
+        for each in differing:
+            assert each.key is not None
+            held[each.key] = f"its copy is over an hour old, and {each.message}"
+            remedy = self._to_release(each.key)
+            failures.append(
+                standby.HELD_BACK.on(each.key, held[each.key], *each.details, remedy=remedy)
+            )
+        return Verdict([key for key in keys if key not in held], held, list(held), failures)
+
+    async def _release(self, keys: list[Key]) -> Verdict:
+        """A person's word settles age and mid-change. It does not make a half-made copy whole."""
+        graph, units = self._graph, self._units
+        held = {
+            key: why
+            for key in keys
+            if (why := standby.meant_to_wait(units[key])) and not self._named(key)
+        }
+        wanted = [key for key in keys if key not in held]
+        asked = [key for key in wanted if units[key].source_down]
+        selection = self._session.request.selection
+        by_name = self._only or selection.clusters or selection.spares
+        unvouched = [key for key in (wanted if by_name else keys) if not units[key].source_down]
+        if unvouched and (by_name or unvouched == keys):
+            raise UsageError(
+                f"No failover has held {unvouched[0]} back, so the source may still manage it.",
+                "If the source is down, run "
+                f"{self._session.commands.whole.on_target('failover', '--source-is-down')} first.",
+            )
+        findings = []
+        for key in asked:
+            if defect := standby.defect(graph, key):
+                findings.append(standby.STANDBY_DEFECTIVE.on(key, defect))
+            elif gap := standby.incompleteness(units[key], graph, key):
+                findings.append(standby.STANDBY_INCOMPLETE.on(key, gap))
+        present = [key for key in asked if key in graph.objects]
+        findings += await node_check.compare(self._inventory, graph, present, self._allowances)
+        findings = self._allowances.mark(findings)
+        if any(finding.blocks for finding in findings):
+            raise ChecksRefusedError(findings)
+        held |= dict.fromkeys(unvouched, "no failover has taken it from its source")
+        return Verdict(asked, held, [key for key in held if units[key].source_down])
+
+    def _named(self, key: Key) -> bool:
+        """Whether the user has asked for a unit that is meant to wait."""
+        selection = self._session.request.selection
+        matching = [each for each in self._only if each.matches(key)]
+        if self._is_spare(key):
+            return self._taking.release and (selection.spares or bool(matching))
+        return key.name in (*selection.clusters, *(each.pattern.name for each in matching))
+
+    def _is_spare(self, key: Key) -> bool:
+        return self._graph.rules.kind(key).anchor is Anchor.HOST
+
+    def _to_release(self, key: Key) -> str:
+        release = self._session.commands.whole.on_target("release", "--only", str(key))
+        return f"Check it against the real machines, then run {release}."

@@ -1,0 +1,234 @@
+"""`sync --remove`: takes a standby's copies and records off the target, and sets nothing off."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import trio
+
+from pivot import tasks
+from pivot.api.controls import Controls
+from pivot.api.events import PhaseStarted
+from pivot.api.failures import ChecksRefusedError, FindingsError
+from pivot.api.specs import MoveOptions
+from pivot.apply.removal import Remover
+from pivot.cluster.live import Site
+from pivot.graph.fates import Fate, decide
+from pivot.graph.model import TARGET, ClusterGraph, FleetGraph
+from pivot.kube import ForbiddenError
+from pivot.move.history import unfinished
+from pivot.move.session import Session
+from pivot.objects import marks, meta
+from pivot.objects.findings import Finding
+from pivot.objects.keys import Key, Obj
+from pivot.objects.resources import NAMESPACES
+from pivot.plan import checks, epochs, ownership, standby, unstoppable
+from pivot.plan.removals import plan_removal
+from pivot.plan.steps import Phase
+from pivot.providers.described import paused_by_other_rules
+from pivot.providers.model import Control
+from pivot.standby.source_down import target_session
+from pivot.state.evidence import ClusterState, read_state
+from pivot.state.records import State
+from pivot.state.standby import Standby, Standbys
+
+REMOVAL_VERSION = 1
+
+
+async def remove_standby(options: MoveOptions, controls: Controls, *, dry_run: bool = False) -> Obj:
+    """Returns the report. It needs the target alone."""
+    started = trio.current_time()
+    with controls.stop.watching():
+        async with target_session(options, controls) as session, session.locking() as lock:
+            target = session.target
+            assert target is not None
+            controls.listener(PhaseStarted(Phase.DISCOVER))
+            removal = await _Removal.read(session, target)
+            if not dry_run and (removal.units or removal.doomed or removal.concerned):
+                names = {key.namespace for key in (*removal.units, *removal.doomed)}
+                await lock.cover({TARGET: names}, patience=30)
+                # A failover may have come and gone before the Leases were ours.
+                removal = await _Removal.read(session, target)
+                await removal.run()
+    return {
+        "version": REMOVAL_VERSION,
+        "outcome": "checked" if dry_run else "removed",
+        "target": target.identity.server,
+        "units": [key.to_json() for key in sorted(removal.units)],
+        "removed": len(removal.doomed - removal.data),
+        "seconds": round(trio.current_time() - started, 3),
+        "findings": [finding.to_json() for finding in removal.findings],
+    }
+
+
+async def _require_namespace(target: Site, name: str) -> None:
+    with suppress(ForbiddenError):
+        if await target.client.get(NAMESPACES, "", name) is None:
+            message = f"the target has no namespace {name}"
+            raise ChecksRefusedError([checks.PATTERN_UNUSED.on(None, message)])
+
+
+class _Removal:
+    @classmethod
+    async def read(cls, session: Session, target: Site) -> "_Removal":
+        """Raises if something must stay."""
+        selection, rules = session.request.selection, session.rules
+        # Unlike the evidence, this reading fails on a record that cannot be read whole.
+        records, state = await tasks.both(Standbys(target).all, lambda: read_state(target))
+        names = set(selection.namespaces) or await session.namespaces_with_units(target)
+        # What the target keeps or manages in other namespaces may use these copies too.
+        known = (*(key for each in records for key in each.keys), *state.epochs)
+        names |= {key.namespace for key in known}
+        await session.read_graph(target, names)
+        data = [entry for each in records for entry in each.vault.dormant]
+
+        def whole() -> ClusterGraph:
+            objects = unstoppable.with_data(target.inventory.objects, data)
+            return FleetGraph(rules).add_cluster(TARGET, objects, target.catalog)
+
+        # A standby may reach into other namespaces, where its copies may have dependents.
+        graph = whole()
+        links = (link for found in graph.unresolved.values() for link in found)
+        if elsewhere := {link.to.namespace for link in links} - names - {""}:
+            await session.read_graph(target, elsewhere)
+            graph = whole()
+        for name in selection.namespaces:
+            await _require_namespace(target, name)
+        removal = cls(session, target, replace(state, standbys=records), graph)
+        if any(finding.blocks for finding in removal.findings):
+            raise ChecksRefusedError(removal.findings)
+        return removal
+
+    def __init__(
+        self, session: Session, target: Site, state: ClusterState, graph: ClusterGraph
+    ) -> None:
+        self._session, self._target, self._state, self._graph = session, target, state, graph
+        self._selection = session.request.selection
+        self._fates = decide(graph, self._selection)
+        self.units = self._units()
+        self.doomed = self._copies()
+        self.data = {key for key in self.doomed if unstoppable.is_data(graph.objects[key])}
+        self.concerned = list(filter(self._is_concerned, state.standbys))
+        self.findings = session.request.allowances.mark(self._review())
+
+    def _units(self) -> set[Key]:
+        recorded = (key for each in self._state.standbys for key in each.units)
+        present = filter(self._is_copy, epochs.units(self._graph, self._graph.anchors()))
+        return set(filter(self._is_selected, {*recorded, *present}))
+
+    def _copies(self) -> set[Key]:
+        graph = self._graph
+        anchors = set(graph.where(lambda rule: rule.anchor))
+        going = {key for key in self.units if key in graph.objects and self._is_copy(key)}
+        loose = filter(self._is_copy, filter(self._is_selected, graph.objects.keys() - anchors))
+        kept, certain = anchors - graph.parts(going), self._state.certain_copies(graph)
+        return set(
+            filter(self._is_copy, standby.free_to_take(graph, {*going, *loose}, kept, certain))
+        )
+
+    def _is_selected(self, key: Key) -> bool:
+        selection, fate = self._selection, self._fates.of.get(key)
+        if not (selection.narrowed or selection.exclude):
+            return selection.covers(key.namespace)
+        if fate is None:
+            return selection.covers(key.namespace) and key.name in selection.clusters
+        return fate is Fate.MOVE
+
+    def _is_concerned(self, record: Standby) -> bool:
+        objects = self._graph.objects
+        if self.units.intersection(record.units) or any(
+            record.claims(k, objects[k]) for k in self.doomed
+        ):
+            return True
+        # A removal that was cut short has left only the record.
+        return record.unless_empty(objects.values()) is None
+
+    async def run(self) -> None:
+        session, target, standbys = self._session, self._target, Standbys(self._target)
+        for record in self.concerned:
+            await standbys.change(record, self._unfinished)
+        graph = FleetGraph(session.rules).add_cluster(
+            TARGET, target.inventory.objects, target.catalog
+        )
+        doomed, anchors = self.doomed - self.data, graph.anchors()
+        await target.inventory.fetch(doomed)
+        session.controls.listener(PhaseStarted(Phase.RETIRE))
+        remover = Remover(
+            target, graph, anchors, marks.STANDBY, allowances=session.request.allowances
+        )
+        dag = plan_removal(graph, doomed, anchors, Phase.RETIRE)
+        if failed := await session.walker.run(dag, remover.perform, persist=True):
+            raise FindingsError(
+                "Some copies could not be removed.", failed, "Run the same command again."
+            )
+        for record in self.concerned:
+            await standbys.change(record, self._emptied)
+
+    def _unfinished(self, now: Standby | None) -> Standby | None:
+        """No failover may trust what is half removed."""
+        if now is None:
+            return None
+        halved = {k: replace(u, complete=False) for k, u in now.units.items() if k in self.units}
+        return replace(now, units={**now.units, **halved})
+
+    def _emptied(self, now: Standby | None) -> Standby | None:
+        if now is None:
+            return None
+        gone = {meta.uid(self._graph.objects[key]) for key in self.doomed}
+        left = now.without(self.units, gone & now.vault.adopted.keys(), self.data)
+        return left.unless_empty(self._target.inventory.objects.values())
+
+    def _review(self) -> list[Finding]:
+        graph, session = self._graph, self._session
+        findings = list(
+            paused_by_other_rules(map(graph.objects.__getitem__, self.doomed), graph.rules)
+        )
+        known = {key.name for key in (*self.units, *graph.where(lambda rule: rule.anchor))}
+        findings += [
+            checks.CLUSTER_NOT_FOUND.on(None, f"the standby has no cluster called {name!r}")
+            for name in self._selection.clusters
+            if name not in known and self._state.standbys
+        ]
+        names = {key.namespace for key in (*self.units, *self.doomed)}
+        for run in self._state.runs:
+            side = run.side_of(self._target.identity)
+            over = run.state.finished or (side == TARGET and run.state is State.RELEASED)
+            if not over and names.intersection(run.namespaces.get(side, ())):
+                findings.append(unfinished(run, session.commands.to_finish(run)))
+        findings += [
+            standby.ONLY_COPY.on(key, "a failover has held it back, and this may be its only copy")
+            for each in self._state.standbys
+            for key, unit in each.units.items()
+            if key in self.units and unit.source_down
+        ]
+        findings += [
+            ownership.STANDBY_UNPAUSED.on(key, "someone has unpaused the standby's copy")
+            for key in sorted(self.doomed)
+            if graph.rules.kind(key).anchor and self._is_active(key)
+        ]
+        return findings + [
+            standby.PART_STAYS.on(key, "it is no copy, and only its cluster's pause holds it")
+            for key, anchors in sorted(graph.anchors().items())
+            if key not in self.doomed
+            and anchors <= self.doomed
+            and graph.rules.knows(key.group_kind)
+            and graph.controls[key] is Control.THROUGH_ANCHOR
+        ]
+
+    def _is_active(self, key: Key) -> bool:
+        return self._state.evidence(key, self._graph.objects[key], self._graph.rules).active
+
+    def _is_claimed(self, key: Key) -> bool:
+        return self._state.standby_with(key, self._graph.objects[key]) is not None
+
+    def _is_copy(self, key: Key) -> bool:
+        """Whether a standby has it, or would if its record had not been lost."""
+        if self._is_claimed(key):
+            return True
+        mark, graph = marks.copy_mark(self._graph.objects[key]), self._graph
+        lost = (
+            mark
+            and marks.is_standby(mark.run)
+            and all(s.id != mark.run for s in self._state.standbys)
+        )
+        runs = key in graph.unstoppable or (graph.rules.kind(key).pause and self._is_active(key))
+        return bool(lost) and not runs

@@ -1,0 +1,388 @@
+"""A failover with the source down, and `release`. Both need the target alone."""
+
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+import trio
+
+from pivot import tasks
+from pivot.api.controls import Controls
+from pivot.api.events import Notice, PhaseStarted
+from pivot.api.failures import ChecksRefusedError, after_writing
+from pivot.api.specs import MoveOptions, TakeoverOptions, refuse_translation
+from pivot.cluster.run_leases import Lock
+from pivot.errors import RefusedError, UsageError
+from pivot.graph.mapping import KeyMapping
+from pivot.graph.model import TARGET, ClusterGraph
+from pivot.kube import Access
+from pivot.move import probing
+from pivot.move.outage import release_target
+from pivot.move.phases.health_wait import require_health
+from pivot.move.session import Session, Stored, all_checks, open_session
+from pivot.move.status.standbys import oldest
+from pivot.objects import meta
+from pivot.objects.findings import Finding
+from pivot.objects.identity import Identity
+from pivot.objects.keys import Key, Obj
+from pivot.objects.patterns import Pattern
+from pivot.plan import standby
+from pivot.plan.allowances import Allowances, parse_allowances
+from pivot.plan.copies import Claim
+from pivot.plan.steps import Phase
+from pivot.providers.described import paused_by_other_rules
+from pivot.providers.model import Anchor
+from pivot.standby import readiness
+from pivot.standby.unpausing import Activation
+from pivot.state.epochs import Transfer
+from pivot.state.evidence import ClusterState, read_state
+from pivot.state.records import TAKEOVER, Record, State
+from pivot.state.standby import Standby, Standbys
+from pivot.state.standby_graph import graph_with_data
+
+TAKEOVER_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Takeover:
+    """What was unpaused and what was held back; in a dry run, what would be."""
+
+    outcome: str
+    run: str | None = None
+    source: str | None
+    target: str
+    # Of the oldest copy concerned.
+    age: float | None = None
+    released: Sequence[Key] = ()
+    held: Mapping[Key, str] = field(default_factory=dict)
+    # For each cluster that stays paused, and was not meant to.
+    failures: Sequence[Finding] = ()
+    next_steps: Sequence[str] = ()
+    seconds: float = 0
+
+    def to_json(self) -> Obj:
+        return {
+            "version": TAKEOVER_VERSION,
+            "outcome": self.outcome,
+            "planned": False,
+            "run": self.run,
+            "source": self.source,
+            "target": self.target,
+            "ready": not self.failures,
+            "standbyAgeSeconds": self.age,
+            "released": [key.to_json() for key in self.released],
+            "heldBack": [
+                {"object": key.to_json(), "reason": why} for key, why in sorted(self.held.items())
+            ],
+            "seconds": round(self.seconds, 3),
+            "findings": [finding.to_json() for finding in self.failures],
+            "nextSteps": list(self.next_steps),
+        }
+
+
+@asynccontextmanager
+async def target_session(options: MoveOptions, controls: Controls) -> AsyncIterator[Session]:
+    """A session with no source, whose selection and overrides speak of the target."""
+    if options.clusters.target is None:
+        raise UsageError("No target is given.", "Give the standby's cluster with --to-kubeconfig.")
+    refuse_translation(options)
+    async with open_session(options, controls, Stored(Identity("", ""), ())) as session:
+        assert session.target is not None
+        allowed = parse_allowances(options.allow, all_checks(session.rules))
+        request = replace(
+            session.request,
+            selection=standby.on_target(session.request.selection, session.request.mapping, ()),
+            mapping=KeyMapping(),
+            allowances=Allowances(allowed, session.target.catalog),
+        )
+        yield replace(session, request=request)
+
+
+async def take_over(
+    options: MoveOptions,
+    taking: TakeoverOptions,
+    controls: Controls,
+    source: Identity | None = None,
+) -> Takeover:
+    """`source` picks the standby where the caller knows whose it is, and has found it down."""
+    started = trio.current_time()
+    with controls.stop.watching():
+        async with target_session(options, controls) as session, session.locking() as lock:
+            result = await _Taker(session, lock, taking, source).run()
+    return replace(result, seconds=trio.current_time() - started)
+
+
+async def end_runs(options: MoveOptions, controls: Controls, source: Identity) -> bool:
+    """Refuses if the source answers. Otherwise finishes or closes what its death cut short, and
+    returns whether there was any such run."""
+    async with target_session(options, controls) as session, session.locking() as lock:
+        return await _Taker(session, lock, TakeoverOptions(), source).end_runs()
+
+
+class _Taker:
+    def __init__(
+        self, session: Session, lock: Lock, taking: TakeoverOptions, source: Identity | None
+    ) -> None:
+        assert session.target is not None
+        self._session = session
+        self._target = session.target
+        self._book = session.books[0]
+        self._standbys = Standbys(self._target)
+        self._selection = session.request.selection
+        self._lock = lock
+        self._taking = taking
+        self._source = source
+        # The runs that had committed, and that this command has finished.
+        self._finished: list[Record] = []
+
+    async def run(self) -> Takeover:
+        self._session.controls.listener(PhaseStarted(Phase.DISCOVER))
+        if not self._taking.dry_run:
+            await self._finish_committed()
+        if not self._finished:
+            return await self._take()
+        with after_writing(f"Run {self._finished[-1].id} is finished, but the rest is refused."):
+            return await self._take()
+
+    async def end_runs(self) -> bool:
+        assert self._source is not None
+        if answering := await probing.ask_source(self._session, self._source):
+            raise ChecksRefusedError(answering)
+        if any_run := any(map(_needs_ending, (await self._read())[1])):
+            await self._finish_committed()
+            found, records = await self._read()
+            cut_short = _cut_short(records, self._source)
+            graph = await self._graph(found, ClusterState())
+            await self._vouch(found, cut_short, graph, {})
+        return any_run
+
+    async def _take(self) -> Takeover:
+        session, taking = self._session, self._taking
+        stored, records = await self._read()
+        state = await read_state(self._target, self._standbys)
+        graph = await self._graph(stored, state)
+        cut_short = _cut_short(records, stored.source) if stored else []
+        found = stored and _completed(stored, cut_short, graph)
+        if found:
+            copies = filter(found.claim().covers, graph.objects.values())
+            if unknown := list(paused_by_other_rules(copies, session.rules)):
+                raise ChecksRefusedError(unknown)
+            standbys = [found if each.id == found.id else each for each in state.standbys]
+            state = replace(state.without_runs({run.id for run in cut_short}), standbys=standbys)
+        verdict = await readiness.Judge(session, state, found, graph, taking).verdict()
+        last = next((run for run in reversed(records) if run.transfers), None)
+        source = found.source if found else last and last.source
+        result = Takeover(
+            outcome="checked",
+            source=source.server if source else None,
+            target=self._target.identity.server,
+            age=oldest(found, [*verdict.going, *verdict.releasable]) if found else None,
+            released=verdict.going,
+            held=verdict.held,
+            failures=verdict.failures,
+        )
+        await self._refuse_if_alive(found, verdict)
+        if taking.dry_run:
+            return result
+        run = None
+        if found and (verdict.namespaces or verdict.releasable):
+            activation = await Activation.prepare(session, self._lock, found, graph, verdict)
+            if not taking.release:
+                await self._vouch(stored, cut_short, graph, verdict.epochs)
+            run = await activation.run(state) if verdict.namespaces else None
+        record = run or last
+        if record and verdict.done and not run:
+            await require_health(session, record)
+        outcome = "released" if taking.release else "failed-over"
+        return replace(
+            result,
+            outcome=outcome if run or verdict.held else "already-failed-over",
+            run=record.id if record and (run or not verdict.held) else None,
+            next_steps=list(
+                self._next_steps(found, verdict, run or next(iter(self._finished), None))
+            ),
+        )
+
+    async def _refuse_if_alive(self, found: Standby | None, verdict: readiness.Verdict) -> None:
+        """`release` goes by the word that a failover has recorded, and a dry run asks only a
+        source that the user has named."""
+        taking = self._taking
+        if not (found and taking.source_is_down) or self._source:
+            return
+        unvouched = [key for key in verdict.releasable if not found.units[key].source_down]
+        if verdict.namespaces or unvouched:
+            recorded = None if taking.dry_run else found.source
+            if answering := await probing.ask_source(self._session, recorded):
+                raise ChecksRefusedError(answering)
+
+    def _next_steps(
+        self, found: Standby | None, verdict: readiness.Verdict, run: Record | None
+    ) -> Iterator[str]:
+        commands = self._session.commands.whole
+        waiting = {key: found.units[key] for key in verdict.releasable} if found else {}
+        failed = {each.key for each in verdict.failures}
+        if any(unit.spare for unit in waiting.values()):
+            yield commands.to_release_spares()
+        for key in (key for key, unit in waiting.items() if unit.self_hosted and key not in failed):
+            release = commands.on_target("release", "--only", str(key))
+            yield f"When the old site's own machines are up and isolated, run {release}."
+        if run and not (run.source.stored_as or run.source.same_as(run.target)):
+            handed = map(Transfer.from_json, run.transfers)
+            renames = {each.source.namespace: each.target.namespace for each in handed}
+            renames = renames or {name: name for name in run.namespaces[TARGET] if name}
+            commands = commands.selecting(renames, renames)
+            if commands.clusters.source == Access():
+                commands = commands.between(run.source, run.target)
+            yield (
+                "Keep the old source isolated, since it may still run these. "
+                f"When its API server is back, run {commands.of('fence')}."
+            )
+
+    async def _graph(self, found: Standby | None, state: ClusterState) -> ClusterGraph:
+        inventory, selection = self._target.inventory, self._selection
+        known = {key.namespace for key in (*(found.keys if found else ()), *state.epochs)}
+        names = selection.namespaces or known
+        graph = await self._session.read_graph(self._target, names)
+        if found and found.vault.dormant:
+            return graph_with_data(inventory, graph, found)
+        return graph
+
+    async def _read(self) -> tuple[Standby | None, list[Record]]:
+        """The selection's standby, and the runs that have had its namespaces as their target."""
+        everything, records = await tasks.both(self._standbys.all, self._book.records)
+        covers, source = self._selection.covers, self._source
+        found = [
+            each
+            for each in everything
+            if any(
+                map(self._may_be_selected, each.units if self._selection.narrowed else each.keys)
+            )
+            and (source is None or each.source.same_as(source))
+        ]
+        if self._taking.release:
+            # It frees only what a failover has held back.
+            vouched = [s for s in found if any(unit.source_down for unit in s.units.values())]
+            found = vouched or found
+        if len(found) > 1:
+            sources = "; ".join(
+                f"{each.source.server} ({', '.join(sorted(key.name for key in each.units))})"
+                for each in found
+            )
+            raise RefusedError(
+                f"The target has standbys of several sources: {sources}.",
+                "Pick one with -n or --cluster.",
+            )
+        return next(iter(found), None), [
+            record
+            for record in records
+            if record.side_of(self._target.identity) == TARGET
+            and any(map(covers, record.namespaces.get(TARGET, ())))
+        ]
+
+    def _may_be_selected(self, key: Key) -> bool:
+        selection, catalog = self._selection, self._target.catalog
+        only = [Pattern.parse(text).bind(catalog) for text in self._taking.only]
+        is_spare = self._session.rules.kind(key).anchor is Anchor.HOST
+        named = not selection.clusters or (
+            selection.spares if is_spare else key.name in selection.clusters
+        )
+        return selection.covers(key.namespace) and (
+            any(each.matches(key) for each in only) if only else named
+        )
+
+    async def _finish_committed(self) -> None:
+        """Takes the Leases, which the rest of the takeover needs too."""
+        session = self._session
+        found, records = await self._read()
+        names = {
+            name for each in records if not each.state.finished for name in each.namespaces[TARGET]
+        }
+        names |= {k.namespace for k in (found.keys if found else ()) if self._may_be_selected(k)}
+        # A sync that follows changes takes the Lease for a moment at a time.
+        await self._lock.cover({TARGET: names}, patience=30)
+        records = (await self._read())[1]
+        for record in records:
+            journal = session.journal(record)
+            if record.state is State.COMMITTED:
+                session.controls.listener(
+                    Notice(f"Finishing run {record.id}, which had committed.")
+                )
+                await release_target(
+                    session.rules, self._target, journal, session.walker, session.options.allow
+                )
+                self._finished.append(record)
+            if record.operation == TAKEOVER and (_needs_ending(record) or record is records[-1]):
+                # Also for one that was killed after its last record, and left its manifest.
+                await journal.finish(State.DONE)
+
+    async def _vouch(
+        self,
+        found: Standby | None,
+        cut_short: list[Record],
+        graph: ClusterGraph,
+        chosen: Mapping[Key, int],
+    ) -> None:
+        """Record the user's word. A run that the source's death cut short ends here, and its
+        record then keeps a rollback from removing copies that are about to be live."""
+        when = datetime.now(UTC).isoformat(timespec="seconds")
+
+        def change(now: Standby | None) -> Standby | None:
+            if now is None:
+                return None
+            now = _completed(now, cut_short, graph)
+            vouched = {
+                key: replace(unit, source_down=unit.source_down or when, epoch=epoch)
+                for key, epoch in chosen.items()
+                if (unit := now.units.get(key))
+            }
+            return replace(now, units={**now.units, **vouched})
+
+        if found:
+            await self._standbys.change(found, change)
+        for record in cut_short:
+            await self._book.close(record)
+
+
+def _needs_ending(record: Record) -> bool:
+    """A move that is released has only its source left to retire, and that is down."""
+    if record.state is State.RELEASED:
+        return record.operation == TAKEOVER
+    return not record.state.finished
+
+
+def _cut_short(records: Sequence[Record], source: Identity) -> list[Record]:
+    return [
+        each
+        for each in records
+        if each.state in (State.OPEN, State.ABORTED) and each.source.same_as(source)
+    ]
+
+
+def _completed(found: Standby, runs: Sequence[Record], graph: ClusterGraph) -> Standby:
+    """The record with all that is on the target in its name, whether or not it was written down."""
+    found = _with_runs(found, runs, graph)
+    strays = standby.strays(graph, found.claim(), found.units.keys())
+    return replace(found, units={**found.units, **strays})
+
+
+def _with_runs(found: Standby, runs: Sequence[Record], graph: ClusterGraph) -> Standby:
+    """The standby with the copies of runs that were writing to it when the source died."""
+    if not runs:
+        return found
+    claim = Claim("", frozenset(record.id for record in runs))
+    adopted = {
+        meta.uid(obj): origin for obj in graph.objects.values() if (origin := claim.origin(obj))
+    }
+    # Of a run that did not say which copies it was writing, it may have been any.
+    touched = {
+        name
+        for record in runs
+        if not record.tracks_standby
+        for name in record.namespaces.get(TARGET, ())
+    }
+    units = {
+        key: replace(unit, complete=unit.complete and key.namespace not in touched)
+        for key, unit in found.units.items()
+    }
+    return replace(found.adopting(adopted), units=units)

@@ -1,0 +1,65 @@
+"""The end of a planned failover: the old source stays, paused, as the new standby."""
+
+from pivot.cluster.reading.survey import read_graph
+from pivot.cluster.self_hosting import hosting
+from pivot.graph.fates import Fate
+from pivot.graph.model import SOURCE, FleetGraph
+from pivot.move.session import Session
+from pivot.objects import meta
+from pivot.objects.keys import Key, Obj
+from pivot.plan import unstoppable
+from pivot.standby.becoming import demote
+from pivot.state.epochs import Transfer
+from pivot.state.manifest import Manifest, kinds_of
+from pivot.state.records import Record
+from pivot.state.standby import Standbys
+
+_OF_THIS_CLUSTER = ("uid", "resourceVersion", "creationTimestamp", "generation")
+
+
+async def step_down(session: Session, record: Record, verified: Manifest) -> Manifest:
+    """Returns a manifest of what must be retired: what no pause stops, and finished jobs."""
+    source, target, rules = session.source, session.target, session.rules
+    assert source is not None and target is not None
+    moved = {key: entry for key, entry in verified.items() if entry.fate is Fate.MOVE}
+    graph = await read_graph(
+        source.inventory,
+        rules,
+        SOURCE,
+        record.namespaces[SOURCE],
+        moved,
+        of_kinds=kinds_of(verified, SOURCE),
+    )
+    present = {key for key, entry in moved.items() if graph.by_uid.get(entry.uid) == key}
+    restless = graph.unstoppable.intersection(present)
+    remaining = {
+        key: entry._replace(fate=Fate.STAY) for key, entry in moved.items() if key not in restless
+    }
+
+    handed = [Transfer.from_json(row) for row in record.transfers]
+    known = await Standbys(source).of(target.identity)
+    if known and all((unit := known.units.get(t.source)) and unit.epoch >= t.epoch for t in handed):
+        return verified | remaining
+
+    def body(key: Key) -> Obj:
+        return meta.with_metadata(graph.objects[key], **dict.fromkeys(_OF_THIS_CLUSTER))
+
+    kept = {
+        key for key, entry in verified.items() if entry.fate is Fate.COPY and key in graph.objects
+    }
+    dropped = {key for key, entry in verified.items() if entry.fate is Fate.DROP}
+    after = {key: obj for key, obj in graph.objects.items() if key not in dropped}
+    # What the source shares and keeps needs no place among the data.
+    data = unstoppable.describe(graph, present | kept, lambda key: key, body)
+    hosts = await hosting(target, graph, present)
+    await demote(
+        source,
+        FleetGraph(rules).add_cluster(SOURCE, after, graph.catalog),
+        target.identity,
+        {key: moved[key].copy_uid for key in present - restless},
+        handed,
+        synced_at=record.times["committed"],
+        self_hosted={each.target for each in handed if each.source in hosts},
+        dormant=[each for each in data if Key(*each["key"]) in present],
+    )
+    return verified | remaining

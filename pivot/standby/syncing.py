@@ -1,0 +1,338 @@
+"""`sync`: makes a standby match its source. It is copy and restore alone: the source is read."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import trio
+
+from pivot.api.controls import Controls
+from pivot.api.events import Event, PhaseStarted, StepEnded
+from pivot.api.failures import ChecksRefusedError, FindingsError, StoppedError
+from pivot.api.specs import MoveOptions, refuse_translation
+from pivot.apply.convergence import converge
+from pivot.apply.planner import Assessor
+from pivot.cluster.reading.survey import Reading
+from pivot.cluster.self_hosting import self_hosted
+from pivot.errors import PivotError, UsageError
+from pivot.move import preflight
+from pivot.move.checking import first_history
+from pivot.move.history import History, read_history, rivals
+from pivot.move.preflight.checks import CREATE_DENIED, WEBHOOK_DOWN
+from pivot.move.session import Session, open_session
+from pivot.move.status.standbys import describe_units
+from pivot.objects.findings import Finding, Severity
+from pivot.objects.keys import Key, Obj
+from pivot.plan import checks, standby
+from pivot.plan.model import Assessment, namespaces_concerned, namespaces_of
+from pivot.plan.ownership import HANDED_OVER, Command
+from pivot.plan.standby import Unit
+from pivot.plan.steps import Action, Phase, Step
+from pivot.standby.adoption import release_from_others
+from pivot.state import standby_updates
+from pivot.state.epochs import record_epochs
+from pivot.state.standby import Standby, Standbys
+
+SYNC_VERSION = 1
+
+# The cluster or spare that has one of these is left as it is, and the others go on.
+_SKIPPED_FOR = frozenset({checks.ALREADY_ON_TARGET, checks.HELD_BY_ANOTHER_RUN})
+# A paused copy runs nothing, so whatever else would stop a move only makes it unfit to take over.
+_REFUSED_FOR = frozenset(
+    {
+        checks.ALREADY_ON_TARGET,
+        checks.CANNOT_READ,
+        checks.PATTERN_UNUSED,
+        checks.NAMESPACE_TERMINATING,
+        checks.UNFINISHED_RUN,
+        standby.SOURCE_SHRANK,
+        standby.STANDBY_IS_NEWER,
+    }
+)
+_REJECTIONS = (CREATE_DENIED, WEBHOOK_DOWN)
+_WRITTEN = {Action.CREATE: "created", Action.DELETE: "pruned", Action.CREATE_NAMESPACE: ""}
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """What a stored source says of the moment at which it was read."""
+
+    read_at: datetime
+    self_hosted: Sequence[Key] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class SyncReport:
+    standby: Standby
+    # The clusters and spares of this selection, by their keys on the target.
+    units: Sequence[Key]
+    objects: int
+    # Copies by what was done to them: "created", "updated", "pruned".
+    written: dict[str, int]
+    findings: Sequence[Finding]
+    seconds: float
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.blocks]
+
+    def to_json(self) -> Obj:
+        return {
+            "version": SYNC_VERSION,
+            "outcome": "incomplete" if self.failures else "synced",
+            "source": self.standby.source.server,
+            "objects": self.objects,
+            "written": self.written,
+            "units": describe_units(self.standby, self.units),
+            "seconds": round(self.seconds, 3),
+            "findings": [finding.to_json() for finding in self.findings],
+        }
+
+
+async def sync(options: MoveOptions, controls: Controls, *, dry_run: bool = False) -> SyncReport:
+    """The report's `failures` say which clusters or spares could not be brought up to date."""
+    try:
+        with controls.stop.watching():
+            async with open_session(options, controls) as session:
+                return await Syncer(session).round(dry_run=dry_run)
+    except StoppedError as error:
+        raise StoppedError(error.cause, "The source is untouched. Sync again to go on.") from error
+
+
+def for_standby(session: Session) -> Session:
+    """The session with no journal and no Lease on the source."""
+    if session.target is None:
+        raise UsageError("No target is given.", "Give --to-kubeconfig.")
+    refuse_translation(session.options)
+    request = replace(
+        session.request,
+        command=Command.SYNC,
+        skip=_SKIPPED_FOR,
+        skip_unready=False,
+        probe_health=False,
+    )
+    return replace(session, request=request, books=session.books[-1:])
+
+
+def triaged(session: Session, assessor: Assessor, assessment: Assessment) -> list[Finding]:
+    """The findings as they bear on paused copies. Raises if one of them rules those out."""
+    findings = list(assessment.findings)
+    if session.is_one_cluster:
+        findings.append(
+            checks.SAME_CLUSTER.on(None, "the source and the target are the same cluster")
+        )
+    refusals = [
+        each
+        for each in findings
+        if each.blocks
+        and (each.check in _REFUSED_FOR or not (each.check.overridable or each.check.transient))
+    ]
+    if assessor.skipped and not assessment.has_units_to_go:
+        runs = [each for each in refusals if each.check is checks.UNFINISHED_RUN]
+        refusals = runs or list(assessor.skipped.values())
+    elif refusals:
+        refusals += [each for each in findings if each.check is checks.SKIPPED]
+    if refusals:
+        raise ChecksRefusedError(refusals)
+    # Being left out is as it should be for what was handed over, and a failure for anything else.
+    failed = {key: why for key, why in assessor.skipped.items() if why.check.id != HANDED_OVER.id}
+    return [
+        *failed.values(),
+        *(
+            _as_warning(each)
+            for each in findings
+            if not (each.check is checks.SKIPPED and each.key in failed)
+        ),
+    ]
+
+
+def _as_warning(finding: Finding) -> Finding:
+    return replace(finding, check=replace(finding.check, severity=Severity.WARNING))
+
+
+class Syncer:
+    """Keeps what it has read, so that each round after the first costs little."""
+
+    def __init__(self, session: Session, origin: Origin | None = None) -> None:
+        self.session = session = for_standby(session)
+        assert session.target is not None
+        self._target = session.target
+        self._origin = origin
+        self._standbys = Standbys(self._target)
+        self._fresh = Standby.new(session.source_identity)
+        self._assessor = session.assessor(self._fresh.claim())
+        self.latest: Assessment | None = None
+        self._inspected = False
+
+    @property
+    def target_manages_all(self) -> bool:
+        """Whether the latest reading found nothing that the target has not taken over."""
+        return self.latest is not None and self.latest.target_manages_all
+
+    async def has_units(self) -> bool:
+        """Whether a round would keep a copy of any cluster or spare."""
+        history = await read_history(self.session)
+        return (await self._assess(history, datetime.now(UTC))).has_units_to_go
+
+    async def round(self, *, dry_run: bool = False) -> SyncReport:
+        session, started = self.session, trio.current_time()
+        session.controls.listener(PhaseStarted(Phase.DISCOVER))
+        while True:
+            # The source is read before the Lease is taken. If it dies, a failover needs that Lease.
+            history = await (read_history if self.latest else first_history)(session)
+            read_at = self._origin.read_at if self._origin else datetime.now(UTC)
+            assessment = await self._assess(history, read_at)
+            if not dry_run:
+                # Even a refusal leaves this note, or the standby could take over a second time.
+                await record_epochs(self._target, assessment.notes)
+            findings = triaged(session, self._assessor, assessment)
+            findings += await self._inspect(assessment, dry_run=dry_run)
+            if dry_run:
+                found = history.standby or self._fresh
+                return self._report(found, assessment, _planned(assessment), findings, started)
+            hosting = await self._self_hosted(assessment)
+            units = standby_updates.units_of(assessment, hosting)
+            async with session.locking() as lock:
+                await lock.cover(namespaces_of(assessment))
+                # A failover may have come and gone before the Lease was ours.
+                now = await read_history(session)
+                if (now.records, now.claim("")) == (history.records, history.claim("")):
+                    return await self._write(
+                        now.standby, assessment, units, findings, read_at, started
+                    )
+
+    async def _assess(self, history: History, read_at: datetime) -> Assessment:
+        if history.standby is None and self.latest:
+            # The last standby was handed over whole, and its id must never mark a copy again.
+            self._fresh = Standby.new(self.session.source_identity)
+        self._assessor.claim = (history.standby or self._fresh).claim()
+        self._assessor.reconsider()
+        reading = Reading.QUICK if self.latest else Reading.FULL
+        assessment = self.latest = await self._assessor.assess(reading)
+        # No run is a sync's own, not even a move with the same flags.
+        others = replace(history, latest=None)
+        more = list(rivals(self.session, others, namespaces_concerned(assessment)))
+        if self._origin and history.standby:
+            newer = standby.review_age(
+                history.standby.units, assessment.copies, read_at.isoformat()
+            )
+            more += self.session.request.allowances.mark(newer)
+        if not any(each.check is standby.SOURCE_SHRANK for each in assessment.findings):
+            peak = standby_updates.peak_of(history.standby, self.session.request.selection, read_at)
+            decline = standby.review_decline(standby_updates.size_of(assessment), peak)
+            more += self.session.request.allowances.mark(decline)
+        return replace(assessment, findings=[*more, *assessment.findings])
+
+    async def _inspect(self, assessment: Assessment, *, dry_run: bool) -> list[Finding]:
+        """A move's preflight, before the first round that has something to write."""
+        if self._inspected or not any(_planned(assessment).values()):
+            return []
+        session = self.session
+        subject = preflight.Subject(
+            assessment=replace(assessment, findings=[]),
+            source=session.source,
+            target=self._target,
+            journals=session.sites,
+            selected=session.request.selection.namespaces or [""],
+            writes=preflight.Writes.COPY,
+        )
+        found = session.request.allowances.mark(await preflight.inspect(subject))
+        if refusals := [each for each in found if each.blocks and not each.check.overridable]:
+            raise ChecksRefusedError(refusals)
+        self._inspected = True
+        # What the target rejects fails at its real write, and keeps no other cluster waiting.
+        return [
+            each if dry_run and each.check in _REJECTIONS else _as_warning(each) for each in found
+        ]
+
+    async def _write(
+        self,
+        found: Standby | None,
+        assessment: Assessment,
+        units: dict[Key, Unit],
+        findings: list[Finding],
+        read_at: datetime,
+        started: float,
+    ) -> SyncReport:
+        session = self.session
+        # Before the first copy: it says whose the copies are, and that they are not whole yet.
+        behind = standby_updates.behind(assessment, units)
+        if adopted := assessment.adopted:
+            await release_from_others(self._standbys, self._assessor.claim.run, assessment)
+        if behind or adopted or found is None:
+            await self._save(
+                lambda now: standby_updates.with_incomplete(now.adopting(adopted), units, behind)
+            )
+        done: list[Step] = []
+
+        def count(event: Event) -> None:
+            if isinstance(event, StepEnded) and not event.failed:
+                done.append(event.step)
+            session.controls.listener(event)
+
+        session.controls.listener(PhaseStarted(Phase.COPY))
+        walker = replace(session.walker, listener=count)
+        try:
+            await converge(
+                self._target, self._assessor, assessment, walker, frozen=False, persist=True
+            )
+            behind = set()
+        except FindingsError as error:
+            findings = [*findings, *error.findings]
+            behind = standby_updates.behind(assessment, units)
+        saved = await self._save(
+            lambda now: standby_updates.completed(
+                now,
+                assessment,
+                self._target.inventory,
+                session.request.selection,
+                {k: u for k, u in units.items() if k not in behind},
+                read_at,
+            )
+        )
+        return self._report(saved, assessment, _counted(done), findings, started)
+
+    async def _self_hosted(self, assessment: Assessment) -> Sequence[Key]:
+        if source := self.session.source:
+            return await self_hosted(source, assessment.fates)
+        return self._origin.self_hosted if self._origin else ()
+
+    async def _save(self, change: Callable[[Standby], Standby]) -> Standby:
+        def checked(now: Standby | None) -> Standby:
+            standby_id = self._assessor.claim.run
+            if (now or self._fresh).id != standby_id:
+                raise PivotError("Another run has replaced the standby's record.", "Sync again.")
+            # The source's address and its CA may have changed since the record was made.
+            return change(replace(now or self._fresh, source=self._fresh.source))
+
+        saved = await self._standbys.change(self._fresh, checked)
+        assert saved is not None
+        return saved
+
+    def _report(
+        self,
+        saved: Standby,
+        assessment: Assessment,
+        written: dict[str, int],
+        findings: list[Finding],
+        started: float,
+    ) -> SyncReport:
+        units = [key for key in saved.units if key in assessment.copies.sources]
+        objects = len(assessment.copies.sources)
+        return SyncReport(saved, units, objects, written, findings, trio.current_time() - started)
+
+
+def _planned(assessment: Assessment) -> dict[str, int]:
+    _, prune = assessment.prune_steps()
+    return _counted([*prune, *assessment.write_steps(frozen=False, after=prune)])
+
+
+def _counted(steps: Iterable[Step]) -> dict[str, int]:
+    """Each object counts once, for the first thing that is done to it."""
+    first: dict[Key, str] = {}
+    for step in steps:
+        if step.action is not Action.DISOWN:
+            first.setdefault(step.key, _WRITTEN.get(step.action, "updated"))
+    counts = Counter(first.values())
+    return {what: counts[what] for what in ("created", "updated", "pruned")}

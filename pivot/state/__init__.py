@@ -1,0 +1,1 @@
+"""What pivot stores in a cluster: journals, epochs and standby records."""

@@ -1,0 +1,107 @@
+"""What was verified at the commit. It lets any machine finish the run, and holds no content."""
+
+import gzip
+import zlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import orjson
+
+from pivot.graph.fates import Fate
+from pivot.graph.model import SOURCE
+from pivot.objects import meta
+from pivot.objects.keys import GroupKind, Key, Obj
+from pivot.plan import content
+from pivot.plan.model import Assessment
+from pivot.plan.precomputed import Groundwork
+
+MANIFEST_VERSION = 1
+# Far enough below etcd's 1 MiB for an object, after base64.
+SHARD_BYTES = 600_000
+
+
+class Entry(NamedTuple):
+    key: Key
+    fate: Fate
+    uid: str
+    version: str = ""
+    digest: str = ""
+    finalizers: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+    anchors: tuple[Key, ...] = ()
+    copy: Key | None = None
+    copy_uid: str = ""
+    has_status: bool = False
+    has_secret: bool = False
+
+
+Manifest = dict[Key, Entry]
+
+
+def build(assessment: Assessment, groundwork: Groundwork) -> Manifest:
+    fates, copies = assessment.fates, assessment.copies
+    graph = fates.graph
+    doomed = fates.having(Fate.MOVE, Fate.DROP)
+
+    def entry(key: Key, obj: Obj) -> Entry:
+        fate = fates.of[key]
+        if fate is Fate.STAY:
+            return Entry(key, fate, meta.uid(obj))
+        copy = copies.mapping.key(key) if key in fates.carried else None
+        return Entry(
+            key,
+            fate,
+            meta.uid(obj),
+            meta.version(obj),
+            groundwork.digest(key, obj),
+            tuple(meta.finalizers(obj)),
+            tuple(ref["uid"] for ref in meta.owners(obj)),
+            tuple(sorted(fates.anchors.get(key, ()))),
+            copy,
+            meta.uid(copies.target[copy]) if copy else "",
+            bool(copy and copies.target[copy].get("status")),
+            bool(content.secret_content(obj, graph.rules)),
+        )
+
+    # Parts that stay are listed too, to tell them from those that appear later.
+    keys = {*fates.carried, *doomed, *graph.heads(doomed)}
+    return {key: entry(key, graph.objects[key]) for key in sorted(keys)}
+
+
+def kinds_of(manifest: Manifest, side: str) -> set[GroupKind]:
+    carried = (entry for entry in manifest.values() if entry.copy)
+    return {
+        (entry.key if side == SOURCE else entry.copy or entry.key).group_kind for entry in carried
+    }
+
+
+def encode(manifest: Manifest) -> list[bytes]:
+    document = {"version": MANIFEST_VERSION, "entries": list(manifest.values())}
+    packed = gzip.compress(orjson.dumps(document, default=list), compresslevel=3, mtime=0)
+    return [packed[at : at + SHARD_BYTES] for at in range(0, len(packed), SHARD_BYTES)]
+
+
+def decode(shards: Iterable[bytes]) -> Manifest:
+    """Raises ValueError if the shards are not a whole manifest of a known version."""
+    try:
+        document = orjson.loads(gzip.decompress(b"".join(shards)))
+        if document["version"] == MANIFEST_VERSION:
+            return _from_rows(document["entries"])
+    except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
+        raise ValueError("it is damaged") from error
+    raise ValueError(f"it has format {document['version']}, which needs a newer pivot")
+
+
+def _from_rows(rows: Iterable[list[Any]]) -> Manifest:
+    entries = (Entry(*row) for row in rows)
+    return {
+        Key(*entry.key): entry._replace(
+            key=Key(*entry.key),
+            fate=Fate(entry.fate),
+            finalizers=tuple(entry.finalizers),
+            owners=tuple(entry.owners),
+            anchors=tuple(Key(*anchor) for anchor in entry.anchors),
+            copy=Key(*entry.copy) if entry.copy else None,
+        )
+        for entry in entries
+    }

@@ -1,0 +1,213 @@
+"""How a sync changes a standby's record: before its first write, and after its last."""
+
+import hashlib
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+import orjson
+
+from pivot.cluster.reading.inventory import Inventory
+from pivot.graph.fates import Fate, outermost_anchors
+from pivot.graph.model import TARGET, FleetGraph
+from pivot.graph.selection import Selection
+from pivot.objects import meta
+from pivot.objects.keys import Key, Obj
+from pivot.plan import checks, epochs, standby, unstoppable
+from pivot.plan.model import Assessment
+from pivot.plan.standby import Unit
+from pivot.providers.model import Anchor
+from pivot.state.records import Record
+from pivot.state.standby import Standby, Standbys
+
+# These stop a move, but say nothing against taking over from a source that is down.
+_HARMLESS = (checks.LIVE_ON_BOTH_SIDES, checks.TARGET_DIFFERS)
+_PEAK_LASTS = timedelta(hours=1)
+
+
+def units_of(assessment: Assessment, self_hosted: Sequence[Key] = ()) -> dict[Key, Unit]:
+    """The selection's clusters and spares, by their keys on the target."""
+    fates = assessment.fates
+    graph = fates.graph
+    keys = {key for key in epochs.units(graph, fates.anchors) if fates.of[key] is Fate.MOVE}
+    unsettled: dict[Key, str] = {}
+    for finding in assessment.blocking:
+        key = finding.key
+        if finding.check in _HARMLESS or (key and key not in fates.of):
+            continue
+        concerned = keys if key is None else {key} & keys or outermost_anchors(fates, key)
+        for each in concerned:
+            unsettled.setdefault(each, str(finding))
+    return {
+        assessment.copies.mapping.key(key): Unit(
+            source=key,
+            source_uid=meta.uid(graph.objects[key]),
+            epoch=assessment.decisions[key].source.number,
+            spare=graph.rules.kind(key).anchor is Anchor.HOST,
+            complete=False,
+            unsettled=unsettled.get(key, ""),
+            self_hosted=key in self_hosted,
+        )
+        for key in sorted(keys)
+    }
+
+
+def behind(assessment: Assessment, units: dict[Key, Unit]) -> set[Key]:
+    """The clusters and spares for which there is something to write."""
+    target, prune = assessment.prune_steps()
+    keys = {step.key for step in (*prune, *assessment.write_steps(frozen=False, after=prune))}
+    if not keys:
+        return set()
+    source, rename = assessment.fates.graph, assessment.copies.mapping.key
+
+    def members(key: Key) -> Iterator[Key]:
+        yield from map(rename, standby.members(source, units[key].source))
+        if target and key in target.objects:
+            yield from standby.members(target, key)
+
+    return {key for key in units if not keys.isdisjoint(members(key))}
+
+
+@asynccontextmanager
+async def rewriting(
+    standbys: Standbys, run: Record, assessment: Assessment, selection: Selection
+) -> AsyncIterator[None]:
+    """Around a run's writes to a standby: no failover may trust what is half written."""
+    units = units_of(assessment) if assessment.copies.claim.standby else {}
+    keys = behind(assessment, units) if units else set()
+    found = await standbys.of(run.source) if keys else None
+    if found is None:
+        yield
+        return
+
+    async def change(**fields: Callable[[Key], Any]) -> None:
+        def changed(now: Standby | None) -> Standby | None:
+            if now is None:
+                return None
+            new = {
+                key: replace(now.units[key], **{name: of(key) for name, of in fields.items()})
+                for key in keys & now.units.keys()
+            }
+            return replace(now, units={**now.units, **new})
+
+        await standbys.change(found, changed)
+
+    await change(complete=lambda _: False)
+    yield
+
+    def with_data(now: Standby | None) -> Standby | None:
+        return now and replace(
+            now, vault=replace(now.vault, dormant=_data(now, assessment, selection))
+        )
+
+    # What is kept as data must be as new as the copies, before these count as whole.
+    await standbys.change(found, with_data)
+    graph = assessment.graph_of_copies()
+    await change(
+        complete=lambda key: key in graph.objects,
+        members=lambda key: standby.fingerprint(graph, key),
+    )
+
+
+def with_incomplete(now: Standby, units: dict[Key, Unit], keys: set[Key]) -> Standby:
+    marked = {
+        key: replace(now.units.get(key, units[key]), complete=False, source_down="") for key in keys
+    }
+    return replace(now, units={**now.units, **marked})
+
+
+def completed(
+    now: Standby,
+    assessment: Assessment,
+    target: Inventory,
+    selection: Selection,
+    whole: dict[Key, Unit],
+    read_at: datetime,
+) -> Standby:
+    fates, copies = assessment.fates, assessment.copies
+    rename = copies.mapping.key
+    asleep = _data(now, assessment, selection)
+    objects = unstoppable.with_data(target.objects, asleep)
+    graph = FleetGraph(copies.rules).add_cluster(TARGET, objects, target.catalog)
+    synced = {
+        key: replace(
+            unit,
+            complete=True,
+            synced_at=read_at.isoformat(),
+            members=standby.fingerprint(graph, key),
+        )
+        for key, unit in whole.items()
+        if key in graph.objects
+    }
+    current = set(map(rename, epochs.units(fates.graph, fates.anchors)))
+
+    def remains(key: Key) -> bool:
+        if key in copies.sources:
+            return key in current
+        return key in graph.objects or not target.covers(key)
+
+    return replace(
+        with_peak(now, selection, size_of(assessment), read_at),
+        units={key: unit for key, unit in now.units.items() if remains(key)} | synced,
+        vault=replace(now.vault, dormant=asleep),
+    )
+
+
+def _data(now: Standby, assessment: Assessment, selection: Selection) -> tuple[Obj, ...]:
+    """The unstoppable objects: those that this sync leaves alone, and then its own."""
+    fates, copies = assessment.fates, assessment.copies
+    rename = copies.mapping.key
+    chosen = standby.on_target(selection, copies.mapping, ())
+
+    def is_kept(each: Obj) -> bool:
+        key = Key(*each["key"])
+        return key in copies.spared or (
+            key not in copies.sources
+            and (
+                not chosen.covers(key.namespace)
+                or any(Key(*near) in copies.spared for near in each["near"])
+            )
+        )
+
+    ours = unstoppable.describe(
+        fates.graph, fates.carried, rename, lambda key: copies.wanted(rename(key))
+    )
+    return (
+        *filter(is_kept, now.vault.dormant),
+        *(each for each in ours if Key(*each["key"]) not in copies.spared),
+    )
+
+
+def peak_of(now: Standby | None, selection: Selection, read_at: datetime) -> int:
+    size, when = (now.peaks if now else {}).get(_name(selection), (0, ""))
+    return size if when and read_at - datetime.fromisoformat(when) < _PEAK_LASTS else 0
+
+
+def size_of(assessment: Assessment) -> int:
+    """What is skipped for now has not been lost."""
+    copies = assessment.copies
+    if not copies.spared:
+        return len(copies.sources)
+    namespaces = {key.namespace for key in copies.sources}
+    spared = (key for key in copies.spared if key.namespace in namespaces)
+    return len(copies.sources) + sum(
+        copies.claim.covers(copies.target[key]) for key in spared if key in copies.target
+    )
+
+
+def with_peak(now: Standby, selection: Selection, size: int, read_at: datetime) -> Standby:
+    # Below half, the user has allowed the loss.
+    if size < peak_of(now, selection, read_at) <= 2 * size:
+        return now
+    fresh = {
+        name: peak
+        for name, peak in now.peaks.items()
+        if read_at - datetime.fromisoformat(peak[1]) < _PEAK_LASTS
+    }
+    return replace(now, peaks=fresh | {_name(selection): (size, read_at.isoformat())})
+
+
+def _name(selection: Selection) -> str:
+    return hashlib.sha256(orjson.dumps(selection.to_json())).hexdigest()[:12]
