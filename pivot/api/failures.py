@@ -26,7 +26,7 @@ class ChecksRefusedError(FindingsError, RefusedError):
         super().__init__(cause, findings)
 
 
-class HeldBackError(PivotError):
+class StepDeclinedError(PivotError):
     """One step declines to touch its object. Steps that do not wait for it go on."""
 
     def __init__(self, finding: Finding) -> None:

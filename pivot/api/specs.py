@@ -20,7 +20,7 @@ _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Clusters:
+class Kubeconfigs:
     source: Access = field(default_factory=Access)
     target: Access | None = None
     # Clusters that hold part of the fleet and are only read, by the name that a provider uses.
@@ -32,7 +32,7 @@ class Clusters:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Choice:
+class SelectionSpec:
     """Which objects go, and under which names."""
 
     # With none, and not `all_namespaces`: the namespace of the source's context.
@@ -68,7 +68,7 @@ class Choice:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Pace:
+class Limits:
     """How hard pivot works the API servers, and how patient it is. Times are in seconds."""
 
     # None for a number that suits the distance to each server.
@@ -90,9 +90,9 @@ class Pace:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MoveOptions:
-    clusters: Clusters = field(default_factory=Clusters)
-    choice: Choice = field(default_factory=Choice)
-    pace: Pace = field(default_factory=Pace)
+    clusters: Kubeconfigs = field(default_factory=Kubeconfigs)
+    choice: SelectionSpec = field(default_factory=SelectionSpec)
+    limits: Limits = field(default_factory=Limits)
     allow: tuple[str, ...] = ()
     # Seconds to wait for transient findings to pass.
     wait: float = 0

@@ -4,10 +4,10 @@ staging and a standby."""
 from pivot.api.failures import FindingsError
 from pivot.apply import target_pauses
 from pivot.apply.copying import Copier, differs
-from pivot.apply.planner import Assessor
+from pivot.apply.planner import Planner
 from pivot.apply.removal import Remover
 from pivot.apply.walker import Walker
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.inventory import Scope
 from pivot.cluster.reading.listing import UnreadError
 from pivot.cluster.reading.survey import scopes_in
@@ -15,8 +15,8 @@ from pivot.errors import PivotError
 from pivot.objects.findings import Finding
 from pivot.plan import checks
 from pivot.plan.convergence import stale_copies
-from pivot.plan.copies import Copies, Standing
-from pivot.plan.model import Assessment
+from pivot.plan.copies import Copies, CopyState
+from pivot.plan.model import Plan
 from pivot.plan.steps import Step
 
 # One round is the rule. A replacement takes a second, and a stored version may take a third.
@@ -24,9 +24,9 @@ _MOST_ROUNDS = 4
 
 
 async def converge(
-    target: Site,
-    assessor: Assessor,
-    assessment: Assessment,
+    target: LiveCluster,
+    planner: Planner,
+    plan: Plan,
     walker: Walker,
     *,
     frozen: bool,
@@ -36,37 +36,37 @@ async def converge(
     before it raises for what it cannot."""
 
     async def create_namespace(step: Step) -> None:
-        await target.create_namespace(assessment.new_namespaces.pop(step.key.name))
-        assessor.namespace_created(step.key.name)
+        await target.create_namespace(plan.new_namespaces.pop(step.key.name))
+        planner.namespace_created(step.key.name)
 
-    _raise_any(await walker.run(assessment.namespace_steps(), create_namespace))
-    await target_pauses.hold_for_copying(target, assessment.copies, walker)
-    await _look_for_dependents(target, assessment.copies)
-    copier = Copier(target, assessment.copies)
+    _raise_any(await walker.run(plan.namespace_steps(), create_namespace))
+    await target_pauses.pause_for_copying(target, plan.copies, walker)
+    await _look_for_dependents(target, plan.copies)
+    copier = Copier(target, plan.copies)
     for attempt in range(_MOST_ROUNDS):
-        graph, prune = assessment.prune_steps()
+        graph, prune = plan.prune_steps()
         failed: list[Finding] = []
         if graph:
-            run, allowances = assessor.claim.run, assessor.request.allowances
+            run, allowances = planner.owned.run, planner.request.allowances
             remover = Remover(target, graph, graph.anchors(), run, allowances=allowances)
             failed = await walker.run(prune, remover.perform, persist=persist)
             _raise_any([] if persist else failed)
-            assessment.copies.lessons.immutable.clear()
-        writes = assessment.write_steps(frozen=frozen)
+            plan.copies.quirks.immutable.clear()
+        writes = plan.write_steps(frozen=frozen)
         if not writes and not prune:
-            await target_pauses.release(target, assessment.copies.rules, assessor.claim, walker)
+            await target_pauses.release(target, plan.copies.rules, planner.owned, walker)
             return attempt > 0
         _raise_any(failed + await walker.run(writes, copier.perform, persist=persist))
-    raise FindingsError("The copies do not settle.", unsettled(assessment, frozen=frozen))
+    raise FindingsError("The copies do not settle.", unsettled(plan, frozen=frozen))
 
 
-async def _look_for_dependents(target: Site, copies: Copies) -> None:
+async def _look_for_dependents(target: LiveCluster, copies: Copies) -> None:
     """A quick reading lists only the kinds that have copies, and a prune must know of all."""
     if not (stale := stale_copies(copies)):
         return
     inventory = target.inventory
     known = set(inventory.objects)
-    ours = (key for key, obj in inventory.objects.items() if copies.claim.covers(obj))
+    ours = (key for key, obj in inventory.objects.items() if copies.owned.covers(obj))
     current = {Scope(key.group_kind, key.namespace) for key in (*copies.sources, *ours)}
     scopes = scopes_in(target.catalog, {key.namespace for key in stale} - {""})
     namespaced = {scope for scope in scopes if scope.namespace}
@@ -79,10 +79,10 @@ async def _look_for_dependents(target: Site, copies: Copies) -> None:
     copies.spared |= inventory.objects.keys() - known
 
 
-def unsettled(assessment: Assessment, *, frozen: bool) -> list[Finding]:
-    copies, findings = assessment.copies, []
-    for key in sorted({step.key for step in assessment.write_steps(frozen=frozen)}):
-        if copies.standing(key) is Standing.OURS:
+def unsettled(plan: Plan, *, frozen: bool) -> list[Finding]:
+    copies, findings = plan.copies, []
+    for key in sorted({step.key for step in plan.write_steps(frozen=frozen)}):
+        if copies.state(key) is CopyState.OURS:
             found = copies.drift(key, copies.wanted(key))
             findings.append(differs(copies, key, found, "it keeps differing from its original"))
         else:

@@ -1,22 +1,22 @@
 """The steps that write copies. Each does only what is still missing, so it can be run again."""
 
-from pivot.api.failures import HeldBackError
-from pivot.cluster.live import Site
+from pivot.api.failures import StepDeclinedError
+from pivot.cluster.live import LiveCluster
 from pivot.kube import AlreadyExistsError, DeniedError
 from pivot.objects import managers, masking, meta, paths
 from pivot.objects.compare import Difference
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks
-from pivot.plan.copies import Copies, Standing
+from pivot.plan.copies import Copies, CopyState
 from pivot.plan.steps import Action, Step
 
 _MOST_DETAILS = 10
 
 
 class Copier:
-    def __init__(self, target: Site, copies: Copies) -> None:
-        self._site = target
+    def __init__(self, target: LiveCluster, copies: Copies) -> None:
+        self._cluster = target
         self._client = target.client
         self._inventory = target.inventory
         self._copies = copies
@@ -28,7 +28,7 @@ class Copier:
         elif step.action is Action.CREATE:
             await self._create(key)
         if step.action in (Action.UPDATE, Action.LINK):
-            if self._copies.standing(key) is Standing.FOREIGN:
+            if self._copies.state(key) is CopyState.FOREIGN:
                 await self._adopt(key)
             else:
                 await self._update(key)
@@ -45,14 +45,14 @@ class Copier:
             body.pop("status", None)
         writer = managers.first_writer(entries)
         try:
-            reply = await self._site.write(
+            reply = await self._cluster.write(
                 lambda: self._client.create(resource, body, manager=writer)
             )
         except AlreadyExistsError:
             await self._inventory.read(key)
-            if self._copies.standing(key) is not Standing.OURS:
+            if self._copies.state(key) is not CopyState.OURS:
                 finding = checks.ALREADY_ON_TARGET.on(key, "someone else has just created it")
-                raise HeldBackError(finding) from None
+                raise StepDeclinedError(finding) from None
         else:
             self._accept(key, wanted, reply, status=not resource.has_status)
 
@@ -61,7 +61,7 @@ class Copier:
         resource = self._inventory.resource(key)
 
         async def send(actual: Obj) -> Obj | None:
-            if self._copies.standing(key) is not Standing.OURS:
+            if self._copies.state(key) is not CopyState.OURS:
                 return None
             wanted = self._copies.wanted(key)
             drift = self._copies.drift(key, wanted)
@@ -76,12 +76,12 @@ class Copier:
                 reply = await self._client.replace(resource, body, manager=writer)
             except DeniedError:
                 # The next round replaces it. If that is denied too, the denial is reported.
-                self._copies.lessons.immutable.add(key)
+                self._copies.quirks.immutable.add(key)
             else:
                 self._accept(key, wanted, reply, status=not resource.has_status)
             return wanted
 
-        return await self._site.until_no_conflict(key, send)
+        return await self._cluster.until_no_conflict(key, send)
 
     async def _restore_status(self, key: Key) -> Obj | None:
         resource = self._inventory.resource(key)
@@ -89,7 +89,7 @@ class Copier:
             return await self._update(key)
 
         async def send(actual: Obj) -> Obj | None:
-            if self._copies.standing(key) is not Standing.OURS:
+            if self._copies.state(key) is not CopyState.OURS:
                 return None
             wanted = self._copies.wanted(key)
             status = wanted.get("status")
@@ -106,11 +106,11 @@ class Copier:
                 self._accept(key, wanted, reply, status=True, rest=False)
             return wanted
 
-        return await self._site.until_no_conflict(key, send)
+        return await self._cluster.until_no_conflict(key, send)
 
     async def _restore_managers(self, key: Key, wanted: Obj | None) -> None:
         def change(actual: Obj) -> Obj:
-            if wanted is None or self._copies.standing(key) is not Standing.OURS:
+            if wanted is None or self._copies.state(key) is not CopyState.OURS:
                 return actual
             entries = managers.entries(wanted)
             written[:] = entries
@@ -121,38 +121,38 @@ class Copier:
             return meta.with_metadata(actual, managedFields=entries)
 
         written: list[Obj] = []
-        await self._site.edit(key, change)
-        self._copies.lessons.managers[key] = written
+        await self._cluster.edit(key, change)
+        self._copies.quirks.managers[key] = written
 
     async def _adopt(self, key: Key) -> None:
         def change(actual: Obj) -> Obj:
             missing = self._copies.missing_owners(key)
             return meta.with_metadata(actual, ownerReferences=[*meta.owners(actual), *missing])
 
-        await self._site.edit(key, change)
+        await self._cluster.edit(key, change)
 
     def _accept(
         self, key: Key, wanted: Obj, reply: Obj, *, status: bool, rest: bool = True
     ) -> None:
         """The target may add to what it was sent. It may not drop or change any of it."""
         self._inventory.put(reply)
-        lessons = self._copies.lessons
-        lessons.immutable.discard(key)
-        lessons.managers.pop(key, None)
+        quirks = self._copies.quirks
+        quirks.immutable.discard(key)
+        quirks.managers.pop(key, None)
         lost = []
         for difference in self._copies.drift(key, wanted):
             if not (status if difference.path[0] == "status" else rest):
                 continue
             if difference.only_adds:
-                lessons.defaulted.setdefault(key, {})[difference.path] = difference.actual
+                quirks.defaulted.setdefault(key, {})[difference.path] = difference.actual
             else:
                 lost.append(difference)
         if lost:
-            raise HeldBackError(
+            raise StepDeclinedError(
                 differs(self._copies, key, lost, "the target did not keep it as sent")
             )
-        if not self._copies.claim.covers(reply):
-            raise HeldBackError(
+        if not self._copies.owned.covers(reply):
+            raise StepDeclinedError(
                 checks.COPY_DIFFERS.on(key, "the target dropped its field managers")
             )
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 import trio
 
 from pivot.api.events import Waiting
-from pivot.api.failures import HeldBackError
+from pivot.api.failures import StepDeclinedError
 from pivot.apply.walker import Walker
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.graph.fates import Fates
 from pivot.graph.model import TARGET
 from pivot.objects import managers, marks, meta, paths
@@ -23,18 +23,18 @@ Pending = Callable[[], Iterator[Finding]]
 _FIRST_POLL, _LAST_POLL = 0.1, 1.0
 
 
-async def pause(site: Site, rules: Rules, key: Key, run: str) -> None:
+async def pause(cluster: LiveCluster, rules: Rules, key: Key, run: str) -> None:
     if own := rules.kind(key).pause:
-        await site.edit(key, lambda obj: own.applied(obj, run))
+        await cluster.edit(key, lambda obj: own.applied(obj, run))
 
 
-async def detach(site: Site, rules: Rules, key: Key, run: str) -> None:
+async def detach(cluster: LiveCluster, rules: Rules, key: Key, run: str) -> None:
     if own := rules.kind(key).detach:
-        await site.edit(key, lambda obj: own.applied(obj, run))
+        await cluster.edit(key, lambda obj: own.applied(obj, run))
 
 
 async def unpause(
-    site: Site,
+    cluster: LiveCluster,
     rules: Rules,
     key: Key,
     runs: frozenset[str],
@@ -43,45 +43,45 @@ async def unpause(
     """Put the user's value back. `guard` sees the very version that is then unpaused."""
 
     def lift(obj: Obj) -> Obj:
-        if marks.held_by(obj) not in runs:
+        if marks.paused_by(obj) not in runs:
             return obj
         if meta.terminating(obj):
-            raise HeldBackError(
+            raise StepDeclinedError(
                 checks.OBJECT_TERMINATING.on(
                     key,
-                    f"it is being deleted on the {site.name}, so it stays paused",
+                    f"it is being deleted on the {cluster.name}, so it stays paused",
                     remedy="Unpause it by hand only if its controller should tear it down.",
                 )
             )
         guard(obj)
         mark, own = marks.pause_mark(obj), rules.kind(key).pause
         needs = own.needs if own else ""
-        if needs and site.name == TARGET and not paths.get(obj, needs):
-            raise HeldBackError(checks.COPY_LOST.on(key, f"its copy has lost its {needs}"))
-        lifted = rules.lifted(obj)
+        if needs and cluster.name == TARGET and not paths.get(obj, needs):
+            raise StepDeclinedError(checks.COPY_LOST.on(key, f"its copy has lost its {needs}"))
+        without_pause = rules.without_pause(obj)
         if (
             own
             and mark
             and mark.was is not None
-            and paths.get(obj, own.path) != paths.get(lifted, own.path)
+            and paths.get(obj, own.path) != paths.get(without_pause, own.path)
         ):
             # Writing a value makes pivot its manager. The mark stays until that is undone too.
-            return paths.put(obj, own.path, paths.get(lifted, own.path))
-        if not managers.entries(lifted):
+            return paths.put(obj, own.path, paths.get(without_pause, own.path))
+        if not managers.entries(without_pause):
             # An empty list would leave the managers as they are.
-            return meta.with_metadata(lifted, managedFields=[{}])
-        return lifted
+            return meta.with_metadata(without_pause, managedFields=[{}])
+        return without_pause
 
-    obj = await site.edit(key, lift)
-    if obj and marks.held_by(obj) in runs:
-        await site.edit(key, lift)
+    obj = await cluster.edit(key, lift)
+    if obj and marks.paused_by(obj) in runs:
+        await cluster.edit(key, lift)
 
 
-def unquiet(fates: Fates, site: Site) -> Iterator[Finding]:
+def unquiet(fates: Fates, cluster: LiveCluster) -> Iterator[Finding]:
     """The objects whose controllers may still be at work."""
     rules = fates.graph.rules
     for key, stopped in pauses.must_fall_quiet(fates):
-        if (obj := site.inventory.objects.get(key)) is None:
+        if (obj := cluster.inventory.objects.get(key)) is None:
             continue
         if held := rules.holds_on(obj):
             yield checks.MOVE_BLOCKED.on(key, f"it still has the annotation {held[0]}")
@@ -89,15 +89,15 @@ def unquiet(fates: Fates, site: Site) -> Iterator[Finding]:
             yield checks.PAUSE_UNACKNOWLEDGED.on(key, report)
 
 
-def attached(site: Site, rules: Rules, keys: list[Key]) -> Iterator[Finding]:
+def attached(cluster: LiveCluster, rules: Rules, keys: list[Key]) -> Iterator[Finding]:
     for key in keys:
-        obj, own = site.inventory.objects.get(key), rules.kind(key).detach
+        obj, own = cluster.inventory.objects.get(key), rules.kind(key).detach
         if obj and own and not own.done(obj):
             yield checks.DETACH_FAILED.on(key, "its controller has not detached it")
 
 
 async def wait_until_none(
-    site: Site,
+    cluster: LiveCluster,
     pending: Pending,
     allowances: Allowances,
     walker: Walker,
@@ -114,5 +114,5 @@ async def wait_until_none(
             walker.listener(Waiting(f"for {findings[0].key}: {findings[0].message}{more}"))
         await walker.stop.sleep(interval)
         interval = min(interval * 1.5, _LAST_POLL)
-        await site.inventory.refresh(finding.key for finding in findings if finding.key)
+        await cluster.inventory.refresh(finding.key for finding in findings if finding.key)
     return findings

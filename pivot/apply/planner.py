@@ -8,7 +8,7 @@ from pivot.apply.request import Request
 from pivot.apply.unit_review import UnitReview
 from pivot.apply.unread import out_of_sight, put_off_prunes, review_unread, review_unread_copies
 from pivot.cluster.namespaces import Namespaces
-from pivot.cluster.outside import Lookout
+from pivot.cluster.outside import OutsideReader
 from pivot.cluster.reading.focus import scan_around
 from pivot.cluster.reading.inventory import Inventory, Scope
 from pivot.cluster.reading.survey import Reading, Surveyor, scopes_in
@@ -18,9 +18,9 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import NAMESPACE, Key
 from pivot.objects.resources import Catalog
 from pivot.plan import checks, relinks, review, standby
-from pivot.plan.copies import Claim, Copies, Lessons
+from pivot.plan.copies import Copies, OwnedCopies, TargetQuirks
 from pivot.plan.epochs import Epoch
-from pivot.plan.model import Assessment
+from pivot.plan.model import Plan
 from pivot.plan.ownership import Action, Command, Decision
 from pivot.plan.versions import Versions
 from pivot.providers.model import Anchor
@@ -32,12 +32,12 @@ States = tuple[ClusterState, ClusterState]
 _OF_A_COPY = (checks.HELD_BY_ANOTHER_RUN, checks.ALREADY_ON_TARGET)
 
 
-class Assessor:
+class Planner:
     def __init__(
         self,
         rules: Rules,
         request: Request,
-        claim: Claim,
+        owned: OwnedCopies,
         source: Inventory,
         target: Inventory | None,
         target_namespaces: Iterable[str] = (),
@@ -45,7 +45,7 @@ class Assessor:
     ) -> None:
         """`target_namespaces` are those in which an earlier attempt may have left copies."""
         self.request = request
-        self.claim = claim
+        self.owned = owned
         self._rules = rules
         self._surveyor = Surveyor(source, rules)
         self._source = source
@@ -54,16 +54,16 @@ class Assessor:
         self._read_states = read_states
         # The source's and the target's, as of the latest reading.
         self._states: States | None = None
-        self._lessons = Lessons()
+        self._quirks = TargetQuirks()
         self._skipped: dict[Key, Finding] = {}
         # What was decided for the units that are left out, and what their standby must be told.
         self._left: dict[Key, Decision] = {}
         self._notes: dict[Key, Epoch] = {}
         self._namespaces = Namespaces(source, target, request.mapping)
-        self._latest: Assessment | None = None
-        self.lookout = Lookout(rules, (), request.mapping, request.allowances)
+        self._latest: Plan | None = None
+        self.outside = OutsideReader(rules, (), request.mapping, request.allowances)
 
-    async def assess(self, reading: Reading = Reading.FULL) -> Assessment:
+    async def plan(self, reading: Reading = Reading.FULL) -> Plan:
         if reading is Reading.FULL:
             self.reconsider()
         fates, _ = await tasks.both(
@@ -72,13 +72,13 @@ class Assessor:
         )
         while True:
             await self._fetch_target(fates)
-            assessment = await self.lookout.reviewed(self._judged(fates))
-            if not self._skip_more(assessment):
+            plan = await self.outside.reviewed(self._judged(fates))
+            if not self._skip_more(plan):
                 if reviewed := self.request.reviewed:
-                    findings = [*assessment.findings, *reviewed.staleness(assessment)]
-                    assessment = replace(assessment, findings=findings)
-                self._latest = assessment
-                return assessment
+                    findings = [*plan.findings, *reviewed.staleness(plan)]
+                    plan = replace(plan, findings=findings)
+                self._latest = plan
+                return plan
             fates = await self._survey(Reading.QUICK)
 
     def reconsider(self) -> None:
@@ -102,7 +102,7 @@ class Assessor:
         if target is None:
             return
         if reading is not Reading.FULL and self._latest:
-            keys = {*self._latest.copies.sources, *self._claimed(target)}
+            keys = {*self._latest.copies.sources, *self._owned_keys(target)}
             scopes = {_scope(target, key) for key in keys}
             if reading is Reading.FOCUSED:
                 await scan_around(target, self._rules, scopes, keys)
@@ -132,7 +132,7 @@ class Assessor:
             # To adopt a copy, it must be known that nothing on the target uses it.
             present |= {key for key in target.objects if self._rules.kind(key).needs_content}
         await tasks.both(
-            lambda: target.fetch(present | self._claimed(target)),
+            lambda: target.fetch(present | self._owned_keys(target)),
             lambda: self._namespaces.read(
                 {key.namespace for key in fates.carried}, {key.namespace for key in keys}
             ),
@@ -146,11 +146,11 @@ class Assessor:
     def namespace_created(self, name: str) -> None:
         self._namespaces.absent.pop(name, None)
 
-    def _claimed(self, target: Inventory) -> set[Key]:
-        return {key for key, obj in target.objects.items() if self.claim.covers(obj)}
+    def _owned_keys(self, target: Inventory) -> set[Key]:
+        return {key for key, obj in target.objects.items() if self.owned.covers(obj)}
 
     @in_bulk()
-    def _judged(self, fates: Fates) -> Assessment:
+    def _judged(self, fates: Fates) -> Plan:
         request, target = self.request, self._target
         units = self._review_units(fates)
         copies = self._copies(fates, units)
@@ -170,9 +170,9 @@ class Assessor:
             found += review.review_selection(
                 fates, request.selection, request.mapping, copies.target
             )
-        found += review.review_source(fates, request.mapping, self.claim)
+        found += review.review_source(fates, request.mapping, self.owned)
         found += review_unread(self._source, "source", request.selection, self._rules)
-        if self.claim.standby:
+        if self.owned.standby:
             found += standby.review(copies)
         if target:
             found += review.review_kinds(fates, target.catalog, request.mapping)
@@ -193,19 +193,19 @@ class Assessor:
             if target:
                 put_off_prunes(target, copies, request.allowances)
         catalog = target.catalog if target else None
-        assessment = Assessment(fates, copies, catalog, namespaces, findings)
+        plan = Plan(fates, copies, catalog, namespaces, findings)
         if units is None:
-            return assessment
+            return plan
         self._notes |= units.notes
         decisions = self._left | units.decisions
-        return replace(assessment, decisions=decisions, notes=self._notes, adopted=units.adopted)
+        return replace(plan, decisions=decisions, notes=self._notes, adopted=units.adopted)
 
     def _review_units(self, fates: Fates) -> UnitReview | None:
         if self._states is None or self.request.command is None:
             return None
         target = self._target
         objects, catalog = (target.objects, target.catalog) if target else ({}, Catalog({}))
-        return UnitReview(self.request, self.claim, fates, self._states, objects, catalog)
+        return UnitReview(self.request, self.owned, fates, self._states, objects, catalog)
 
     def _with_owners(self, fates: Fates, units: UnitReview, found: list[Finding]) -> list[Finding]:
         """The findings, less those that only follow from who manages a unit."""
@@ -223,20 +223,20 @@ class Assessor:
             fates,
             self.request.mapping,
             self._target.objects if self._target else {},
-            units.claim if units else self.claim,
-            self._lessons,
+            units.owned if units else self.owned,
+            self._quirks,
             probe_health=self.request.probe_health,
             versions=Versions(self._source.catalog, self._target.catalog) if self._target else None,
         )
         target = self._target
-        if target and units and self.claim.standby and units.has_more_than(copies.sources.keys()):
+        if target and units and self.owned.standby and units.has_more_than(copies.sources.keys()):
             graph = units.graph
             outside = standby.spared(graph, fates, self.request.selection, self.request.mapping)
             if self.request.within:
                 outside |= standby.spared(graph, fates, self.request.within, self.request.mapping)
             outside |= out_of_sight(self._source, copies, graph)
             # A run's own stale copies are always its to prune.
-            own = Claim.of(self.claim.run) if len(self.claim.runs) > 1 else None
+            own = OwnedCopies.of(self.owned.run) if len(self.owned.runs) > 1 else None
             copies.spared = {
                 key
                 for key in outside - copies.sources.keys()
@@ -246,17 +246,17 @@ class Assessor:
             copies.spared |= units.spared
         return copies
 
-    def _skip_more(self, assessment: Assessment) -> bool:
-        request, fates = self.request, assessment.fates
+    def _skip_more(self, plan: Plan) -> bool:
+        request, fates = self.request, plan.fates
         before = len(self._skipped), len(self._left)
         left = {
             key: decision
-            for key, decision in assessment.decisions.items()
+            for key, decision in plan.decisions.items()
             if decision.action in (Action.SKIP, Action.HOLD) and key not in self._left
         }
         for key, decision in left.items():
             self._left |= dict.fromkeys({key, *outermost_anchors(fates, key)}, decision)
-        for finding in assessment.blocking:
+        for finding in plan.blocking:
             skip = finding.check in request.skip or (request.skip_unready and finding.check.unready)
             skip = skip or (finding.key in left and finding.check is left[finding.key].check)
             if skip and finding.key and finding.key in fates.of:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from pivot import tasks
 from pivot.api.failures import FindingsError
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.inventory import Scope
 from pivot.cluster.reading.survey import scopes_in
 from pivot.graph.model import TARGET
@@ -15,17 +15,17 @@ from pivot.providers.rules import Rules
 from pivot.state.records import Record
 
 
-async def relink(target: Site, record: Record, copies: Copies) -> None:
+async def relink(target: LiveCluster, record: Record, copies: Copies) -> None:
     """The last writes before the commit."""
     await _edit_all(target, copies.rules, record, lambda obj: relinks.relinked(obj, copies))
 
 
-async def settle(target: Site, rules: Rules, record: Record) -> None:
+async def settle(target: LiveCluster, rules: Rules, record: Record) -> None:
     """After the commit there is nothing to undo any more."""
     await _edit_all(target, rules, record, _if_marked(record, relinks.unmarked))
 
 
-async def undo(target: Site, rules: Rules, record: Record) -> None:
+async def undo(target: LiveCluster, rules: Rules, record: Record) -> None:
     await _edit_all(target, rules, record, _if_marked(record, relinks.undone))
 
 
@@ -34,18 +34,18 @@ def _if_marked(record: Record, change: Callable[[Obj], Obj]) -> Callable[[Obj], 
 
 
 async def _edit_all(
-    target: Site, rules: Rules, record: Record, change: Callable[[Obj], Obj]
+    target: LiveCluster, rules: Rules, record: Record, change: Callable[[Obj], Obj]
 ) -> None:
     translation = rules.translations.get(record.request.get("translate", ""))
     if translation is None:
         return
     # A reading of its own, so that none of this is taken for part of the fleet.
-    site = target.twin(target.name)
-    inventory = site.inventory
+    cluster = target.with_own_inventory(target.name)
+    inventory = cluster.inventory
     named = {Scope(link.on, "") for link in translation.backlinks}
     within = record.namespaces.get(TARGET, []) if record.source.same_as(record.target) else []
-    scopes = scopes_in(site.catalog, filter(None, within)) if within else set()
-    whole = {kind for kind in site.catalog.kinds if rules.kind(kind).needs_content}
+    scopes = scopes_in(cluster.catalog, filter(None, within)) if within else set()
+    whole = {kind for kind in cluster.catalog.kinds if rules.kind(kind).needs_content}
     await inventory.scan(named | scopes, whole=whole)
     if blind := sorted(named & inventory.unlisted.keys()):
         raise FindingsError(
@@ -57,4 +57,4 @@ async def _edit_all(
             ],
         )
     changed = [key for key, obj in inventory.objects.items() if change(obj) != obj]
-    await tasks.each(lambda key: site.edit(key, change), changed)
+    await tasks.each(lambda key: cluster.edit(key, change), changed)

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import trio
 
-from pivot.api.failures import HeldBackError
+from pivot.api.failures import StepDeclinedError
 from pivot.apply import pausing, unread
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.gaps import unseen_dependents
 from pivot.errors import PivotError
 from pivot.graph.model import ClusterGraph
@@ -32,7 +32,7 @@ _FIRST_POLL, _LAST_POLL = 0.05, 1.0
 class Remover:
     def __init__(
         self,
-        site: Site,
+        cluster: LiveCluster,
         graph: ClusterGraph,
         anchors: Mapping[Key, Set[Key]],
         run: str,
@@ -48,7 +48,7 @@ class Remover:
         `leaving` gives everything that is to go, with the finalizers that it had at first. Such
         an anchor must be paused before any of its parts goes, even one that has no controller.
         """
-        self._site = site
+        self._cluster = cluster
         self._graph = graph
         self._rules = graph.rules
         self._anchors = anchors
@@ -57,7 +57,7 @@ class Remover:
         self._guard = guard
         self._woken = woken
         self._leaving = leaving or {}
-        self._reads = _FreshReads(site)
+        self._reads = _FreshReads(cluster)
 
     async def perform(self, step: Step) -> None:
         if step.action is Action.DISOWN:
@@ -72,13 +72,13 @@ class Remover:
             kept = [ref for ref in meta.owners(obj) if ref.get("uid") not in uids]
             return meta.with_metadata(obj, ownerReferences=kept)
 
-        if self._guard and (obj := await self._site.inventory.read(key)):
+        if self._guard and (obj := await self._cluster.inventory.read(key)):
             await self._guard(key, obj)
-        await self._site.edit(key, change)
+        await self._cluster.edit(key, change)
 
     async def _delete(self, key: Key) -> None:
-        site, first = self._site, self._graph.objects[key]
-        resource, control = site.inventory.resource(key), self._rules.control(first)
+        cluster, first = self._cluster, self._graph.objects[key]
+        resource, control = cluster.inventory.resource(key), self._rules.control(first)
         orphan = self._must_orphan(key)
         # A patch whose reply was lost, or that of a killed run, may have stripped it too.
         stripped, touched = (
@@ -91,7 +91,7 @@ class Remover:
         async def attempt(obj: Obj) -> None:
             nonlocal stripped, touched
             if meta.uid(obj) != meta.uid(first):
-                raise HeldBackError(checks.SOURCE_CHANGED.on(key, "it was created again"))
+                raise StepDeclinedError(checks.SOURCE_CHANGED.on(key, "it was created again"))
             if self._rules.kind(key).pause and not self._rules.is_paused(obj):
                 await self._pause_again(key)
                 raise ConflictError("paused again")
@@ -110,12 +110,12 @@ class Remover:
             if patch := paths.merge_patch(obj, prepared):
                 patch["metadata"]["resourceVersion"] = meta.version(obj)
                 touched = True
-                obj = site.inventory.put(
-                    await site.client.patch(resource, key.namespace, key.name, patch)
+                obj = cluster.inventory.put(
+                    await cluster.client.patch(resource, key.namespace, key.name, patch)
                 )
                 admitted.extend(content.changes(prepared, obj, self._rules))
                 stripped = True
-            if not meta.terminating(obj) and await site.client.delete(
+            if not meta.terminating(obj) and await cluster.client.delete(
                 resource,
                 key.namespace,
                 key.name,
@@ -124,34 +124,34 @@ class Remover:
                 orphan=orphan,
             ):
                 raise ConflictError("a finalizer still holds it")
-            if meta.terminating(obj) and await site.inventory.read(key):
+            if meta.terminating(obj) and await cluster.inventory.read(key):
                 raise ConflictError("it is still there")
-            site.inventory.forget(key)
+            cluster.inventory.forget(key)
 
         try:
-            await site.until_no_conflict(key, attempt)
-        except (DeniedError, ForbiddenError, HeldBackError):
+            await cluster.until_no_conflict(key, attempt)
+        except (DeniedError, ForbiddenError, StepDeclinedError):
             if touched:
-                with suppress(KubeError, HeldBackError):
-                    await site.edit(key, lambda obj: self._put_back(key, obj, first))
+                with suppress(KubeError, StepDeclinedError):
+                    await cluster.edit(key, lambda obj: self._put_back(key, obj, first))
             raise
 
     def _must_orphan(self, key: Key) -> bool:
         """pivot disowns the dependents that it sees. Only the collector can disown the others."""
-        inventory = self._site.inventory
+        inventory = self._cluster.inventory
         if not self._risk_allowed and (
             kinds := unread.kinds_at_risk(inventory, self._graph, [key])
         ):
-            raise HeldBackError(unread.dependents_unseen(self._site.name, kinds))
+            raise StepDeclinedError(unread.dependents_unseen(self._cluster.name, kinds))
         forbidden = unseen_dependents(inventory, key.namespace).forbidden
         return bool(forbidden) and unread.can_orphan(self._graph, key)
 
     async def _await_orphaning(self, key: Key) -> None:
         interval, deadline = _FIRST_POLL, trio.current_time() + ORPHAN_PATIENCE
-        while (obj := await self._site.inventory.read(key)) and removals.is_orphaning(obj):
+        while (obj := await self._cluster.inventory.read(key)) and removals.is_orphaning(obj):
             if trio.current_time() > deadline:
                 raise PivotError(
-                    f"The garbage collector on the {self._site.name} has not orphaned the "
+                    f"The garbage collector on the {self._cluster.name} has not orphaned the "
                     f"dependents of {key}, which stays until it has.",
                     "Check kube-controller-manager there, then run the same command again.",
                 )
@@ -176,12 +176,12 @@ class Remover:
                 if obj and not self._rules.is_paused(obj):
                     await self._pause_again(anchor)
         if self._woken and (woken := self._woken & {key, *self._anchors.get(key, ())}):
-            raise HeldBackError(was_unpaused(min(woken)))
+            raise StepDeclinedError(was_unpaused(min(woken)))
 
     async def _pause_again(self, key: Key) -> None:
         if self._woken is not None:
             self._woken.add(key)
-        await pausing.pause(self._site, self._rules, key, self._run)
+        await pausing.pause(self._cluster, self._rules, key, self._run)
 
 
 def was_unpaused(key: Key) -> Finding:
@@ -191,8 +191,8 @@ def was_unpaused(key: Key) -> Finding:
 class _FreshReads:
     """Each caller gets a read that began after it asked. Callers that wait together share one."""
 
-    def __init__(self, site: Site) -> None:
-        self._inventory = site.inventory
+    def __init__(self, cluster: LiveCluster) -> None:
+        self._inventory = cluster.inventory
         self._locks: dict[Key, trio.Lock] = {}
         self._begun: dict[Key, int] = {}
         self._ended: dict[Key, int] = {}

@@ -12,7 +12,7 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.objects.resources import Catalog
 from pivot.plan import checks, epochs, ownership, standby, unstoppable
-from pivot.plan.copies import Claim
+from pivot.plan.copies import OwnedCopies
 from pivot.plan.epochs import Epoch
 from pivot.plan.ownership import Action, Answer, Command, Decision, Evidence
 from pivot.providers.model import Anchor
@@ -23,7 +23,7 @@ class UnitReview:
     def __init__(
         self,
         request: Request,
-        claim: Claim,
+        owned: OwnedCopies,
         fates: Fates,
         states: tuple[ClusterState, ClusterState],
         objects: Mapping[Key, Obj],
@@ -31,16 +31,16 @@ class UnitReview:
     ) -> None:
         """`objects` and `catalog` are the target's."""
         self._request = request
-        self._claim = claim
+        self._owned = owned
         self._fates = fates
         self._rules = fates.graph.rules
         self._rename = request.mapping.key
         self._catalog = catalog
         # The run that a move has under way. A sync's marks bear the standby's id.
-        self._run = frozenset() if marks.is_standby(claim.run) else frozenset({claim.run})
+        self._run = frozenset() if marks.is_standby(owned.run) else frozenset({owned.run})
         self._source, self._target = (state.without_runs(self._run) for state in states)
-        self._record = next((s for s in self._target.standbys if s.id in claim.runs), None)
-        data = self._record.vault.dormant if self._record else ()
+        self._record = next((s for s in self._target.standbys if s.id in owned.runs), None)
+        data = self._record.data.unstoppable if self._record else ()
         self._objects = unstoppable.with_data(objects, data) if data else objects
         self._unfinished = {record.id for record in self._source.runs if not record.state.finished}
         self._overtaken = {record.id for record in self._target.runs if record.overtaken}
@@ -54,7 +54,7 @@ class UnitReview:
         remedy, selection = self._request.remedy, self._request.selection
         for key, decision in self.decisions.items():
             # The run that has paused it may yet finish, which `--wait` waits for.
-            holder = marks.held_by(self._fates.graph.objects[key]) or ""
+            holder = marks.paused_by(self._fates.graph.objects[key]) or ""
             in_a_run = decision.check is ownership.SOURCE_IS_STANDBY and holder in self._unfinished
             if in_a_run:
                 yield checks.HELD_BY_ANOTHER_RUN.on(key, f"{marks.holder(holder)} has paused it")
@@ -69,7 +69,7 @@ class UnitReview:
     def has_more_than(self, keys: Set[Key]) -> bool:
         """Whether the standby has copies or data besides these."""
         return any(
-            key not in keys and (unstoppable.is_data(obj) or self.claim.covers(obj))
+            key not in keys and (unstoppable.is_data(obj) or self.owned.covers(obj))
             for key, obj in self._objects.items()
         )
 
@@ -94,7 +94,7 @@ class UnitReview:
             key
             for key in (standby.used_by(self.graph, copies) if copies else ())
             if (original := self._originals.get(key)) is None
-            or self._claim.origin(self._objects[key]) != meta.uid(original)
+            or self._owned.origin(self._objects[key]) != meta.uid(original)
         }
 
     @cached_property
@@ -127,15 +127,15 @@ class UnitReview:
         }
 
     @cached_property
-    def claim(self) -> Claim:
+    def owned(self) -> OwnedCopies:
         """With what is adopted, and without the copies that must not be replaced."""
-        claim = self._claim
+        owned = self._owned
         kept = {meta.uid(self._objects[key]) for key in self.spared if key in self._originals}
         if not (self.adopted or kept):
-            return claim
-        adopted = {uid: origin for uid, origin in claim.adopted.items() if uid not in kept}
-        released = claim.released.difference(self.adopted) | kept
-        return replace(claim, adopted=adopted | self.adopted, released=released)
+            return owned
+        adopted = {uid: origin for uid, origin in owned.adopted.items() if uid not in kept}
+        released = owned.released.difference(self.adopted) | kept
+        return replace(owned, adopted=adopted | self.adopted, released=released)
 
     @cached_property
     def graph(self) -> ClusterGraph:
@@ -218,7 +218,7 @@ class UnitReview:
             is_unit = (
                 there in self._record.units or self._rules.kind(there).anchor is Anchor.CLUSTER
             )
-            if is_unit and self._record.claims(there, obj):
+            if is_unit and self._record.owns(there, obj):
                 key = there._replace(namespace=back.get(there.namespace, there.namespace))
                 if key not in self.decisions and (key in self._units or key not in self._fates.of):
                     yield key
@@ -228,8 +228,8 @@ class UnitReview:
         if obj is None or decision.target.active:
             return False
         if decision.answer is Answer.UNRELATED:
-            return not self._claim.covers(obj)
-        return self._claim.origin(obj) != decision.source.uid
+            return not self._owned.covers(obj)
+        return self._owned.origin(obj) != decision.source.uid
 
     def _is_loose_copy(self, key: Key) -> bool:
         """Such as a class that no cluster uses."""
@@ -238,8 +238,8 @@ class UnitReview:
             obj
             and (mark := marks.copy_mark(obj))
             and (marks.is_standby(mark.run) or mark.run in self._overtaken)
-            and mark.run not in self._claim.runs
-            and meta.uid(obj) not in self._claim.adopted
+            and mark.run not in self._owned.runs
+            and meta.uid(obj) not in self._owned.adopted
             and not self._rules.kind(key).anchor
             and _share_an_original(obj, self._originals[key])
         )

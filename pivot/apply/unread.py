@@ -21,10 +21,10 @@ _REPAIR = "Repair what serves it, such as a conversion webhook or a gateway."
 
 
 def review_unread(
-    inventory: Inventory, side: str, selection: Selection, rules: Rules
+    inventory: Inventory, role: str, selection: Selection, rules: Rules
 ) -> Iterator[Finding]:
     for key in sorted(inventory.unreadable):
-        yield checks.CANNOT_READ.on(key, f"the {side} does not let this user read it")
+        yield checks.CANNOT_READ.on(key, f"the {role} does not let this user read it")
     gaps = {
         scope.kind: gap
         for scope, gap in sorted(inventory.unlisted.items(), key=lambda item: item[0])
@@ -37,15 +37,15 @@ def review_unread(
         if not is_own_kind(inventory, rules, kind):
             others.append(str(kind))
         elif gap.for_lack_of_rights:
-            yield checks.CANNOT_READ.on(None, f"the {side} does not let this user list {kind}")
+            yield checks.CANNOT_READ.on(None, f"the {role} does not let this user list {kind}")
         else:
-            message = f"the {side} does not list {kind}"
+            message = f"the {role} does not list {kind}"
             yield checks.CANNOT_READ.on(None, message, gap.cause, remedy=_REPAIR)
-    yield from _review_groups(inventory, side, rules)
+    yield from _review_groups(inventory, role, rules)
     others += sorted({*inventory.catalog.unavailable} - {*own_unavailable(inventory, rules)})
     if others:
         causes = [gap.cause for gap in gaps.values() if not gap.for_lack_of_rights]
-        message = f"could not list {joined(others, KINDS_NAMED)} on the {side}"
+        message = f"could not list {joined(others, KINDS_NAMED)} on the {role}"
         yield checks.KINDS_NOT_SEEN.on(None, message, *causes[:KINDS_NAMED])
     if unread := sorted(inventory.catalog.unread):
         yield checks.KINDS_NOT_SEEN.on(
@@ -56,7 +56,7 @@ def review_unread(
     if not inventory.catalog.labels_known:
         yield checks.KINDS_NOT_SEEN.on(
             None,
-            f"could not list the CRDs on the {side}, so their move labels are not seen",
+            f"could not list the CRDs on the {role}, so their move labels are not seen",
             remedy="Grant list on customresourcedefinitions, or --include those kinds.",
         )
 
@@ -91,7 +91,7 @@ def put_off_prunes(target: Inventory, copies: Copies, allowances: Allowances) ->
     A takeover would bring a stale cluster or host back to life, and a stale copy may be in the way
     of a new one. Where there is such a copy nothing is put off, and the prune itself refuses.
     """
-    if not copies.claim.standby or allowances.allows(checks.DEPENDENTS_UNSEEN, None):
+    if not copies.owned.standby or allowances.allows(checks.DEPENDENTS_UNSEEN, None):
         return []
     if not (target.unlisted or target.catalog.unavailable) or not (stale := stale_copies(copies)):
         return []
@@ -125,17 +125,17 @@ def can_orphan(graph: ClusterGraph, key: Key) -> bool:
     return graph.controls[key] is not Control.UNSTOPPABLE
 
 
-def dependents_unseen(side: str, kinds: list[str]) -> Finding:
+def dependents_unseen(role: str, kinds: list[str]) -> Finding:
     return checks.DEPENDENTS_UNSEEN.on(
         None,
-        f"could not list {joined(kinds, KINDS_NAMED)} on the {side}, "
+        f"could not list {joined(kinds, KINDS_NAMED)} on the {role}, "
         "where a delete may take dependents of these kinds along",
     )
 
 
-def _review_groups(inventory: Inventory, side: str, rules: Rules) -> Iterator[Finding]:
+def _review_groups(inventory: Inventory, role: str, rules: Rules) -> Iterator[Finding]:
     for version in own_unavailable(inventory, rules):
-        message = f"the {side} does not say which kinds {version} has"
+        message = f"the {role} does not say which kinds {version} has"
         yield checks.CANNOT_READ.on(None, message, remedy=_REPAIR)
 
 
@@ -151,5 +151,5 @@ def _lost_from_sight(source: Inventory, copies: Copies) -> set[Key]:
     return {
         key
         for key in copies.target.keys() - copies.sources.keys()
-        if copies.claim.covers(copies.target[key]) and any(map(source.hides, originals(key)))
+        if copies.owned.covers(copies.target[key]) and any(map(source.hides, originals(key)))
     }

@@ -8,7 +8,7 @@ import trio
 
 from pivot import tasks
 from pivot.api.events import Listener, StepEnded, StepsPlanned
-from pivot.api.failures import HeldBackError
+from pivot.api.failures import StepDeclinedError
 from pivot.api.stopping import Stop
 from pivot.errors import PivotError
 from pivot.kube import DeniedError, ForbiddenError
@@ -57,7 +57,7 @@ class Walker:
                 await perform(step)
                 sorter.done(step)
                 failed = False
-            except HeldBackError as error:
+            except StepDeclinedError as error:
                 findings.append(error.finding)
             except (DeniedError, ForbiddenError) as error:
                 findings.append(checks.STEP_FAILED.on(step.key, error.cause))

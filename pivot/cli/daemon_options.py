@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pivot.api.destination import Destination, Retention, check_fleet
-from pivot.api.specs import Clusters, MoveOptions, StoreOptions, check_namespace
-from pivot.cli.flags import BehaviourFlags, MoveFlags, PaceFlags, SelectionFlags
+from pivot.api.specs import Kubeconfigs, MoveOptions, StoreOptions, check_namespace
+from pivot.cli.flags import BehaviourFlags, LimitFlags, MoveFlags, SelectionFlags
 from pivot.cli.snapshots import RetentionFlags
 from pivot.cli.snapshots_backup import BackupFlags
 from pivot.daemon.config import KeyProblem, about, load_config, resolved
@@ -37,7 +37,7 @@ _KEYS = {
 }
 # A round that waits for a dead source keeps the standby's Lease, and a failover waits only 30 s
 # for that. The next round makes up for one that gave up early.
-_SYNC_PACE: dict[str, Any] = {"request_timeout": "10s", "retry_for": "10s"}
+_SYNC_LIMITS: dict[str, Any] = {"request_timeout": "10s", "retry_for": "10s"}
 _FLAG = re.compile(r"(?<![\w'-])(?:--([a-z][a-z-]*)|-n\b)")
 _PUBLIC_KEY = re.compile(r"age1[a-z0-9]+$|(ssh|ecdsa|sk)-\S+ ")
 
@@ -51,7 +51,7 @@ def key_of(flag: str) -> str:
     return _KEYS.get(name, name)
 
 
-def _work_of(name: str, keys: JobKeys, clusters: Clusters, folder: Path) -> Work:
+def _work_of(name: str, keys: JobKeys, clusters: Kubeconfigs, folder: Path) -> Work:
     given = _located(keys.given(), folder)
     try:
         return _work(name, keys.action, given, clusters)
@@ -79,7 +79,7 @@ def _located(given: dict[str, Any], folder: Path) -> dict[str, Any]:
     return given
 
 
-def _work(name: str, action: str, given: dict[str, Any], clusters: Clusters) -> Work:
+def _work(name: str, action: str, given: dict[str, Any], clusters: Kubeconfigs) -> Work:
     renames = given.get("namespace_map", {})
     for key, names in (
         ("namespaces", [part for each in given.get("namespaces", ()) for part in each.split(",")]),
@@ -89,7 +89,7 @@ def _work(name: str, action: str, given: dict[str, Any], clusters: Clusters) -> 
         with about(key):
             for each in names:
                 check_namespace(each.strip())
-    values = (_SYNC_PACE if action == "sync" else {}) | given
+    values = (_SYNC_LIMITS if action == "sync" else {}) | given
     values |= {"namespace_map": [f"{old}={new}" for old, new in renames.items()]}
 
     def of(group: Any) -> Any:
@@ -97,7 +97,7 @@ def _work(name: str, action: str, given: dict[str, Any], clusters: Clusters) -> 
         return group(**{each: values[key_of(each)] for each in names if key_of(each) in values})
 
     flags = MoveFlags(
-        selection=of(SelectionFlags), behaviour=of(BehaviourFlags), pace=of(PaceFlags)
+        selection=of(SelectionFlags), behaviour=of(BehaviourFlags), limits=of(LimitFlags)
     )
     backup = of(BackupFlags).destination(live_move=True) if action == "move" else None
     options = replace(flags.options(), clusters=clusters, backup=backup)

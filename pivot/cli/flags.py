@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from pivot.api.specs import STATE_NAMESPACE, Choice, Clusters, MoveOptions, Pace
+from pivot.api.specs import STATE_NAMESPACE, Kubeconfigs, Limits, MoveOptions, SelectionSpec
 from pivot.durations import parse_duration
 from pivot.errors import UsageError
 from pivot.kube.access import Access
 
-CLUSTERS, _SELECTION, BEHAVIOUR, _PACE, _OUTPUT = (
+CLUSTERS, _SELECTION, BEHAVIOUR, _LIMITS, _OUTPUT = (
     Group.create_ordered(name) for name in ("Clusters", "Selection", "Behaviour", "Pace", "Output")
 )
 
@@ -39,7 +39,7 @@ class ClusterFlags:
     config: File = ""
     """clusterctl's configuration, of which only CLUSTERCTL_LOG_LEVEL applies."""
 
-    def options(self) -> Clusters:
+    def options(self) -> Kubeconfigs:
         if self.to_kubeconfig_context and not self.to_kubeconfig:
             raise UsageError("--to-kubeconfig-context needs a file.", "Give --to-kubeconfig too.")
         target = Access(self.to_kubeconfig, self.to_kubeconfig_context or None)
@@ -48,7 +48,7 @@ class ClusterFlags:
                 "--tinkerbell-kubeconfig-context needs a file.", "Give --tinkerbell-kubeconfig too."
             )
         third = Access(self.tinkerbell_kubeconfig, self.tinkerbell_kubeconfig_context or None)
-        return Clusters(
+        return Kubeconfigs(
             third={"tinkerbell": third} if self.tinkerbell_kubeconfig else {},
             source=Access(self.kubeconfig or None, self.kubeconfig_context or None),
             target=target if self.to_kubeconfig else None,
@@ -88,7 +88,7 @@ class SelectionFlags:
     translate: Name = ""
     """Move into another API group: openshift-machine-api. Both sides may be one cluster."""
 
-    def options(self) -> Choice:
+    def options(self) -> SelectionSpec:
         renames: dict[str, str] = {}
         for pair in _split(self.namespace_map):
             old, equals, new = pair.partition("=")
@@ -105,7 +105,7 @@ class SelectionFlags:
             # An unset variable in a script must not turn one cluster into all of them.
             if not all(value.replace(",", "").strip() for value in values):
                 raise UsageError(f"{flag} is empty.", "Give it a value, or leave the flag out.")
-        return Choice(
+        return SelectionSpec(
             namespaces=_split(self.namespace),
             all_namespaces=self.all_namespaces,
             clusters=_split(self.cluster),
@@ -141,9 +141,9 @@ class BehaviourFlags:
     """After a failure, leave things as they are."""
 
 
-@Parameter(name="*", group=_PACE)
+@Parameter(name="*", group=_LIMITS)
 @dataclass(frozen=True, kw_only=True)
-class PaceFlags:
+class LimitFlags:
     concurrency: Annotated[int | None, Parameter(metavar="N")] = None
     """Requests in flight to each cluster. Default: 16, and up to 64 over a slow link."""
     qps: Annotated[float | None, Parameter(metavar="N")] = None
@@ -157,8 +157,8 @@ class PaceFlags:
     lease_duration: Duration = "15s"
     """How long a killed run keeps the next one waiting. Default: 15s."""
 
-    def options(self) -> Pace:
-        return Pace(
+    def options(self) -> Limits:
+        return Limits(
             concurrency=self.concurrency,
             qps=self.qps,
             request_timeout=duration("--request-timeout", self.request_timeout),
@@ -193,7 +193,7 @@ class MoveFlags:
     clusters: ClusterFlags = field(default_factory=ClusterFlags)
     selection: SelectionFlags = field(default_factory=SelectionFlags)
     behaviour: BehaviourFlags = field(default_factory=BehaviourFlags)
-    pace: PaceFlags = field(default_factory=PaceFlags)
+    limits: LimitFlags = field(default_factory=LimitFlags)
     shown: OutputFlags = field(default_factory=OutputFlags)
 
     def without_lone_context(self) -> "MoveFlags":
@@ -207,7 +207,7 @@ class MoveFlags:
         return MoveOptions(
             clusters=self.clusters.options(),
             choice=self.selection.options(),
-            pace=self.pace.options(),
+            limits=self.limits.options(),
             allow=tuple(behaviour.allow),
             wait=duration("--wait", behaviour.wait),
             wait_healthy=duration("--wait-healthy", behaviour.wait_healthy)

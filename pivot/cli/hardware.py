@@ -6,8 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from pivot.api.specs import Choice, Clusters, MoveOptions
-from pivot.cli.flags import OutputFlags, PaceFlags
+from pivot.api.specs import Kubeconfigs, MoveOptions, SelectionSpec
+from pivot.cli.flags import LimitFlags, OutputFlags
 from pivot.cli.styled import Line, Styled
 from pivot.errors import UsageError
 from pivot.kube.access import Access
@@ -32,7 +32,7 @@ def copy_hardware(
     selector: Annotated[str, Parameter(alias="-l")] = "",
     allow: list[str] | None = None,
     dry_run: bool = False,
-    pace: Annotated[PaceFlags, Parameter(show=False)] = PaceFlags(),
+    limits: Annotated[LimitFlags, Parameter(show=False)] = LimitFlags(),
     shown: OutputFlags = OutputFlags(),
 ) -> int:
     """Copy the Hardware that Kubermatic MachineDeployments name into the Tinkerbell cluster.
@@ -68,12 +68,12 @@ def copy_hardware(
             "Give --tinkerbell-kubeconfig. pivot never connects with a kubeconfig from an object.",
         )
     options = MoveOptions(
-        clusters=Clusters(
+        clusters=Kubeconfigs(
             source=Access(kubeconfig or None, kubeconfig_context or None),
             target=Access(tinkerbell_kubeconfig, tinkerbell_kubeconfig_context or None),
         ),
-        choice=Choice(namespaces=tuple(namespace or ())),
-        pace=pace.options(),
+        choice=SelectionSpec(namespaces=tuple(namespace or ())),
+        limits=limits.options(),
         allow=tuple(allow or ()),
     )
     order = supplying.Order(HARDWARE_SUPPLY, deployment or (), selector, dry_run)

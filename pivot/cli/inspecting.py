@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from pivot.api.specs import MoveOptions
-from pivot.cli.flags import ClusterFlags, MoveFlags, OutputFlags, PaceFlags, SelectionFlags
+from pivot.cli.flags import ClusterFlags, LimitFlags, MoveFlags, OutputFlags, SelectionFlags
 
 
 @Parameter(name="*")
@@ -15,10 +15,12 @@ from pivot.cli.flags import ClusterFlags, MoveFlags, OutputFlags, PaceFlags, Sel
 class ViewFlags:
     clusters: ClusterFlags = field(default_factory=ClusterFlags)
     selection: SelectionFlags = field(default_factory=SelectionFlags)
-    pace: Annotated[PaceFlags, Parameter(show=False)] = field(default_factory=PaceFlags)
+    limits: Annotated[LimitFlags, Parameter(show=False)] = field(default_factory=LimitFlags)
 
     def options(self) -> MoveOptions:
-        return MoveFlags(clusters=self.clusters, selection=self.selection, pace=self.pace).options()
+        return MoveFlags(
+            clusters=self.clusters, selection=self.selection, limits=self.limits
+        ).options()
 
 
 def graph(

@@ -9,9 +9,9 @@ from pivot.cli.directories import FromDirectory, ToDirectory, back_up, sourced
 from pivot.cli.flags import (
     BEHAVIOUR,
     ClusterFlags,
+    LimitFlags,
     MoveFlags,
     OutputFlags,
-    PaceFlags,
     SelectionFlags,
 )
 from pivot.cli.plans import OutFile, PlanFile, following, plan_path
@@ -103,7 +103,7 @@ def status(
     *,
     clusters: ClusterFlags = ClusterFlags(),
     namespace: Annotated[list[str] | None, Parameter(alias="-n", metavar="NAME")] = None,
-    pace: Annotated[PaceFlags, Parameter(show=False)] = PaceFlags(),
+    limits: Annotated[LimitFlags, Parameter(show=False)] = LimitFlags(),
     shown: OutputFlags = OutputFlags(),
 ) -> int:
     """Show where a move stands. Either cluster's kubeconfig is enough.
@@ -123,7 +123,7 @@ def status(
         accesses = {"source": given.source, **accesses}
     found = running.run(
         lambda controls: reading.status(
-            accesses, namespaces, given.state_namespace, pace.options(), controls, inspect=True
+            accesses, namespaces, given.state_namespace, limits.options(), controls, inspect=True
         ),
         shown,
         quiet=True,

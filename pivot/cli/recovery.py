@@ -13,9 +13,9 @@ from pivot.cli.flags import (
     ClusterFlags,
     Duration,
     File,
+    LimitFlags,
     MoveFlags,
     OutputFlags,
-    PaceFlags,
     SelectionFlags,
     duration,
 )
@@ -37,13 +37,16 @@ class StandbyFlags:
     selection: SelectionFlags = field(default_factory=SelectionFlags)
     allow: Annotated[list[str] | None, Parameter(metavar="CHECK", group=BEHAVIOUR)] = None
     """Override a check: ID, or ID=KIND/NAME for one object. Repeatable."""
-    pace: PaceFlags = field(default_factory=PaceFlags)
+    limits: LimitFlags = field(default_factory=LimitFlags)
     shown: OutputFlags = field(default_factory=OutputFlags)
 
     def options(self, wait_healthy: str = "") -> MoveOptions:
         behaviour = BehaviourFlags(allow=self.allow or [], wait_healthy=wait_healthy)
         return MoveFlags(
-            clusters=self.clusters, selection=self.selection, behaviour=behaviour, pace=self.pace
+            clusters=self.clusters,
+            selection=self.selection,
+            behaviour=behaviour,
+            limits=self.limits,
         ).options()
 
 

@@ -9,9 +9,9 @@ from pivot.api.specs import STATE_NAMESPACE
 from pivot.cli.flags import (
     ClusterFlags,
     File,
+    LimitFlags,
     Name,
     OutputFlags,
-    PaceFlags,
     SelectionFlags,
     duration,
 )
@@ -74,7 +74,7 @@ def snapshot(
     exclude: list[str] | None = None,
     provider_file: list[str] | None = None,
     allow: list[str] | None = None,
-    pace: Annotated[PaceFlags, Parameter(show=False)] = PaceFlags(),
+    limits: Annotated[LimitFlags, Parameter(show=False)] = LimitFlags(),
     shown: OutputFlags = OutputFlags(),
 ) -> int:
     """Store a fleet as it is at one point in time. Only reads the source.
@@ -140,7 +140,7 @@ def snapshot(
             exclude=exclude or [],
             provider_file=provider_file or [],
         ).options(),
-        pace=pace.options(),
+        limits=limits.options(),
         allow=tuple(allow or ()),
     )
     report = running.run(lambda controls: operations.take(options, controls), shown)

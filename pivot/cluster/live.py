@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from pivot import tasks
-from pivot.api.failures import HeldBackError
+from pivot.api.failures import StepDeclinedError
 from pivot.cluster.leases import LapsedError, Leases
 from pivot.cluster.reading.inventory import Inventory
 from pivot.cluster.reading.sources import ClusterSource
@@ -34,7 +34,7 @@ T = TypeVar("T")
 MOST_CONFLICTS = 30
 
 
-class Site:
+class LiveCluster:
     def __init__(
         self, client: Client, catalog: Catalog, identity: Identity, state_namespace: str
     ) -> None:
@@ -47,7 +47,7 @@ class Site:
         self.inventory = Inventory(ClusterSource(client, catalog), self.versions)
         self._leases: Leases | None = None
 
-    def fence_with(self, leases: Leases | None) -> None:
+    def guard_with(self, leases: Leases | None) -> None:
         self._leases = leases
         self.client.before_write = leases.check if leases else None
 
@@ -60,9 +60,9 @@ class Site:
                 assert self._leases is not None
                 await self._leases.confirmed()
 
-    def twin(self, name: str) -> "Site":
+    def with_own_inventory(self, name: str) -> "LiveCluster":
         """The same cluster behind the same fence, with a reading of its own."""
-        return _Twin(self, name)
+        return _SameCluster(self, name)
 
     async def create_namespace(self, namespace: Obj) -> None:
         with suppress(AlreadyExistsError):
@@ -96,13 +96,13 @@ class Site:
                 return await self.write(partial(send, obj))
             except (ConflictError, NotFoundError):
                 obj = await self.inventory.read(key)
-        raise HeldBackError(
+        raise StepDeclinedError(
             checks.STEP_FAILED.on(key, f"something on the {self.name} keeps changing it")
         )
 
 
-class _Twin(Site):
-    def __init__(self, first: Site, name: str) -> None:
+class _SameCluster(LiveCluster):
+    def __init__(self, first: LiveCluster, name: str) -> None:
         super().__init__(first.client, first.catalog, first.identity, first.state_namespace)
         self.name = name
         self.versions.update(first.versions)
@@ -134,6 +134,6 @@ async def identify(client: Client) -> Identity:
     return Identity(uid, client.server, client.authority, client.server_name)
 
 
-async def open_site(client: Client, state_namespace: str) -> Site:
+async def open_cluster(client: Client, state_namespace: str) -> LiveCluster:
     identity, catalog = await tasks.both(lambda: identify(client), lambda: read_catalog(client))
-    return Site(client, catalog, identity, state_namespace)
+    return LiveCluster(client, catalog, identity, state_namespace)

@@ -6,45 +6,51 @@ from http import HTTPStatus
 
 from pivot import tasks
 from pivot.api.failures import FindingsError
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.listing import KindFailsError
 from pivot.cluster.reading.sources import ClusterSource
 from pivot.graph.fates import Fate
 from pivot.graph.mapping import KeyMapping
-from pivot.graph.model import SOURCE, TARGET, Edge, FleetGraph, Node, Tie
+from pivot.graph.model import SOURCE, TARGET, Edge, EdgeKind, FleetGraph, Node
 from pivot.kube import ForbiddenError
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj, key_of
 from pivot.plan import relinks
 from pivot.plan.allowances import Allowances
-from pivot.plan.model import Assessment
+from pivot.plan.model import Plan
 from pivot.providers.controllers import CANNOT_INSPECT, still_running
 from pivot.providers.rules import Rules
 from pivot.providers.scene import Look, Scene
 
 
-class Lookout:
+class OutsideReader:
     def __init__(
-        self, rules: Rules, sites: Iterable[Site], mapping: KeyMapping, allowances: Allowances
+        self,
+        rules: Rules,
+        clusters: Iterable[LiveCluster],
+        mapping: KeyMapping,
+        allowances: Allowances,
     ) -> None:
         self._rules = rules
-        self._sites = {site.name: site for site in sites}
+        self._clusters = {cluster.name: cluster for cluster in clusters}
         self._mapping = mapping
         self._allowances = allowances
 
-    async def reviewed(self, assessment: Assessment) -> Assessment:
+    async def reviewed(self, plan: Plan) -> Plan:
         """With the providers' findings, and with any third cluster added to the graph."""
-        fates = assessment.fates
+        fates = plan.fates
         going = fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
-        scene = self._scene({key: self._rules.lifted(fates.graph.objects[key]) for key in going})
+        scene = self._scene(
+            {key: self._rules.without_pause(fates.graph.objects[key]) for key in going}
+        )
         found = await self._answered(scene, self._inspect)
         self._add_third_clusters(fates.graph.fleet, scene)
-        others = relinks.relevant(assessment.findings, self._mapping)
-        return replace(assessment, findings=[*others, *found])
+        others = relinks.relevant(plan.findings, self._mapping)
+        return replace(plan, findings=[*others, *found])
 
     async def confirm_stopped(self, leaving: Iterable[Key]) -> None:
         """Raises unless the controllers of these source objects are still stopped."""
-        source = self._sites.get(SOURCE)
+        source = self._clusters.get(SOURCE)
         keys = {key for key in leaving if self._rules.kind(key).controllers}
         if source is None or not keys:
             return
@@ -61,7 +67,7 @@ class Lookout:
     def _scene(self, objects: Mapping[Key, Obj]) -> Scene:
         return Scene(
             objects=objects,
-            clusters=self._sites.keys(),
+            clusters=self._clusters.keys(),
             target_key=self._mapping.key,
             in_place=self._mapping.in_place,
         )
@@ -95,12 +101,12 @@ class Lookout:
         return self._allowances.mark(dict.fromkeys(found))
 
     async def _read(self, look: Look) -> dict[Key, Obj] | None:
-        site = self._sites[look.cluster]
-        if look.kind not in site.catalog.kinds:
-            return {} if site.catalog.lacks(look.kind) else None
+        cluster = self._clusters[look.cluster]
+        if look.kind not in cluster.catalog.kinds:
+            return {} if cluster.catalog.lacks(look.kind) else None
         source, resource = (
-            ClusterSource(site.client, site.catalog),
-            site.inventory.resource(look.kind),
+            ClusterSource(cluster.client, cluster.catalog),
+            cluster.inventory.resource(look.kind),
         )
         try:
             if not look.name:
@@ -114,14 +120,14 @@ class Lookout:
         return {key_of(obj): obj} if obj else {}
 
     def _add_third_clusters(self, fleet: FleetGraph, scene: Scene) -> None:
-        for name in sorted(self._sites.keys() - {SOURCE, TARGET}):
+        for name in sorted(self._clusters.keys() - {SOURCE, TARGET}):
             answers = (found for look, found in scene.answers.items() if look.cluster == name)
             objects = {key: obj for found in answers for key, obj in (found or {}).items()}
-            catalog = self._sites[name].catalog
+            catalog = self._clusters[name].catalog
             reaches = sorted(r for r in scene.reaches if r.cluster == name and r.head in objects)
             everything = FleetGraph(self._rules).add_cluster(name, objects, catalog)
             parts = everything.parts(reach.head for reach in reaches)
             fleet.add_cluster(name, {key: objects[key] for key in sorted(parts)}, catalog)
             for tail, _, head, via in reaches:
-                edge = Edge(tail, head, Tie.USES, via)
+                edge = Edge(tail, head, EdgeKind.USES, via)
                 fleet.nx.add_edge(Node(SOURCE, tail), Node(name, head), edges=[edge])

@@ -12,14 +12,14 @@ from pivot import tasks
 from pivot.api.events import Listener
 from pivot.api.failures import BusyError
 from pivot.cluster.leases import Leases
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 
 # A Lease that is not released only delays the next run, so the exit does not wait long for it.
 _RELEASE_SECONDS = 3
 
 
-class Lock:
-    def __init__(self, leases: Mapping[Site, Leases], listener: Listener) -> None:
+class RunLeases:
+    def __init__(self, leases: Mapping[LiveCluster, Leases], listener: Listener) -> None:
         self._leases = leases
         self._listener = listener
 
@@ -40,41 +40,43 @@ class Lock:
             await trio.sleep(0.2)
 
     async def _cover(self, namespaces: Mapping[str, Collection[str]]) -> None:
-        sites = sorted(self._leases, key=lambda site: (site.identity.uid, site.identity.server))
-        free = await tasks.each(
-            lambda site: self._leases[site].await_free(
-                namespaces.get(site.name, ()), self._listener
-            ),
-            sites,
+        clusters = sorted(
+            self._leases, key=lambda cluster: (cluster.identity.uid, cluster.identity.server)
         )
-        for site, leases in zip(sites, free, strict=True):
-            await self._leases[site].take(leases)
+        free = await tasks.each(
+            lambda cluster: self._leases[cluster].await_free(
+                namespaces.get(cluster.name, ()), self._listener
+            ),
+            clusters,
+        )
+        for cluster, leases in zip(clusters, free, strict=True):
+            await self._leases[cluster].take(leases)
 
 
 @asynccontextmanager
-async def locking(
-    sites: Sequence[Site], listener: Listener, *, seconds: int, patience: float
-) -> AsyncIterator[Lock]:
+async def leasing(
+    clusters: Sequence[LiveCluster], listener: Listener, *, seconds: int, patience: float
+) -> AsyncIterator[RunLeases]:
     """Writes nothing until `cover` is called."""
     holder = f"{socket.gethostname()}/{os.getpid()}/{secrets.token_hex(3)}"
     async with AsyncExitStack() as stack:
         leases = {}
-        for site in sites:
+        for cluster in clusters:
             client = await stack.enter_async_context(
-                site.client.sibling(qps=None, timeout=max(seconds / 3, 5), retry_for=seconds)
+                cluster.client.sibling(qps=None, timeout=max(seconds / 3, 5), retry_for=seconds)
             )
-            leases[site] = Leases(client, site.state_namespace, holder, seconds, patience)
-        for site, held in leases.items():
+            leases[cluster] = Leases(client, cluster.state_namespace, holder, seconds, patience)
+        for cluster, held in leases.items():
             held.partners = [other for other in leases.values() if other is not held]
-            site.fence_with(held)
+            cluster.guard_with(held)
         try:
             async with tasks.nursery() as nursery:
                 for held in leases.values():
                     nursery.start_soon(held.keep_renewing)
-                yield Lock(leases, listener)
+                yield RunLeases(leases, listener)
                 nursery.cancel_scope.cancel()
         finally:
             with trio.move_on_after(_RELEASE_SECONDS, shield=True):
                 await tasks.each(Leases.release, leases.values())
-            for site in sites:
-                site.fence_with(None)
+            for cluster in clusters:
+                cluster.guard_with(None)

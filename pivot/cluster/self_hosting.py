@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.graph.fates import Fates
 from pivot.graph.model import ClusterGraph
 from pivot.kube import ForbiddenError
@@ -24,15 +24,15 @@ def node_names(graph: ClusterGraph, cluster: Key) -> dict[str, Key]:
     }
 
 
-async def self_hosted(site: Site, fates: Fates) -> list[Key]:
-    return await hosting(site, fates.graph, fates.carried)
+async def self_hosted(cluster: LiveCluster, fates: Fates) -> list[Key]:
+    return await hosting(cluster, fates.graph, fates.carried)
 
 
-async def hosting(site: Site, graph: ClusterGraph, keys: Iterable[Key]) -> list[Key]:
+async def hosting(cluster: LiveCluster, graph: ClusterGraph, keys: Iterable[Key]) -> list[Key]:
     """A user who may not list Nodes gets every cluster: any of them could be the one."""
     clusters = [key for key in sorted(keys) if graph.rules.kind(key).anchor is Anchor.CLUSTER]
     try:
-        nodes = await site.client.list(NODES, "", metadata_only=True)
+        nodes = await cluster.client.list(NODES, "", metadata_only=True)
     except ForbiddenError:
         return clusters
     names = {node["metadata"]["name"] for node in nodes.items}

@@ -27,7 +27,7 @@ async def perform(job: Job, side: str, controls: Controls) -> Obj:
             **{each.name: getattr(where, each.name) for each in fields(where)},
             clusters=options.clusters,
             choice=options.choice,
-            pace=options.pace,
+            limits=options.limits,
             allow=options.allow,
         )
         return (await browsing.take(taking, controls)).to_json()

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import get_args
 
 from pivot.api.destination import PRIVATE_KEY
-from pivot.api.specs import Clusters, check_namespace
+from pivot.api.specs import Kubeconfigs, check_namespace
 from pivot.daemon.file_format import KEYS_OF, REQUIRED_OF, Action, FileKeys, JobKeys
 from pivot.daemon.jobs import HANDOVERS, Config, Job, Timing, Work
 from pivot.daemon.schedules import parse_schedule, parse_zone
@@ -25,7 +25,7 @@ from pivot.kube.access import Access
 
 # Given a job's name, keys, clusters and the file's folder. The command line provides it, so that
 # a key and its flag cannot come to differ.
-WorkOf = Callable[[str, JobKeys, Clusters, Path], Work]
+WorkOf = Callable[[str, JobKeys, Kubeconfigs, Path], Work]
 
 HANDOVER_DEADLINE = 600.0
 DEFAULT_TIMEOUT = 3600.0
@@ -186,7 +186,7 @@ class _Reader:
                 "Set `home` to the one that should outlive the source.",
             )
         with about("state_namespace"):
-            clusters = Clusters(
+            clusters = Kubeconfigs(
                 source=access.get(keys.source, Access()),
                 target=access.get(keys.to),
                 third={"tinkerbell": access[keys.tinkerbell]} if keys.tinkerbell else {},

@@ -89,7 +89,7 @@ class SelectionKeys(_Keys):
     """Checks to override: ID, or ID=KIND/NAME."""
 
 
-class PaceKeys(_Keys):
+class LimitKeys(_Keys):
     concurrency: Count | None = None
     """Requests in flight to each cluster."""
     qps: Annotated[float, Field(gt=0)] | None = None
@@ -132,7 +132,7 @@ class HandoverKeys(_Keys):
     """After a failure, leave things as they are."""
 
 
-class JobKeys(TimingKeys, SelectionKeys, PaceKeys, CopyKeys, HandoverKeys):
+class JobKeys(TimingKeys, SelectionKeys, LimitKeys, CopyKeys, HandoverKeys):
     action: Action
     """The command that the job runs."""
     source: str = Field("", alias="from")
@@ -204,7 +204,7 @@ class FileKeys(_Keys):
 
 _COMMON = {
     *("action", "state_namespace", "report"),
-    *(key for group in (TimingKeys, SelectionKeys, PaceKeys) for key in group.model_fields),
+    *(key for group in (TimingKeys, SelectionKeys, LimitKeys) for key in group.model_fields),
 }
 _BETWEEN = {*_COMMON, *CopyKeys.model_fields, "from", "to", "dry_run"}
 _ENCRYPTION = {"recipients", "no_encryption"}

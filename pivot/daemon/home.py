@@ -9,7 +9,7 @@ import trio
 from pydantic import ValidationError
 
 from pivot.api.failures import LeaseLostError
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.daemon.jobs import Job
 from pivot.daemon.state import STATE_VERSION, JobState
 from pivot.errors import RefusedError
@@ -18,7 +18,7 @@ from pivot.objects import meta, paths
 from pivot.objects.identity import Identity
 from pivot.objects.keys import Obj
 from pivot.objects.resources import LEASES, NAMESPACES, Catalog
-from pivot.state.store import Pages
+from pivot.state.store import Store
 
 # The kubeconfig is read again this often, and after any failure.
 _CONNECTION_SECONDS = 300.0
@@ -33,30 +33,30 @@ class Link:
         self._job = job
         self._stack = AsyncExitStack()
         self._lock = trio.Lock()
-        self._site: Site | None = None
+        self._cluster: LiveCluster | None = None
         self._good_until = 0.0
 
     @asynccontextmanager
-    async def site(self) -> AsyncIterator[Site]:
+    async def cluster(self) -> AsyncIterator[LiveCluster]:
         async with self._lock:
             job = self._job
-            if self._site is None or trio.current_time() >= self._good_until:
+            if self._cluster is None or trio.current_time() >= self._good_until:
                 await self.aclose()
                 settings = ClientSettings(timeout=max(job.timing.lease_seconds / 3, 5), retry_for=1)
                 client = await self._stack.enter_async_context(
                     connect(job.access[job.home], settings, f"cluster {job.home}")
                 )
                 identity = Identity("", client.server)
-                self._site = Site(client, Catalog({}), identity, job.state_namespace)
+                self._cluster = LiveCluster(client, Catalog({}), identity, job.state_namespace)
                 self._good_until = trio.current_time() + _CONNECTION_SECONDS
             try:
-                yield self._site
+                yield self._cluster
             except BaseException:
                 self._good_until = 0.0
                 raise
 
     async def aclose(self) -> None:
-        self._site = None
+        self._cluster = None
         await self._stack.aclose()
 
 
@@ -95,8 +95,8 @@ class Ledger:
             after = change(before)
             return page if after == before else after.to_json()
 
-        async with self.link.site() as site:
-            page = await Pages(site, "job", STATE_VERSION).change(self._name, changed)
+        async with self.link.cluster() as cluster:
+            page = await Store(cluster, "job", STATE_VERSION).change(self._name, changed)
         self.state = self._decoded(page)
         self._on_state(self.state)
         return self.state
@@ -134,15 +134,17 @@ class JobLease:
 
     async def hold(self) -> bool:
         """Takes or renews the Lease. False if it is somebody else's."""
-        async with self.link.site() as site:
+        async with self.link.cluster() as cluster:
             lease, self._written = self._written, None
             for _ in range(2):
-                lease = lease or await site.client.get(LEASES, site.state_namespace, self._name)
+                lease = lease or await cluster.client.get(
+                    LEASES, cluster.state_namespace, self._name
+                )
                 if lease and self._is_taken(lease):
                     return False
                 began = time.monotonic(), time.time()
                 with suppress(ConflictError, AlreadyExistsError, NotFoundError):
-                    self._written = await self._write(site, lease, self._me)
+                    self._written = await self._write(cluster, lease, self._me)
                     self.holder, self._confirmed = self._me, began
                     return True
                 lease = None
@@ -150,16 +152,16 @@ class JobLease:
         return False
 
     async def release(self) -> None:
-        async with self.link.site() as site:
-            lease = await site.client.get(LEASES, site.state_namespace, self._name)
+        async with self.link.cluster() as cluster:
+            lease = await cluster.client.get(LEASES, cluster.state_namespace, self._name)
             if lease and _holder(lease) == self._me:
-                await self._write(site, lease, "")
+                await self._write(cluster, lease, "")
         self.holder = self._written = None
 
     async def live_holder(self) -> str | None:
         """For an onlooker with no time to watch, and so by this machine's clock."""
-        async with self.link.site() as site:
-            lease = await site.client.get(LEASES, site.state_namespace, self._name)
+        async with self.link.cluster() as cluster:
+            lease = await cluster.client.get(LEASES, cluster.state_namespace, self._name)
         if not lease or not (renewed := paths.get(lease, "spec.renewTime")):
             return None
         age = (datetime.now(UTC) - datetime.fromisoformat(renewed)).total_seconds()
@@ -175,21 +177,21 @@ class JobLease:
     def _duration(self, lease: Obj) -> int:
         return int(paths.get(lease, "spec.leaseDurationSeconds", self._seconds))
 
-    async def _write(self, site: Site, existing: Obj | None, holder: str) -> Obj:
+    async def _write(self, cluster: LiveCluster, existing: Obj | None, holder: str) -> Obj:
         spec = {
             "holderIdentity": holder,
             "leaseDurationSeconds": self._seconds,
             "renewTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}",
         }
         if existing:
-            return await site.client.replace(LEASES, {**existing, "spec": spec})
-        metadata = {"name": self._name, "namespace": site.state_namespace}
+            return await cluster.client.replace(LEASES, {**existing, "spec": spec})
+        metadata = {"name": self._name, "namespace": cluster.state_namespace}
         lease = {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": metadata}
         try:
-            return await site.client.create(LEASES, {**lease, "spec": spec})
+            return await cluster.client.create(LEASES, {**lease, "spec": spec})
         except NotFoundError:
-            named = {"kind": "Namespace", "metadata": {"name": site.state_namespace}}
-            await site.create_namespace({"apiVersion": NAMESPACES.api_version, **named})
+            named = {"kind": "Namespace", "metadata": {"name": cluster.state_namespace}}
+            await cluster.create_namespace({"apiVersion": NAMESPACES.api_version, **named})
             raise
 
 

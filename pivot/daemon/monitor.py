@@ -39,8 +39,8 @@ class Monitor:
         self._metrics = metrics
         self._log = logs.logger(job=job.name)
         self._complaints = Complaints(self._log)
-        self._pace = replace(
-            job.work.options.pace, request_timeout=_REQUEST_SECONDS, retry_for=_RETRY_SECONDS
+        self._limits = replace(
+            job.work.options.limits, request_timeout=_REQUEST_SECONDS, retry_for=_RETRY_SECONDS
         )
         self._looking = trio.Lock()
         self._fenced: dict[str, frozenset[object]] = {}
@@ -96,7 +96,7 @@ class Monitor:
 
         async def of(wanted: list[str]) -> Obj:
             clusters = {side: job.access[side] for side in wanted}
-            found = await status(clusters, namespaces, job.state_namespace, self._pace, controls)
+            found = await status(clusters, namespaces, job.state_namespace, self._limits, controls)
             return found | {
                 "unreachable": sorted({*found["unreachable"], *job.sides - clusters.keys()})
             }
@@ -145,7 +145,7 @@ class Monitor:
         timing = self._job.timing
         while not self._term.halted.is_set():
             self._stale, document = trio.Event(), None
-            options = replace(self._job.options_from(self.manager), pace=self._pace)
+            options = replace(self._job.options_from(self.manager), limits=self._limits)
             with self._complaints.about("failover dry run"):
                 checked = await apart(
                     lambda stop: take_over(

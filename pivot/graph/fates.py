@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 from itertools import compress
 
-from pivot.graph.model import ClusterGraph, Edge, Tie
+from pivot.graph.model import ClusterGraph, Edge, EdgeKind
 from pivot.graph.selection import Selection
 from pivot.graph.walks import forest, origins
 from pivot.objects import meta
@@ -82,7 +82,7 @@ class Fates:
         if fate is Fate.DROP:
             return "it is a finished job, which would run again on the target"
         if fate is Fate.MOVE and edge:
-            return f"{edge.tail} {edge.tie} it, by {edge.via}"
+            return f"{edge.tail} {edge.kind} it, by {edge.via}"
         return self.reasons[key]
 
     def chain(self, key: Key) -> list[Edge]:
@@ -201,18 +201,18 @@ class _Decision:
 
     def _chosen(self, key: Key, selected: Callable[[Key], str | None]) -> bool:
         if key in self.excluded:
-            objection: str | None = "it matches --exclude"
+            why_held_back: str | None = "it matches --exclude"
         elif key in self.selection.skipped:
-            objection = "it is left out of this run, as a finding explains"
+            why_held_back = "it is left out of this run, as a finding explains"
         elif not self.selection.covers(key.namespace):
-            objection = "it is outside the selected namespaces"
+            why_held_back = "it is outside the selected namespaces"
         elif self.selection.wave is not None and key not in self.selection.wave:
-            objection = _LATER
+            why_held_back = _LATER
         else:
-            objection = None if key in self.included else selected(key)
+            why_held_back = None if key in self.included else selected(key)
         included = key in self.included and selected(key)
-        self.reasons[key] = objection or (_INCLUDED if included else "it is a selected cluster")
-        return objection is None
+        self.reasons[key] = why_held_back or (_INCLUDED if included else "it is a selected cluster")
+        return why_held_back is None
 
     def _cluster_is_selected(self, key: Key) -> str | None:
         selection = self.selection
@@ -290,17 +290,19 @@ class _Decision:
         head = edge.head
         return head not in self.doubtful or (
             head not in self.staying
-            and (edge.tie is Tie.USES or head not in self.theirs)
+            and (edge.kind is EdgeKind.USES or head not in self.theirs)
             and head not in self.immovable
             and not self._is_spurned(edge)
         )
 
     def _is_spurned(self, edge: Edge) -> bool:
-        follows = self.rules.kind(edge.head).follows_owner if edge.tie is Tie.OWNS else None
+        follows = self.rules.kind(edge.head).follows_owner if edge.kind is EdgeKind.OWNS else None
         return follows is not None and not follows(edge.tail)
 
     def _open_to_staying(self, edge: Edge) -> bool:
-        return edge.head not in self.going and (edge.tie is Tie.USES or edge.head not in self.ours)
+        return edge.head not in self.going and (
+            edge.kind is EdgeKind.USES or edge.head not in self.ours
+        )
 
     def _kept(
         self, wanted: dict[Key, Edge | None], reached: Set[Key], needed: dict[Key, Key]

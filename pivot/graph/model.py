@@ -23,7 +23,7 @@ SOURCE = "source"
 TARGET = "target"
 
 
-class Tie(StrEnum):
+class EdgeKind(StrEnum):
     OWNS = "owns"
     HOLDS = "holds"
     USES = "uses"
@@ -31,8 +31,8 @@ class Tie(StrEnum):
 
 
 # An enum's members are slow to look up, and these are wanted for every edge.
-_OWNS, _USES, _JOINS = Tie.OWNS, Tie.USES, Relation.JOINS
-_TIES = {Relation.USES: Tie.USES, Relation.HOLDS: Tie.HOLDS, _JOINS: Tie.HOLDS}
+_OWNS, _USES, _JOINS = EdgeKind.OWNS, EdgeKind.USES, Relation.JOINS
+_EDGE_KINDS = {Relation.USES: EdgeKind.USES, Relation.HOLDS: EdgeKind.HOLDS, _JOINS: EdgeKind.HOLDS}
 
 
 class Node(NamedTuple):
@@ -43,7 +43,7 @@ class Node(NamedTuple):
 class Edge(NamedTuple):
     tail: Key
     head: Key
-    tie: Tie
+    kind: EdgeKind
     via: str
     # The end that must be complete on the target before the other is created, if either.
     first: Key | None = None
@@ -84,7 +84,7 @@ class FleetGraph:
                 graph.add_nodes_from(Node(name, key) for key in cluster.objects)
                 graph.add_edges_from(_bundles(cluster))
             for key, original in self._copies.items():
-                edge = Edge(key, original, Tie.COPY_OF, "pivot")
+                edge = Edge(key, original, EdgeKind.COPY_OF, "pivot")
                 graph.add_edge(Node(TARGET, key), Node(SOURCE, original), edges=[edge])
             self._nx = graph
         return self._nx
@@ -182,7 +182,7 @@ class ClusterGraph:
         return self._edges.above.get(key, _NOTHING)
 
     def dependents(self, key: Key) -> list[Key]:
-        return [edge.head for edge in self.edges_from(key) if edge.tie is Tie.OWNS]
+        return [edge.head for edge in self.edges_from(key) if edge.kind is EdgeKind.OWNS]
 
     def parts(self, starts: Iterable[Key], barred: Set[Key] = frozenset()) -> set[Key]:
         """The objects themselves, and all that they own or hold, however indirectly.
@@ -246,7 +246,7 @@ class ClusterGraph:
                     self.orphans.add(key)
             for link in links(obj, rule):
                 to, relation, via, _, first, shared = link
-                if (tie := _TIES.get(relation)) is None:
+                if (kind := _EDGE_KINDS.get(relation)) is None:
                     continue
                 other = known.get(to) or known.get(to := self.resolve(to))
                 if shared:
@@ -256,7 +256,7 @@ class ClusterGraph:
                     self.unresolved.setdefault(key, []).append(link)
                 elif other is not key:
                     tail, head = (other, key) if relation is _JOINS else (key, other)
-                    yield _edge((tail, head, tie, via, other if first else None))
+                    yield _edge((tail, head, kind, via, other if first else None))
 
 
 class _Adjacency:
@@ -268,9 +268,9 @@ class _Adjacency:
         above: dict[Key, set[Key]] = defaultdict(set)
         self.strict: list[Edge] = []
         for edge in edges:
-            tail, head, tie, _, first = edge
+            tail, head, kind, _, first = edge
             outgoing[tail].append(edge)
-            if tie is not _USES:
+            if kind is not _USES:
                 below[tail].add(head)
                 above[head].add(tail)
             if first:

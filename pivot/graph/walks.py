@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from pivot.graph.model import ClusterGraph, Edge, Tie
+from pivot.graph.model import ClusterGraph, Edge, EdgeKind
 from pivot.objects.keys import Key
 from pivot.providers.model import Anchor
 
@@ -32,15 +32,15 @@ def forest(graph: ClusterGraph, starts: Iterable[Key], is_open: IsOpen) -> dict[
     queues: tuple[deque[Edge], ...] = (deque(), deque(), deque(), deque())
     owned, held, labelled, used = queues
 
-    from_part = {Tie.OWNS: owned, Tie.HOLDS: held, Tie.USES: used}
-    from_cluster = from_part | {Tie.HOLDS: labelled}
+    from_part = {EdgeKind.OWNS: owned, EdgeKind.HOLDS: held, EdgeKind.USES: used}
+    from_cluster = from_part | {EdgeKind.HOLDS: labelled}
     clusters = set(graph.where(lambda rule: rule.anchor is Anchor.CLUSTER))
 
     def offer(key: Key) -> None:
         by_tie = from_cluster if key in clusters else from_part
         for edge in graph.edges_from(key):
             if edge.head not in reached:
-                by_tie[edge.tie].append(edge)
+                by_tie[edge.kind].append(edge)
 
     for key in reached:
         offer(key)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from pivot.graph.fates import Fate, Fates
-from pivot.graph.model import Tie
+from pivot.graph.model import EdgeKind
 from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key
 from pivot.providers.model import Anchor, Control
@@ -63,8 +63,8 @@ def _taken_along(
     found = set(frontier)
     for key in frontier:
         yield key
-        for _, head, tie, *_ in fates.graph.edges_from(key):
-            is_open = tie is Tie.USES or head not in homes or unit in homes[head]
+        for _, head, kind, *_ in fates.graph.edges_from(key):
+            is_open = kind is EdgeKind.USES or head not in homes or unit in homes[head]
             if is_open and head not in found and fates.of[head] is not Fate.STAY:
                 found.add(head)
                 frontier.append(head)

@@ -13,10 +13,10 @@ import trio
 from pivot import tasks
 from pivot.api.failures import LeaseLostError, StoppedError
 from pivot.cluster.leases import LapsedError
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.errors import PivotError
 from pivot.move.history import MOVE
-from pivot.move.reports import standing
+from pivot.move.reports import where_it_stands
 from pivot.move.session import Session
 from pivot.objects import meta
 from pivot.objects.keys import Key, Obj, key_of
@@ -46,7 +46,7 @@ async def announcing(session: Session, latest: Callable[[], Record | None]) -> A
     except PivotError:
         # The cause may quote a webhook, and more people can read Events than the fleet.
         if record := latest():
-            await _post(session, record, "Failed", f"has failed. {standing(record)}")
+            await _post(session, record, "Failed", f"has failed. {where_it_stands(record)}")
         raise
     if record := latest():
         await announce_end(session, record)
@@ -67,16 +67,16 @@ async def _post(session: Session, record: Record, stage: str, text: str) -> None
         noun = "Restore"
     message = f"{noun} {record.id} from {record.source.server} to {record.target.server} {text}"
     subjects = [
-        (book.site, _reference(CONFIG_MAPS, key_of(page), meta.uid(page)))
-        for book in session.books
-        if (page := book.stored(record.id))
+        (store.cluster, _reference(CONFIG_MAPS, key_of(page), meta.uid(page)))
+        for store in session.stores
+        if (page := store.stored(record.id))
     ]
     if stage == "Completed":
         subjects += _clusters(session, record)
     now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
-    async def post(subject: tuple[Site, Obj]) -> None:
-        site, reference = subject
+    async def post(subject: tuple[LiveCluster, Obj]) -> None:
+        cluster, reference = subject
         event = {
             "apiVersion": "v1",
             "kind": EVENTS.kind,
@@ -95,25 +95,25 @@ async def _post(session: Session, record: Record, stage: str, text: str) -> None
             "count": 1,
         }
         with suppress(PivotError, LapsedError):
-            await site.client.create(EVENTS, event)
+            await cluster.client.create(EVENTS, event)
 
     if not session.controls.stop.requested:
         with trio.move_on_after(_SECONDS):
             await tasks.each(post, subjects)
 
 
-def _clusters(session: Session, record: Record) -> Iterator[tuple[Site, Obj]]:
+def _clusters(session: Session, record: Record) -> Iterator[tuple[LiveCluster, Obj]]:
     """Spare hosts get none: there can be thousands. A move has left nothing on the source."""
     handed = map(Transfer.from_json, record.transfers)
     clusters = [each for each in handed if session.rules.kind(each.target).is_idle is None]
     kept = session.source if session.options.keep_source else None
     for each in clusters[:_MOST_CLUSTERS]:
-        for site, key, uid in (
+        for cluster, key, uid in (
             (session.target, each.target, each.target_uid),
             (kept, each.source, each.source_uid),
         ):
-            if site and key.group_kind in site.catalog.kinds:
-                yield site, _reference(site.inventory.resource(key), key, uid)
+            if cluster and key.group_kind in cluster.catalog.kinds:
+                yield cluster, _reference(cluster.inventory.resource(key), key, uid)
 
 
 def _reference(resource: Resource, key: Key, uid: str) -> Obj:

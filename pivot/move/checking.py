@@ -7,7 +7,7 @@ import trio
 
 from pivot.api.events import PhaseStarted, Waiting
 from pivot.api.failures import ChecksRefusedError
-from pivot.apply.planner import Assessor
+from pivot.apply.planner import Planner
 from pivot.graph.fates import Fate
 from pivot.kube import ForbiddenError
 from pivot.move import preflight
@@ -16,9 +16,9 @@ from pivot.move.preflight import Writes
 from pivot.move.session import Session
 from pivot.objects.findings import Finding
 from pivot.plan import checks, pauses
-from pivot.plan.copies import Claim
+from pivot.plan.copies import OwnedCopies
 from pivot.plan.identifiers import review_identifiers
-from pivot.plan.model import Assessment, namespaces_concerned
+from pivot.plan.model import Plan, namespaces_concerned
 from pivot.plan.standby import NO_STANDBY
 from pivot.plan.steps import Phase
 from pivot.wording import and_others
@@ -31,23 +31,23 @@ async def first_history(session: Session, *operations: str) -> History:
     try:
         history = await read_history(session, *operations)
     except ForbiddenError:
-        assessment = await session.assessor(Claim.of(MOVE)).assess()
-        _refuse(await preflight.review_permissions(_subject(session, assessment)))
+        plan = await session.planner(OwnedCopies.of(MOVE)).plan()
+        _refuse(await preflight.review_permissions(_planned_writes(session, plan)))
         raise
     if history.unfinished:
         # Taking it up needs the Leases before anything is checked.
-        _refuse(await preflight.review_journals(session.sites))
+        _refuse(await preflight.review_journals(session.writable))
     return history
 
 
 async def check(
     session: Session,
-    assessor: Assessor,
+    planner: Planner,
     history: History,
     *,
-    is_finished: Callable[[Assessment], bool] = lambda _: False,
+    is_finished: Callable[[Plan], bool] = lambda _: False,
     inspect: bool = True,
-) -> Assessment:
+) -> Plan:
     """With `--wait`, tries again for as long as every blocking finding may pass by itself.
 
     If `is_finished` says so, no write will follow, and none is checked. A wave of a fleet that has
@@ -56,44 +56,44 @@ async def check(
     controls = session.controls
     deadline = trio.current_time() + session.options.wait
 
-    def can_wait(assessment: Assessment) -> bool:
-        blocking = assessment.blocking
+    def can_wait(plan: Plan) -> bool:
+        blocking = plan.blocking
         in_time = trio.current_time() < deadline
         return in_time and bool(blocking) and all(each.check.transient for each in blocking)
 
     controls.listener(PhaseStarted(Phase.DISCOVER))
-    assessment = await assessor.assess()
+    plan = await planner.plan()
     controls.listener(PhaseStarted(Phase.CHECK))
     ask = session.stored and session.stored.review_origin
-    of_origin = await ask(session, assessment) if ask and not is_finished(assessment) else []
+    of_origin = await ask(session, plan) if ask and not is_finished(plan) else []
     while True:
-        found = [*of_origin, *_findings(session, assessment, history)]
-        assessment = _with(session, assessment, found)
-        if session.is_one_cluster or is_finished(assessment):
-            return assessment
-        if not can_wait(assessment):
+        found = [*of_origin, *_findings(session, plan, history)]
+        plan = _with(session, plan, found)
+        if session.is_one_cluster or is_finished(plan):
+            return plan
+        if not can_wait(plan):
             if not inspect:
-                return assessment
-            subject = _subject(session, assessment, dry_runs=not history.unfinished)
-            found = await preflight.inspect(subject)
-            assessment = replace(assessment, findings=session.request.allowances.mark(found))
-            if not can_wait(assessment):
-                return assessment
-        blocking = assessment.blocking
+                return plan
+            planned = _planned_writes(session, plan, dry_runs=not history.unfinished)
+            found = await preflight.inspect(planned)
+            plan = replace(plan, findings=session.request.allowances.mark(found))
+            if not can_wait(plan):
+                return plan
+        blocking = plan.blocking
         controls.listener(Waiting(f"for {blocking[0]}{and_others(len(blocking))}"))
         await controls.stop.sleep(max(0, min(_POLL_SECONDS, deadline - trio.current_time())))
-        assessment = await assessor.assess()
+        plan = await planner.plan()
         history = replace(history, records=(await read_history(session)).records)
 
 
-def _subject(
-    session: Session, assessment: Assessment, *, dry_runs: bool = True
-) -> preflight.Subject:
-    return preflight.Subject(
-        assessment=assessment,
+def _planned_writes(
+    session: Session, plan: Plan, *, dry_runs: bool = True
+) -> preflight.PlannedWrites:
+    return preflight.PlannedWrites(
+        plan=plan,
         source=session.source,
         target=session.target,
-        journals=session.sites,
+        journals=session.writable,
         selected=session.request.selection.namespaces or [""],
         writes=Writes.FAILOVER if session.options.keep_source else Writes.MOVE,
         detach_hosts=session.options.detach_hosts,
@@ -106,21 +106,21 @@ def _refuse(findings: list[Finding]) -> None:
         raise ChecksRefusedError(findings)
 
 
-def _findings(session: Session, assessment: Assessment, history: History) -> list[Finding]:
+def _findings(session: Session, plan: Plan, history: History) -> list[Finding]:
     if session.is_one_cluster:
         return [checks.SAME_CLUSTER.on(None, "the source and the target are the same cluster")]
-    findings = list(rivals(session, history, namespaces_concerned(assessment)))
+    findings = list(rivals(session, history, namespaces_concerned(plan)))
     if session.stored and session.stored.review:
-        findings += session.stored.review(assessment)
+        findings += session.stored.review(plan)
     if session.options.keep_source and not history.unfinished:
         held = {key.namespace for key in history.standby.keys} if history.standby else set()
-        if held.isdisjoint(assessment.target_namespaces):
+        if held.isdisjoint(plan.target_namespaces):
             message = "the target holds no standby of this selection"
             remedy = f"Check -n and the target, or make one with {session.commands.of('sync')}."
             findings.append(NO_STANDBY.on(None, message, remedy=remedy))
-    findings += review_identifiers(assessment.fates)
+    findings += review_identifiers(plan.fates)
     if session.options.detach_hosts:
-        fates = assessment.fates
+        fates = plan.fates
         objects, detachable = fates.graph.objects, set(pauses.detachable(fates))
         findings += [
             checks.NOT_DETACHED.on(key, "it is paused, so its controller cannot detach it")
@@ -133,6 +133,6 @@ def _findings(session: Session, assessment: Assessment, history: History) -> lis
     return findings
 
 
-def _with(session: Session, assessment: Assessment, findings: list[Finding]) -> Assessment:
+def _with(session: Session, plan: Plan, findings: list[Finding]) -> Plan:
     marked = session.request.allowances.mark(findings)
-    return replace(assessment, findings=[*marked, *assessment.findings])
+    return replace(plan, findings=[*marked, *plan.findings])

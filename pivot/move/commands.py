@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
-from pivot.api.specs import STATE_NAMESPACE, Clusters
+from pivot.api.specs import STATE_NAMESPACE, Kubeconfigs
 from pivot.graph.model import TARGET
 from pivot.graph.selection import Selection
 from pivot.kube.access import Access
@@ -14,7 +14,7 @@ from pivot.objects.findings import Check
 from pivot.objects.identity import Identity
 from pivot.objects.keys import Key, Obj
 from pivot.plan import ownership
-from pivot.state.records import TAKEOVER, Record, State
+from pivot.state.records import SOURCE_DOWN_FAILOVER, Record, State
 
 # What the user must fill in, where pivot was given no kubeconfig for a cluster.
 _OTHER_SOURCE, _OTHER_TARGET = Access("SOURCE_KUBECONFIG"), Access("TARGET_KUBECONFIG")
@@ -22,7 +22,7 @@ _OTHER_SOURCE, _OTHER_TARGET = Access("SOURCE_KUBECONFIG"), Access("TARGET_KUBEC
 
 @dataclass(frozen=True)
 class Commands:
-    clusters: Clusters
+    clusters: Kubeconfigs
     # The selection and the mapping, as a run's record has them.
     request: Obj
     provider_files: Sequence[str] = ()
@@ -104,7 +104,7 @@ class Commands:
     def to_finish(self, record: Record) -> str:
         """How to end an unfinished run: back before its commit, and forward after it."""
         run = self.of_run(record)
-        if record.operation == TAKEOVER:
+        if record.operation == SOURCE_DOWN_FAILOVER:
             return f"To finish it, run {run.on_target('failover', '--source-is-down')}."
         if record.operation == "drill":
             return "Run that drill again, which removes what it left."
@@ -193,7 +193,7 @@ def selection_flags(request: Obj) -> list[str]:
     return [shlex.quote(word) for pair in pairs for word in pair]
 
 
-def cluster_flags(clusters: Clusters) -> list[str]:
+def cluster_flags(clusters: Kubeconfigs) -> list[str]:
     """The flags that name these clusters. Each word is quoted for a shell already."""
     words = _access_flags("--kubeconfig", clusters.source)
     if clusters.target:

@@ -11,7 +11,7 @@ from pivot.move.commands import selection_flags
 from pivot.move.session import Session
 from pivot.objects.findings import Finding
 from pivot.plan import checks
-from pivot.plan.copies import Claim
+from pivot.plan.copies import OwnedCopies
 from pivot.state.records import Record, State
 from pivot.state.standby import Standby, Standbys
 
@@ -30,8 +30,8 @@ class History:
     # What the target keeps of this source.
     standby: Standby | None = None
 
-    def claim(self, run: str) -> Claim:
-        return self.standby.claim(run) if self.standby else Claim.of(run)
+    def owned(self, run: str) -> OwnedCopies:
+        return self.standby.owned(run) if self.standby else OwnedCopies.of(run)
 
     @property
     def unfinished(self) -> Record | None:
@@ -52,7 +52,7 @@ async def read_history(session: Session, *operations: str) -> History:
         )
 
     found, standby = await tasks.both(
-        lambda: tasks.each(lambda book: book.records(), session.books), read_standby
+        lambda: tasks.each(lambda store: store.records(), session.stores), read_standby
     )
     request, target = session.describe_request(), session.target
     mine = [
@@ -67,7 +67,7 @@ async def read_history(session: Session, *operations: str) -> History:
     # Clocks differ between machines, so an unfinished run counts as the latest whatever its time.
     latest = max(reversed(mine), key=lambda record: not record.state.finished, default=None)
     return History(
-        {site.name: records for site, records in zip(session.sites, found, strict=True)},
+        {cluster.name: records for cluster, records in zip(session.writable, found, strict=True)},
         latest,
         standby,
     )
@@ -78,12 +78,12 @@ def rivals(
 ) -> Iterator[Finding]:
     """Other unfinished runs that have a hand in these namespaces."""
     seen = {history.latest.id} if history.latest else set()
-    for site in session.sites:
-        for record in history.records[site.name]:
-            side = record.side_of(site.identity)
+    for cluster in session.writable:
+        for record in history.records[cluster.name]:
+            role = record.role_of(cluster.identity)
             # Its target is free once it is unpaused, even if its source never finishes.
-            over = record.state.finished or (side == TARGET and record.state is State.RELEASED)
-            shared = set(record.namespaces.get(side, ())) & set(namespaces[site.name])
+            over = record.state.finished or (role == TARGET and record.state is State.RELEASED)
+            shared = set(record.namespaces.get(role, ())) & set(namespaces[cluster.name])
             if shared and not over and record.id not in seen:
                 seen.add(record.id)
                 yield unfinished(record, way_out(session, history, record))
@@ -103,8 +103,8 @@ def refuse_if_overtaken(session: Session, history: History, record: Record) -> N
 
 
 def _is_overtaken(history: History, record: Record) -> bool:
-    twins = (each for records in history.records.values() for each in records)
-    return any(each.id == record.id and each.overtaken for each in twins)
+    mirrors = (each for records in history.records.values() for each in records)
+    return any(each.id == record.id and each.overtaken for each in mirrors)
 
 
 def way_out(session: Session, history: History, record: Record) -> str:
@@ -126,7 +126,7 @@ def came_back(history: History, session: Session) -> bool:
         return False
     return any(
         later.state.handed_over
-        and later.side_of(session.source_identity) == TARGET
+        and later.role_of(session.source_identity) == TARGET
         and set(later.namespaces.get(TARGET, ())) & set(latest.namespaces.get(SOURCE, ())) - {""}
         for later in records[records.index(latest) + 1 :]
     )

@@ -12,7 +12,7 @@ from pivot.api.controls import Controls
 from pivot.api.events import Checked, Notice, PhaseStarted
 from pivot.api.failures import ChecksRefusedError, FindingsError, LeaseLostError, StoppedError
 from pivot.api.specs import MoveOptions
-from pivot.cluster.run_leases import Lock
+from pivot.cluster.run_leases import RunLeases
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET
@@ -21,20 +21,20 @@ from pivot.move.announcing import announce_start, announcing
 from pivot.move.checking import check, first_history
 from pivot.move.handover import Handover
 from pivot.move.history import History, came_back, operation_of, read_history, refuse_if_overtaken
-from pivot.move.outage import is_outage, release_target, release_without_source
+from pivot.move.outage import is_outage, unpause_target, unpause_without_source
 from pivot.move.phases.health_wait import require_health
 from pivot.move.phases.reminders import reminding
 from pivot.move.phases.retirement import Retirement
 from pivot.move.reports import Outcome, Report, UnfinishedError
 from pivot.move.rereading import Rereading
 from pivot.move.session import Session, Stored, open_session
-from pivot.move.waves import Course, Ending, heading, narrowed
+from pivot.move.waves import RunOutcome, Waves, heading, narrowed
 from pivot.objects.findings import Finding
 from pivot.plan import checks
-from pivot.plan.copies import Claim, Standing
-from pivot.plan.model import Assessment, namespaces_of
+from pivot.plan.copies import CopyState, OwnedCopies
+from pivot.plan.model import Plan, namespaces_of
 from pivot.plan.ownership import Answer
-from pivot.plan.precomputed import Groundwork
+from pivot.plan.precomputed import Precomputed
 from pivot.plan.steps import Phase
 from pivot.state.epochs import record_epochs
 from pivot.state.journal import Journal, ManifestLostError
@@ -65,28 +65,28 @@ async def move(
         raise UsageError("No target is given.", "Give --to-kubeconfig, or --dry-run for a plan.")
     started = trio.current_time()
     mover: _Mover | None = None
-    course, rereading = Course(options.wave_size), Rereading()
+    waves, rereading = Waves(options.wave_size), Rereading()
     try:
         with controls.stop.watching():
             async with (
                 open_session(options, controls, stored) as session,
-                rereading.on_failure(session.books),
-                session.locking() as lock,
+                rereading.on_failure(session.stores),
+                session.leasing() as leases,
             ):
                 while True:
-                    mover = _Mover(session, lock, course, started, extra)
+                    mover = _Mover(session, leases, waves, started, extra)
                     async with announcing(session, mover.record):
-                        ending = await mover.run()
-                    if not course.goes_on_after(ending) or options.last_wave:
+                        outcome = await mover.run()
+                    if not waves.goes_on_after(outcome) or options.last_wave:
                         return await mover.report()
     except UnfinishedError as error:
         rereading.revise(error)
         raise
     except PivotError as error:
-        if record := (mover and mover.record()) or course.latest:
+        if record := (mover and mover.record()) or waves.latest:
             raise rereading.revise(UnfinishedError(error, record)) from error
         if mover is None and not stored and is_outage(error):
-            await release_without_source(options, controls, error)
+            await unpause_without_source(options, controls, error)
         if isinstance(error, StoppedError):
             raise StoppedError(error.cause, "This run changed nothing.") from error
         raise
@@ -94,31 +94,31 @@ async def move(
 
 class _Mover:
     def __init__(
-        self, session: Session, lock: Lock, course: Course, started: float, extra: ExtraPhases
+        self, session: Session, leases: RunLeases, waves: Waves, started: float, extra: ExtraPhases
     ) -> None:
         assert session.target is not None
         self._session = session
         self._target = session.target
         self._options = session.options
         self._listener = session.controls.listener
-        self._lock = lock
+        self._leases = leases
         self._started = started
-        self._course = course
+        self._waves = waves
         self._extra = extra
         # Set from the moment that the clusters may differ from how they were found.
         self.journal: Journal | None = None
         # Set once this process has moved something.
-        self._claim: Claim | None = None
+        self._owned: OwnedCopies | None = None
 
     def record(self) -> Record | None:
         return self.journal.record if self.journal else None
 
-    async def run(self) -> Ending:
+    async def run(self) -> RunOutcome:
         history = await first_history(self._session)
         while True:
             if earlier := history.unfinished:
                 refuse_if_overtaken(self._session, history, earlier)
-                await self._lock.cover(earlier.namespaces)
+                await self._leases.cover(earlier.namespaces)
                 seen, history = history, await read_history(self._session)
                 if history.latest != seen.latest:
                     continue
@@ -132,55 +132,55 @@ class _Mover:
                 continue
 
             if finished := self._finished_before(history):
-                return await self._ending(Outcome.ALREADY_MOVED, finished)
+                return await self._outcome(Outcome.ALREADY_MOVED, finished)
             previous = None if came_back(history, self._session) else history.latest
-            wave = self._course.next_wave(previous)
+            wave = self._waves.next_wave(previous)
             self._session = narrowed(self._session, wave)
             if wave:
                 self._listener(Notice(heading(wave)))
             handover = self._handover(self._new_record(wave), history)
-            assessment = await check(
+            plan = await check(
                 self._session,
-                handover.assessor,
+                handover.planner,
                 history,
                 is_finished=partial(self._is_finished, history),
                 inspect=wave is None,
             )
-            if wave and not wave.is_last and not assessment.fates.having(Fate.MOVE):
+            if wave and not wave.is_last and not plan.fates.having(Fate.MOVE):
                 self._listener(Notice("None of its clusters is there to move."))
-                self._course.pass_wave()
+                self._waves.pass_wave()
                 continue
-            if history.latest and self._is_finished(history, assessment):
+            if history.latest and self._is_finished(history, plan):
                 await self._session.journal(history.latest).tidy()
-                return await self._ending(Outcome.ALREADY_MOVED, history.latest)
-            await record_epochs(self._target, assessment.notes)
-            if assessment.blocking and self._course.latest:
-                raise ChecksRefusedError(assessment.findings, "The next wave is refused.")
-            if assessment.blocking:
-                raise ChecksRefusedError(assessment.findings)
-            if self._options.backup and not self._course.backup:
+                return await self._outcome(Outcome.ALREADY_MOVED, history.latest)
+            await record_epochs(self._target, plan.notes)
+            if plan.blocking and self._waves.latest:
+                raise ChecksRefusedError(plan.findings, "The next wave is refused.")
+            if plan.blocking:
+                raise ChecksRefusedError(plan.findings)
+            if self._options.backup and not self._waves.backup:
                 assert self._extra.back_up is not None
-                self._course.backup = await self._extra.back_up(
+                self._waves.backup = await self._extra.back_up(
                     self._options, self._session.controls
                 )
             if wave is None:
-                self._course.divide(assessment)
-                if self._course.next_wave(previous):
-                    self._show(assessment.findings)
+                self._waves.divide(plan)
+                if self._waves.next_wave(previous):
+                    self._show(plan.findings)
                     continue
             # A sync that follows changes takes the standby's Lease for a moment at a time.
-            await self._lock.cover(namespaces_of(assessment), patience=30 if history.standby else 0)
+            await self._leases.cover(namespaces_of(plan), patience=30 if history.standby else 0)
             # Another run may have come and gone before the Leases were ours.
             seen, history = history, await read_history(self._session)
-            same_claim = history.claim("") == seen.claim("")
-            if same_claim and not _concerns(seen, history, assessment):
+            same_copies = history.owned("") == seen.owned("")
+            if same_copies and not _concerns(seen, history, plan):
                 handover.journal.record = replace(
                     handover.journal.record,
-                    namespaces=namespaces_of(assessment),
-                    counts=assessment.fates.counts(),
+                    namespaces=namespaces_of(plan),
+                    counts=plan.fates.counts(),
                 )
-                self._course.pass_wave()
-                return await self._drive(handover, assessment)
+                self._waves.pass_wave()
+                return await self._drive(handover, plan)
 
     def _finished_before(self, history: History) -> Record | None:
         """An earlier process's run that this one reports on before it begins any.
@@ -188,7 +188,7 @@ class _Mover:
         A wave is such a run: running the command again must not get round its health wait.
         """
         last, since = history.latest, self._options.resume_since
-        if self._course.latest:
+        if self._waves.latest:
             return None
         done = last if last and last.state is State.DONE else None
         if since and not (done and done.began_since(since)):
@@ -197,10 +197,10 @@ class _Mover:
         return done if since or under_way else None
 
     def _show(self, findings: Sequence[Finding]) -> None:
-        earlier = tuple(self._course.findings)
-        self._listener(Checked(self._course.note(findings), earlier))
+        earlier = tuple(self._waves.findings)
+        self._listener(Checked(self._waves.note(findings), earlier))
 
-    async def _resume(self, record: Record, history: History) -> Ending:
+    async def _resume(self, record: Record, history: History) -> RunOutcome:
         self._listener(Notice(f"Resuming run {record.id}, which is {record.state}."))
         if record.wave:
             self._listener(Notice(heading(record.wave)))
@@ -208,7 +208,7 @@ class _Mover:
         self.journal = handover.journal
         if record.state is State.OPEN:
             return await self._drive(
-                handover, await check(self._session, handover.assessor, history)
+                handover, await check(self._session, handover.planner, history)
             )
         if self._options.choice.patch_files:
             self._listener(Notice("Its copies are final, so --patch changes nothing now."))
@@ -230,11 +230,11 @@ class _Mover:
         try:
             return await journal.manifest()
         except ManifestLostError:
-            book = session.books[-1]
-            twin = next(each for each in book.seen() if each.id == journal.record.id)
-            mirror = Journal([book], twin)
-            if twin.state is State.COMMITTED:
-                await release_target(
+            store = session.stores[-1]
+            mirrored = next(each for each in store.seen() if each.id == journal.record.id)
+            mirror = Journal([store], mirrored)
+            if mirrored.state is State.COMMITTED:
+                await unpause_target(
                     session.rules, self._target, mirror, session.walker, self._options.allow
                 )
             self.journal = mirror
@@ -248,17 +248,17 @@ class _Mover:
             session.source, self._target, session.rules, session.request, verified, run
         )
 
-    async def _drive(self, handover: Handover, assessment: Assessment) -> Ending:
+    async def _drive(self, handover: Handover, plan: Plan) -> RunOutcome:
         journal = self.journal = handover.journal
         try:
             await journal.begin()
             await announce_start(self._session, journal.record)
-            if assessment.blocking:
-                raise FindingsError("The fleet no longer passes the checks.", assessment.blocking)
-            self._show(assessment.findings)
+            if plan.blocking:
+                raise FindingsError("The fleet no longer passes the checks.", plan.blocking)
+            self._show(plan.findings)
             if self._options.stage and handover.source and "paused" not in journal.record.times:
-                assessment = await handover.stage(assessment)
-            verified = await self._hand_over(handover, assessment)
+                plan = await handover.stage(plan)
+            verified = await self._hand_over(handover, plan)
         except (StoppedError, LeaseLostError):
             raise
         except Exception as error:
@@ -267,19 +267,19 @@ class _Mover:
             raise
         return await self._finish(handover, verified)
 
-    async def _hand_over(self, handover: Handover, assessment: Assessment) -> Manifest:
+    async def _hand_over(self, handover: Handover, plan: Plan) -> Manifest:
         """From the first pause to the last unpause."""
-        groundwork, journal = Groundwork(assessment), handover.journal
+        precomputed, journal = Precomputed(plan), handover.journal
         async with reminding(
-            assessment.findings, lambda: journal.record.seconds_paused(), self._listener
+            plan.findings, lambda: journal.record.seconds_paused(), self._listener
         ):
-            assessment = await handover.freeze(assessment, detach=self._options.detach_hosts)
-        if not set(self._course.findings).issuperset(assessment.findings):
-            self._show(assessment.findings)
+            plan = await handover.freeze(plan, detach=self._options.detach_hosts)
+        if not set(self._waves.findings).issuperset(plan.findings):
+            self._show(plan.findings)
         with self._session.controls.stop.deferred():
-            verified = await handover.commit(assessment, groundwork)
-            copies = groundwork.graph_of_copies(assessment)
-            await handover.release.run(verified, {TARGET: copies, SOURCE: assessment.fates.graph})
+            verified = await handover.commit(plan, precomputed)
+            copies = precomputed.graph_of_copies(plan)
+            await handover.release.run(verified, {TARGET: copies, SOURCE: plan.fates.graph})
         return verified
 
     async def _roll_back_after(self, error: Exception, journal: Journal) -> None:
@@ -293,64 +293,64 @@ class _Mover:
             if isinstance(error, FindingsError):
                 error.findings += left
 
-    async def _finish(self, handover: Handover, verified: Manifest) -> Ending:
+    async def _finish(self, handover: Handover, verified: Manifest) -> RunOutcome:
         session, journal = self._session, handover.journal
         if self._extra.step_down:
             verified = await self._extra.step_down(session, journal.record, verified)
         leaving = any(entry.fate in (Fate.MOVE, Fate.DROP) for entry in verified.values())
         if leaving and (retirement := self._retirement(handover, verified)):
             self._listener(PhaseStarted(Phase.RETIRE))
-            await handover.assessor.lookout.confirm_stopped(verified)
+            await handover.planner.outside.confirm_stopped(verified)
             if kept := await retirement.run(session.walker):
                 raise FindingsError("Some objects had to stay on the source.", kept)
         await journal.finish(State.DONE)
-        self._claim = handover.assessor.claim
-        return await self._ending(Outcome.MOVED, journal.record)
+        self._owned = handover.planner.owned
+        return await self._outcome(Outcome.MOVED, journal.record)
 
-    async def _ending(self, outcome: Outcome, record: Record) -> Ending:
+    async def _outcome(self, outcome: Outcome, record: Record) -> RunOutcome:
         try:
             await require_health(self._session, record)
         except FindingsError as error:
             raise UnfinishedError(error, record) from error
-        return Ending(outcome, record)
+        return RunOutcome(outcome, record)
 
     async def report(self) -> Report:
         """On the whole command, whose last run this was."""
-        session, course = self._session, self._course
-        outcome, record = course.summed()
-        claim = self._claim or Claim.of(record.id)
+        session, waves = self._session, self._waves
+        outcome, record = waves.summed()
+        owned = self._owned or OwnedCopies.of(record.id)
         steps = await preflight.next_steps(
             session.source,
             self._target,
-            replace(claim, runs=claim.runs | course.runs),
+            replace(owned, runs=owned.runs | waves.runs),
             session.request.mapping.namespaces,
         )
         return Report(
             outcome,
             record,
             seconds=trio.current_time() - self._started,
-            requests=sum(site.client.requests for site in session.sites),
-            findings=course.findings,
+            requests=sum(cluster.client.requests for cluster in session.writable),
+            findings=waves.findings,
             next_steps=steps,
-            backup=course.backup,
+            backup=waves.backup,
         )
 
-    def _is_finished(self, history: History, assessment: Assessment) -> bool:
+    def _is_finished(self, history: History, plan: Plan) -> bool:
         if history.latest is None or history.latest.state is not State.DONE:
             return False
-        if self._course.has_moved and not assessment.fates.having(Fate.MOVE):
+        if self._waves.has_moved and not plan.fates.having(Fate.MOVE):
             return True
         # With something set aside or out of sight, an empty selection proves nothing.
-        if any(each.check in (checks.SKIPPED, checks.CANNOT_READ) for each in assessment.findings):
+        if any(each.check in (checks.SKIPPED, checks.CANNOT_READ) for each in plan.findings):
             return False
         if self._options.keep_source:
-            return assessment.target_manages_all
+            return plan.target_manages_all
         if self._session.source is None:
-            copies = assessment.copies
-            whole = all(copies.standing(key) is not Standing.MISSING for key in copies.sources)
-            refused = (each for each in assessment.decisions.values() if each.check)
+            copies = plan.copies
+            whole = all(copies.state(key) is not CopyState.MISSING for key in copies.sources)
+            refused = (each for each in plan.decisions.values() if each.check)
             return whole and all(each.answer is Answer.TARGET for each in refused)
-        return not assessment.fates.having(Fate.MOVE) and not came_back(history, self._session)
+        return not plan.fates.having(Fate.MOVE) and not came_back(history, self._session)
 
     def _new_record(self, wave: Wave | None) -> Record:
         record = Record(
@@ -370,20 +370,20 @@ class _Mover:
             rules=session.rules,
             source=session.source,
             target=self._target,
-            assessor=session.assessor(history.claim(record.id), record),
+            planner=session.planner(history.owned(record.id), record),
             journal=session.journal(record),
-            lock=self._lock,
+            leases=self._leases,
             walker=session.walker,
-            pause_timeout=self._options.pace.pause_timeout,
+            pause_timeout=self._options.limits.pause_timeout,
         )
 
 
-def _concerns(before: History, after: History, assessment: Assessment) -> bool:
+def _concerns(before: History, after: History, plan: Plan) -> bool:
     """Whether a record that has changed has a hand in the assessment's namespaces."""
-    ours = {name for names in namespaces_of(assessment).values() for name in names}
+    ours = {name for names in namespaces_of(plan).values() for name in names}
     return any(
-        record not in before.records[site]
+        record not in before.records[cluster]
         and any(ours.intersection(names) for names in record.namespaces.values())
-        for site, records in after.records.items()
+        for cluster, records in after.records.items()
         for record in records
     )

@@ -10,28 +10,28 @@ from pivot.api.events import Notice
 from pivot.api.failures import FindingsError
 from pivot.api.specs import MoveOptions
 from pivot.apply.walker import Walker
-from pivot.cluster.live import Site, open_site
-from pivot.cluster.run_leases import locking
+from pivot.cluster.live import LiveCluster, open_cluster
+from pivot.cluster.run_leases import leasing
 from pivot.errors import PivotError
 from pivot.files.rules import as_requested, rules_with
 from pivot.graph.model import SOURCE, TARGET
 from pivot.kube import ApiError, KubeError, UnreachableError
 from pivot.move.history import FAILOVER, MOVE
 from pivot.move.phases.rollback import roll_back
-from pivot.move.phases.unpause import Release
+from pivot.move.phases.unpause import Unpause
 from pivot.move.reports import UnfinishedError
 from pivot.move.session import all_checks, connected, describe_request, renames_of, selection_of
 from pivot.plan import checks
 from pivot.plan.allowances import Allowances, parse_allowances
 from pivot.providers.rules import Rules
-from pivot.state.journal import Book, Journal
+from pivot.state.journal import Journal, RunStore
 from pivot.state.records import State
 
 
 @dataclass(frozen=True, slots=True)
 class _Half:
     rules: Rules
-    site: Site
+    cluster: LiveCluster
     journal: Journal
     walker: Walker
 
@@ -43,7 +43,7 @@ def is_outage(error: PivotError) -> bool:
     )
 
 
-async def release_without_source(
+async def unpause_without_source(
     options: MoveOptions, controls: Controls, cause: PivotError
 ) -> None:
     """For `move`: if the target knows of the commit, unpause it. Otherwise say where the run
@@ -51,10 +51,10 @@ async def release_without_source(
     async with _half(options, controls, cause) as half:
         if half is None:
             return
-        if half.site.name == TARGET and half.journal.record.state is State.COMMITTED:
+        if half.cluster.name == TARGET and half.journal.record.state is State.COMMITTED:
             async with _locked(half, options, controls):
-                await release_target(
-                    half.rules, half.site, half.journal, half.walker, options.allow
+                await unpause_target(
+                    half.rules, half.cluster, half.journal, half.walker, options.allow
                 )
         raise _stuck(half, cause)
 
@@ -64,35 +64,35 @@ async def abort_without_target(options: MoveOptions, controls: Controls, cause: 
     async with _half(options, controls, cause) as half:
         if half is None:
             return
-        if half.site.name == TARGET or half.journal.record.state.handed_over:
+        if half.cluster.name == TARGET or half.journal.record.state.handed_over:
             raise _stuck(half, cause)
         gone = checks.TARGET_GONE.id in options.allow
         async with _locked(half, options, controls):
             try:
                 await roll_back(
                     half.rules,
-                    half.site,
+                    half.cluster,
                     None,
                     half.journal,
                     half.walker,
                     target_is_gone=gone,
-                    allowances=_allowances(half.rules, half.site, options.allow),
+                    allowances=_allowances(half.rules, half.cluster, options.allow),
                 )
             except PivotError as then:
                 raise UnfinishedError(cause, half.journal.record, then=then) from then
 
 
-async def release_target(
-    rules: Rules, site: Site, journal: Journal, walker: Walker, allow: Sequence[str]
+async def unpause_target(
+    rules: Rules, cluster: LiveCluster, journal: Journal, walker: Walker, allow: Sequence[str]
 ) -> None:
     """Unpause a committed run's copies without the source. `journal` has the target's book."""
-    release = Release(
+    release = Unpause(
         rules=rules,
         source=None,
-        target=site,
+        target=cluster,
         journal=journal,
         walker=walker,
-        allowances=_allowances(rules, site, allow),
+        allowances=_allowances(rules, cluster, allow),
     )
     with walker.stop.deferred():
         try:
@@ -104,13 +104,13 @@ async def release_target(
             raise UnfinishedError(error, journal.record) from error
 
 
-def _allowances(rules: Rules, site: Site, allow: Sequence[str]) -> Allowances:
-    return Allowances(parse_allowances(allow, all_checks(rules)), site.catalog)
+def _allowances(rules: Rules, cluster: LiveCluster, allow: Sequence[str]) -> Allowances:
+    return Allowances(parse_allowances(allow, all_checks(rules)), cluster.catalog)
 
 
 def _stuck(half: _Half, cause: PivotError) -> UnfinishedError:
     error = UnfinishedError(cause, half.journal.record)
-    if half.site.name == TARGET and half.journal.record.state is State.OPEN:
+    if half.cluster.name == TARGET and half.journal.record.state is State.OPEN:
         error.remedy = (
             f"Only the source knows whether run {half.journal.record.id} has committed, so the "
             "copies stay paused. The runbook says what to do if the source is gone for good."
@@ -120,14 +120,14 @@ def _stuck(half: _Half, cause: PivotError) -> UnfinishedError:
 
 @asynccontextmanager
 async def _locked(half: _Half, options: MoveOptions, controls: Controls) -> AsyncIterator[None]:
-    site, pace = half.site, options.pace
-    other = SOURCE if site.name == TARGET else TARGET
-    controls.listener(Notice(f"The {other} does not answer. Going on with the {site.name}."))
+    cluster, limits = half.cluster, options.limits
+    other = SOURCE if cluster.name == TARGET else TARGET
+    controls.listener(Notice(f"The {other} does not answer. Going on with the {cluster.name}."))
     with controls.stop.watching():
-        async with locking(
-            [site], controls.listener, seconds=pace.lease_seconds, patience=pace.retry_for
-        ) as lock:
-            await lock.cover(half.journal.record.namespaces)
+        async with leasing(
+            [cluster], controls.listener, seconds=limits.lease_seconds, patience=limits.retry_for
+        ) as leases:
+            await leases.cover(half.journal.record.namespaces)
             yield
 
 
@@ -136,22 +136,22 @@ async def _half(
     options: MoveOptions, controls: Controls, cause: PivotError
 ) -> AsyncIterator[_Half | None]:
     """The side that answers, with this command's unfinished run if it has one."""
-    rules, pace, clusters = (
+    rules, limits, clusters = (
         rules_with(options.choice.provider_files),
-        options.pace,
+        options.limits,
         options.clusters,
     )
     assert clusters.target is not None
     async with (
-        connected(SOURCE, clusters.source, pace, controls, rules) as source,
-        connected(TARGET, clusters.target, pace, controls, rules) as target,
+        connected(SOURCE, clusters.source, limits, controls, rules) as source,
+        connected(TARGET, clusters.target, limits, controls, rules) as target,
     ):
         # The error says "the source" or "the target" before it quotes anyone else's words.
         down = re.search(rf"the ({SOURCE}|{TARGET})\b", cause.cause)
         here, there = (source, target) if down and down[1] == TARGET else (target, source)
         try:
-            book = Book(await open_site(here, clusters.state_namespace))
-            records = await book.records()
+            store = RunStore(await open_cluster(here, clusters.state_namespace))
+            records = await store.records()
         except KubeError as error:
             if not is_outage(error):
                 raise
@@ -166,10 +166,10 @@ async def _half(
             if (
                 record.operation in (MOVE, FAILOVER)
                 and (record.request, other.server) == (request, there.server)
-                and record.side_of(book.site.identity) == here.name
+                and record.role_of(store.cluster.identity) == here.name
                 and not record.state.finished
             ):
                 walker = Walker(here.most_in_flight, controls.listener, controls.stop)
-                yield _Half(rules, book.site, Journal([book], record), walker)
+                yield _Half(rules, store.cluster, Journal([store], record), walker)
                 return
         yield None

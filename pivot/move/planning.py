@@ -12,8 +12,8 @@ from pivot.move.history import History
 from pivot.move.session import Session, Stored, open_session
 from pivot.objects.keys import Obj
 from pivot.plan import document
-from pivot.plan.copies import Claim
-from pivot.plan.model import Assessment
+from pivot.plan.copies import OwnedCopies
+from pivot.plan.model import Plan
 
 # Stands in for the id that the run will get.
 _PLANNED_RUN = "planned"
@@ -22,7 +22,7 @@ _PLANNED_RUN = "planned"
 @dataclass(frozen=True, slots=True)
 class Planned:
     document: Obj
-    assessment: Assessment
+    plan: Plan
 
 
 async def plan(
@@ -42,22 +42,22 @@ async def plan(
                     f"Run {earlier.id} has committed this move, so there is no more to plan.",
                     "Run `pivot move` with the same flags to finish it.",
                 )
-            claim = claim_of(history)
-            assessment = await check(session, session.assessor(claim, earlier), history)
-            described = describe(session, assessment) | {"resumes": earlier.id if earlier else None}
-            if out and not assessment.blocking:
+            owned = owned_by(history)
+            plan = await check(session, session.planner(owned, earlier), history)
+            described = describe(session, plan) | {"resumes": earlier.id if earlier else None}
+            if out and not plan.blocking:
                 # pydantic takes a tenth of a second to import.
                 from pivot.move.saved_plans import command_for, save
 
-                save(out, session, assessment)
+                save(out, session, plan)
                 described["command"] = command_for(out, options)
             if out:
-                described["savedTo"] = None if assessment.blocking else str(out)
-            return Planned(described, assessment)
+                described["savedTo"] = None if plan.blocking else str(out)
+            return Planned(described, plan)
 
 
-def claim_of(history: History) -> Claim:
-    return history.claim(history.unfinished.id if history.unfinished else _PLANNED_RUN)
+def owned_by(history: History) -> OwnedCopies:
+    return history.owned(history.unfinished.id if history.unfinished else _PLANNED_RUN)
 
 
 def sides(session: Session) -> Obj:
@@ -65,15 +65,15 @@ def sides(session: Session) -> Obj:
     return {"source": session.source_identity.server, "target": target}
 
 
-def describe(session: Session, assessment: Assessment) -> Obj:
+def describe(session: Session, plan: Plan) -> Obj:
     options = session.options
     described = document.describe(
-        assessment,
+        plan,
         live_source=session.source is not None,
         stage=options.stage,
         detach=options.detach_hosts,
     )
-    waves = divide(assessment.fates, options.wave_size) if options.wave_size else []
+    waves = divide(plan.fates, options.wave_size) if options.wave_size else []
     return {
         "version": described["version"],
         **sides(session),

@@ -31,7 +31,7 @@ async def ask_source(session: Session, recorded: Identity | None) -> list[Findin
         if recorded is None or recorded.stored_as:
             return False
         session.controls.listener(Notice(f"Making sure that {recorded.server} does not answer."))
-        seconds = options.pace.request_timeout
+        seconds = options.limits.request_timeout
         try:
             return await kube.answers(
                 recorded.server, recorded.authority, recorded.server_name, seconds
@@ -65,6 +65,6 @@ async def ask_source(session: Session, recorded: Identity | None) -> list[Findin
 async def answers(options: MoveOptions, controls: Controls, *, but: str = "") -> bool:
     """Whether the source of these options completes a TLS handshake, unless it is at `but`."""
     async with connected(
-        SOURCE, options.clusters.source, options.pace, controls, load_rules()
+        SOURCE, options.clusters.source, options.limits, controls, load_rules()
     ) as client:
-        return client.server != but and await client.answers(options.pace.request_timeout)
+        return client.server != but and await client.answers(options.limits.request_timeout)

@@ -72,7 +72,7 @@ class UnfinishedError(FindingsError):
             # Running it again would not help, or another process has changed the record since.
             text = cause.cause
             self._own_remedy = "" if isinstance(cause, OutcomeError) else cause.remedy
-        super().__init__(text, findings, self._own_remedy or standing(record))
+        super().__init__(text, findings, self._own_remedy or where_it_stands(record))
         self.record = record
 
     def revise(self, current: Record | None) -> None:
@@ -81,7 +81,7 @@ class UnfinishedError(FindingsError):
             self.remedy = self._own_remedy or _not_known(self.record)
             return
         self.record = current
-        self.remedy = (not current.state.finished and self._own_remedy) or standing(current)
+        self.remedy = (not current.state.finished and self._own_remedy) or where_it_stands(current)
 
 
 def wave_of(record: Record) -> Obj | None:
@@ -102,7 +102,7 @@ def manager(record: Record) -> str:
     return "neither" if frozen or record.state is State.COMMITTED else "source"
 
 
-def standing(record: Record) -> str:
+def where_it_stands(record: Record) -> str:
     """Where things stand, and what to run."""
     wave = record.wave
     if record.source.stored_as:

@@ -12,7 +12,7 @@ import trio
 from pivot import tasks
 from pivot.errors import PivotError
 from pivot.move.reports import UnfinishedError
-from pivot.state.journal import Book, leads_to
+from pivot.state.journal import RunStore, leads_to
 from pivot.state.records import Record
 
 # The run has ended, perhaps on request, so the exit does not wait long for a cluster.
@@ -25,13 +25,13 @@ class Rereading:
         self._journals: list[list[Record]] = []
 
     @asynccontextmanager
-    async def on_failure(self, books: Sequence[Book]) -> AsyncIterator[None]:
+    async def on_failure(self, stores: Sequence[RunStore]) -> AsyncIterator[None]:
         try:
             yield
         except BaseException:
             # A request to stop arrives here as a cancellation.
             with trio.CancelScope(shield=True):
-                self._journals = await tasks.each(_read, books)
+                self._journals = await tasks.each(_read, stores)
             raise
 
     def revise(self, error: UnfinishedError) -> UnfinishedError:
@@ -47,9 +47,9 @@ class Rereading:
         return known if known.state.finished else None
 
 
-async def _read(book: Book) -> list[Record]:
+async def _read(store: RunStore) -> list[Record]:
     with trio.move_on_after(_SECONDS), suppress(PivotError):
-        return await book.records()
+        return await store.records()
     return []
 
 

@@ -34,12 +34,12 @@ async def rollback(
         with controls.stop.watching():
             async with (
                 open_session(options, controls, stored) as session,
-                rereading.on_failure(session.books),
-                session.locking() as lock,
+                rereading.on_failure(session.stores),
+                session.leasing() as leases,
             ):
                 history = await read_history(session, MOVE, FAILOVER)
                 if record := await _undoable(session, history):
-                    await lock.cover(record.namespaces)
+                    await leases.cover(record.namespaces)
                     history = await read_history(session, MOVE, FAILOVER)
                 outcome = Outcome.NOTHING_TO_ROLL_BACK
                 if record and (record := await _undoable(session, history)):
@@ -55,7 +55,7 @@ async def rollback(
                     )
                     if history.latest:
                         await session.journal(history.latest).tidy()
-                requests = sum(site.client.requests for site in session.sites)
+                requests = sum(cluster.client.requests for cluster in session.writable)
                 record = journal.record if journal else history.latest
                 steps = [str(other) for other in _others(session, history)]
                 seconds = trio.current_time() - started
@@ -78,7 +78,7 @@ async def _undoable(session: Session, history: History) -> Record | None:
     if latest and latest.state.handed_over:
         raise _committed(session, latest)
     if latest and history.unfinished is None and not _overtaken(latest, history):
-        found = await tasks.each(lambda site: has_leftovers(site, latest), session.sites)
+        found = await tasks.each(lambda cluster: has_leftovers(cluster, latest), session.writable)
         return latest if any(found) else None
     return history.unfinished
 

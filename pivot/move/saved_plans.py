@@ -5,7 +5,7 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from pivot.api.specs import Choice, MoveOptions
+from pivot.api.specs import MoveOptions, SelectionSpec
 from pivot.errors import RefusedError, UsageError
 from pivot.files.limits import printable
 from pivot.files.plans import FILE_VERSION, KIND, PlanFile, read_plan, write_plan
@@ -15,7 +15,7 @@ from pivot.move.commands import cluster_flags
 from pivot.move.session import Session
 from pivot.objects.keys import Obj
 from pivot.plan import checks, saved
-from pivot.plan.model import Assessment
+from pivot.plan.model import Plan
 
 # These fail only while a move runs, so no plan can have shown them, and --allow may add them.
 _UNPLANNABLE = {
@@ -32,7 +32,7 @@ _UNPLANNABLE = {
 }
 
 
-def save(path: Path, session: Session, assessment: Assessment) -> None:
+def save(path: Path, session: Session, plan: Plan) -> None:
     assert session.target is not None
     options, choice = session.options, session.options.choice
     patches = [Path(name).resolve() for name in choice.patch_files]
@@ -40,14 +40,14 @@ def save(path: Path, session: Session, assessment: Assessment) -> None:
         raise UsageError("A saved plan needs its patches again.", "Give --patch a regular file.")
     if path.resolve() in patches:
         raise UsageError("--out would overwrite a patch file.", "Name another file.")
-    stamped = saved.edits_write_secrets(assessment)
-    going = assessment.fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
+    stamped = saved.edits_write_secrets(plan)
+    going = plan.fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
     document = {
         "kind": KIND,
         "version": FILE_VERSION,
         "source": session.source_identity.to_json(),
         "target": session.target.identity.to_json(),
-        "thirdClusters": {site.name: site.identity.to_json() for site in session.third},
+        "thirdClusters": {cluster.name: cluster.identity.to_json() for cluster in session.third},
         "selection": session.request.selection.to_json(),
         "skipUnready": choice.skip_unready,
         "namespaceMap": dict(session.request.mapping.namespaces),
@@ -63,12 +63,12 @@ def save(path: Path, session: Session, assessment: Assessment) -> None:
         "allow": list(options.allow),
         "overridden": [
             {"id": finding.check.id, "object": finding.key and finding.key.to_json()}
-            for finding in assessment.findings
+            for finding in plan.findings
             if finding.allowed
         ],
         "stage": options.stage,
         "detachHosts": options.detach_hosts,
-        "objects": [_pinned(key.to_json(), saved.pin(assessment, key)) for key in going],
+        "objects": [_pinned(key.to_json(), saved.pin(plan, key)) for key in going],
     }
     write_plan(path, PlanFile.model_validate(document))
 
@@ -135,7 +135,7 @@ def _pinned(name: Obj, pin: saved.Pin) -> Obj:
     }
 
 
-def _choice(plan: PlanFile, given: Choice) -> Choice:
+def _choice(plan: PlanFile, given: SelectionSpec) -> SelectionSpec:
     selection = plan.selection
     return replace(
         given,
@@ -153,7 +153,9 @@ def _choice(plan: PlanFile, given: Choice) -> Choice:
     )
 
 
-def _check_agreement(path: Path, plan: PlanFile, planned: Choice, options: MoveOptions) -> None:
+def _check_agreement(
+    path: Path, plan: PlanFile, planned: SelectionSpec, options: MoveOptions
+) -> None:
     given = options.choice
     new_names = {planned.namespace_map.get(name, name) for name in planned.namespaces}
     added = {text for text in options.allow if text.partition("=")[0] not in _UNPLANNABLE}

@@ -9,16 +9,16 @@ from pathlib import Path
 from pivot import tasks
 from pivot.api.controls import Controls
 from pivot.api.failures import ChecksRefusedError
-from pivot.api.specs import Choice, MoveOptions, Pace, refuse_translation
-from pivot.apply.planner import Assessor, States
+from pivot.api.specs import Limits, MoveOptions, SelectionSpec, refuse_translation
+from pivot.apply.planner import Planner, States
 from pivot.apply.request import Request
 from pivot.apply.walker import Walker
-from pivot.cluster.live import Site, open_client, open_site
-from pivot.cluster.outside import Lookout
+from pivot.cluster.live import LiveCluster, open_client, open_cluster
+from pivot.cluster.outside import OutsideReader
 from pivot.cluster.reading.inventory import Inventory, Scope
 from pivot.cluster.reading.sources import StoredSource
 from pivot.cluster.reading.survey import read_graph, shared_versions
-from pivot.cluster.run_leases import Lock, locking
+from pivot.cluster.run_leases import RunLeases, leasing
 from pivot.errors import UsageError
 from pivot.files.rules import as_requested, rules_with
 from pivot.graph.mapping import KeyMapping
@@ -38,14 +38,14 @@ from pivot.objects.resources import Catalog
 from pivot.objects.selectors import parse_selector
 from pivot.plan import checks, ownership, standby
 from pivot.plan.allowances import Allowances, parse_allowances
-from pivot.plan.copies import Claim
+from pivot.plan.copies import OwnedCopies
 from pivot.plan.epochs import Epochs
-from pivot.plan.model import Assessment
+from pivot.plan.model import Plan
 from pivot.plan.saved import PLAN_STALE, Reviewed
 from pivot.providers.model import Anchor
 from pivot.providers.rules import Rules
 from pivot.state.evidence import ClusterState, read_state
-from pivot.state.journal import Book, Journal
+from pivot.state.journal import Journal, RunStore
 from pivot.state.records import Record
 from pivot.state.standby import Standbys
 
@@ -62,9 +62,9 @@ class Stored:
     # The kinds that could not be listed then.
     unread: Sequence[GroupKind] = field(default=(), kw_only=True)
     # The findings that come of where the objects were stored.
-    review: Callable[[Assessment], Iterable[Finding]] | None = None
+    review: Callable[[Plan], Iterable[Finding]] | None = None
     # The findings that come of asking the clusters which the objects were stored from.
-    review_origin: "Callable[[Session, Assessment], Awaitable[list[Finding]]] | None" = None
+    review_origin: "Callable[[Session, Plan], Awaitable[list[Finding]]] | None" = None
     # Whether the spares are restored apart from the clusters, and stay paused.
     spares_apart: bool = False
     # What the provider files said that they were written with.
@@ -78,24 +78,24 @@ class Session:
     rules: Rules
     request: Request
     # None for a stored source.
-    source: Site | None
+    source: LiveCluster | None
     source_identity: Identity
     source_inventory: Inventory
     # None when no target was given.
-    target: Site | None
+    target: LiveCluster | None
     # The deciding one first.
-    books: list[Book]
+    stores: list[RunStore]
     stored: Stored | None = None
     # Clusters that hold part of the fleet, and are only read.
-    third: Sequence[Site] = ()
+    third: Sequence[LiveCluster] = ()
 
     @property
-    def sites(self) -> list[Site]:
-        return [book.site for book in self.books]
+    def writable(self) -> list[LiveCluster]:
+        return [store.cluster for store in self.stores]
 
     @property
     def walker(self) -> Walker:
-        width = max((site.client.most_in_flight for site in self.sites), default=1)
+        width = max((cluster.client.most_in_flight for cluster in self.writable), default=1)
         return Walker(width, self.controls.listener, self.controls.stop)
 
     @property
@@ -120,23 +120,23 @@ class Session:
             target=self.target.identity if self.target else None,
         )
 
-    def assessor(self, claim: Claim, earlier: Record | None = None) -> Assessor:
+    def planner(self, owned: OwnedCopies, earlier: Record | None = None) -> Planner:
         target = self.target.inventory if self.target and not self.is_one_cluster else None
         touched = earlier.namespaces.get(TARGET, []) if earlier else []
         request = replace(self.request, remedy=self.commands.remedy)
-        assessor = Assessor(
-            self.rules, request, claim, self.source_inventory, target, touched, self._states()
+        planner = Planner(
+            self.rules, request, owned, self.source_inventory, target, touched, self._states()
         )
-        sites = filter(None, (self.source, self.target, *self.third))
-        assessor.lookout = Lookout(self.rules, sites, request.mapping, request.allowances)
-        return assessor
+        clusters = filter(None, (self.source, self.target, *self.third))
+        planner.outside = OutsideReader(self.rules, clusters, request.mapping, request.allowances)
+        return planner
 
     def _states(self) -> Callable[[], Awaitable[States]]:
-        standbys = {site: Standbys(site) for site in (self.source, self.target) if site}
+        standbys = {cluster: Standbys(cluster) for cluster in (self.source, self.target) if cluster}
         stored = ClusterState(epochs=self.stored.epochs if self.stored else {})
 
-        async def of(site: Site | None, otherwise: ClusterState) -> ClusterState:
-            return await read_state(site, standbys[site]) if site else otherwise
+        async def of(cluster: LiveCluster | None, otherwise: ClusterState) -> ClusterState:
+            return await read_state(cluster, standbys[cluster]) if cluster else otherwise
 
         async def read() -> States:
             source, target = await tasks.both(
@@ -147,7 +147,7 @@ class Session:
         return read
 
     def journal(self, record: Record) -> Journal:
-        return Journal(self.books, record)
+        return Journal(self.stores, record)
 
     async def roll_back(self, journal: Journal) -> list[Finding]:
         allowances = self.request.allowances
@@ -155,27 +155,29 @@ class Session:
             self.rules, self.source, self.target, journal, self.walker, allowances=allowances
         )
 
-    async def read_graph(self, site: Site, namespaces: Iterable[str]) -> ClusterGraph:
+    async def read_graph(self, cluster: LiveCluster, namespaces: Iterable[str]) -> ClusterGraph:
         """The user may vouch that the fleet has nothing in the kinds that cannot be listed."""
         vouched = self.request.allowances.allows(checks.CANNOT_READ, None)
         kinds: frozenset[GroupKind] | None = frozenset() if vouched else None
-        return await read_graph(site.inventory, self.rules, site.name, namespaces, of_kinds=kinds)
+        return await read_graph(
+            cluster.inventory, self.rules, cluster.name, namespaces, of_kinds=kinds
+        )
 
-    async def namespaces_with_units(self, site: Site) -> set[str]:
+    async def namespaces_with_units(self, cluster: LiveCluster) -> set[str]:
         """What -A means to a command that reads namespace by namespace."""
-        scopes = {Scope(kind, "") for kind in site.catalog.kinds if self.rules.kind(kind).anchor}
-        await site.inventory.scan(scopes, rules=self.rules)
-        if scopes & site.inventory.unlisted.keys():
-            message = f"this user may not list every namespace of the {site.name}"
+        scopes = {Scope(kind, "") for kind in cluster.catalog.kinds if self.rules.kind(kind).anchor}
+        await cluster.inventory.scan(scopes, rules=self.rules)
+        if scopes & cluster.inventory.unlisted.keys():
+            message = f"this user may not list every namespace of the {cluster.name}"
             remedy = "Name the namespaces with -n."
             raise ChecksRefusedError([checks.CANNOT_READ.on(None, message, remedy=remedy)])
-        return {key.namespace for key in site.inventory.objects}
+        return {key.namespace for key in cluster.inventory.objects}
 
-    def locking(self) -> AbstractAsyncContextManager[Lock]:
-        pace = self.options.pace
-        patience = pace.retry_for + pace.lease_seconds
-        return locking(
-            self.sites, self.controls.listener, seconds=pace.lease_seconds, patience=patience
+    def leasing(self) -> AbstractAsyncContextManager[RunLeases]:
+        limits = self.options.limits
+        patience = limits.retry_for + limits.lease_seconds
+        return leasing(
+            self.writable, self.controls.listener, seconds=limits.lease_seconds, patience=patience
         )
 
 
@@ -199,16 +201,16 @@ async def open_session(
     async with AsyncExitStack() as stack:
         clients = {
             name: await stack.enter_async_context(
-                connected(name, access, options.pace, controls, rules)
+                connected(name, access, options.limits, controls, rules)
             )
             for name, access in accesses.items()
             if access is not None
         }
         opened = await tasks.each(
-            lambda client: open_site(client, options.clusters.state_namespace), clients.values()
+            lambda client: open_cluster(client, options.clusters.state_namespace), clients.values()
         )
-        sites = {site.name: site for site in opened}
-        source, target = sites.pop(SOURCE, None), sites.pop(TARGET, None)
+        clusters = {cluster.name: cluster for cluster in opened}
+        source, target = clusters.pop(SOURCE, None), clusters.pop(TARGET, None)
         opened = list(filter(None, (source, target)))
         if source:
             inventory, identity = source.inventory, source.identity
@@ -220,15 +222,15 @@ async def open_session(
                 stored.identity,
             )
         if target:
-            for site in opened:
-                site.versions.update(shared_versions(inventory.catalog, target.catalog))
+            for cluster in opened:
+                cluster.versions.update(shared_versions(inventory.catalog, target.catalog))
         if options.reviewed:
-            _check_clusters(options.reviewed, identity, target, sites)
+            _check_clusters(options.reviewed, identity, target, clusters)
         selection = selection_of(options.choice, source.client if source else None)
         mapping = KeyMapping(renames_of(options.choice, selection), edits)
         mapping = translated(mapping, translation, source, target)
         if source and mapping.in_place:
-            target, opened = source.twin(TARGET), [source]
+            target, opened = source.with_own_inventory(TARGET), [source]
         request = Request(
             selection=selection,
             mapping=mapping,
@@ -249,19 +251,19 @@ async def open_session(
             stored=stored,
             source_inventory=inventory,
             target=target,
-            books=[Book(site) for site in opened],
-            third=list(sites.values()),
+            stores=[RunStore(cluster) for cluster in opened],
+            third=list(clusters.values()),
         )
 
 
 def connected(
-    name: str, access: Access, pace: Pace, controls: Controls, rules: Rules
+    name: str, access: Access, limits: Limits, controls: Controls, rules: Rules
 ) -> AbstractAsyncContextManager[Client]:
     settings = ClientSettings(
-        max_in_flight=pace.concurrency,
-        timeout=pace.request_timeout,
-        retry_for=pace.retry_for,
-        qps=pace.qps,
+        max_in_flight=limits.concurrency,
+        timeout=limits.request_timeout,
+        retry_for=limits.retry_for,
+        qps=limits.qps,
         on_request=controls.on_request and partial(controls.on_request, name),
         on_warning=controls.on_api_warning and partial(controls.on_api_warning, name),
     )
@@ -285,7 +287,7 @@ def all_checks(rules: Rules) -> list[Check]:
     ]
 
 
-def selection_of(choice: Choice, source: Client | None) -> Selection:
+def selection_of(choice: SelectionSpec, source: Client | None) -> Selection:
     """A stored source has no context, so it gives all its namespaces by default."""
     default = () if choice.all_namespaces or source is None else (source.default_namespace,)
     return Selection(
@@ -298,7 +300,7 @@ def selection_of(choice: Choice, source: Client | None) -> Selection:
     )
 
 
-def renames_of(choice: Choice, selection: Selection) -> dict[str, str]:
+def renames_of(choice: SelectionSpec, selection: Selection) -> dict[str, str]:
     renames = dict(choice.namespace_map)
     if choice.to_namespace:
         if len(selection.namespaces) != 1:
@@ -308,11 +310,14 @@ def renames_of(choice: Choice, selection: Selection) -> dict[str, str]:
 
 
 def _check_clusters(
-    reviewed: Reviewed, source: Identity, target: Site | None, third: Mapping[str, Site]
+    reviewed: Reviewed,
+    source: Identity,
+    target: LiveCluster | None,
+    third: Mapping[str, LiveCluster],
 ) -> None:
     if target is None:
         raise UsageError("--plan needs the plan's target.", "Give --to-kubeconfig.")
-    for side, planned, actual in (
+    for role, planned, actual in (
         (SOURCE, Identity(*reviewed.source), source),
         (TARGET, Identity(*reviewed.target), target.identity),
         *(
@@ -322,13 +327,13 @@ def _check_clusters(
     ):
         if not planned.same_as(actual):
             raise UsageError(
-                f"The plan {reviewed.path} was made for another {side}: the cluster that was at "
+                f"The plan {reviewed.path} was made for another {role}: the cluster that was at "
                 f"{planned.server} is not the one now at {actual.server}.",
                 "Check the kubeconfigs and their contexts, or make a new plan.",
             )
 
 
-def _checked(choice: Choice) -> tuple[Edit, ...]:
+def _checked(choice: SelectionSpec) -> tuple[Edit, ...]:
     for pattern in (*choice.include, *choice.exclude):
         Pattern.parse(pattern)
     parse_selector(choice.selector)

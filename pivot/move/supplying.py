@@ -8,7 +8,7 @@ from pivot.api.controls import Controls
 from pivot.api.failures import ChecksRefusedError, FindingsError
 from pivot.api.specs import MoveOptions
 from pivot.apply.copying import Copier
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.inventory import Inventory, Scope
 from pivot.errors import RefusedError, UsageError
 from pivot.graph.model import SOURCE, FleetGraph
@@ -20,7 +20,7 @@ from pivot.objects.patterns import Pattern
 from pivot.objects.selectors import parse_selector
 from pivot.plan import checks
 from pivot.plan.convergence import plan_writes
-from pivot.plan.copies import Claim, Standing
+from pivot.plan.copies import CopyState, OwnedCopies
 from pivot.plan.supplies import Supplies
 from pivot.providers.supply import Supply
 
@@ -53,7 +53,7 @@ async def supply(options: MoveOptions, order: Order, controls: Controls) -> Obj:
             graph = FleetGraph(session.rules).add_cluster(
                 SOURCE, objects, session.source_inventory.catalog
             )
-            copies = Supplies(graph, target.inventory.objects, _claim(session), order.supply)
+            copies = Supplies(graph, target.inventory.objects, _owned(session), order.supply)
             findings = session.request.allowances.mark([*findings, *_review(copies, target)])
             if any(each.blocks for each in findings):
                 raise ChecksRefusedError(findings)
@@ -70,11 +70,11 @@ async def supply(options: MoveOptions, order: Order, controls: Controls) -> Obj:
             }
 
 
-def _claim(session: Session) -> Claim:
+def _owned(session: Session) -> OwnedCopies:
     """The same for every run from one cluster, so that each knows the earlier copies."""
     identity = session.source_identity
     digest = hashlib.sha256((identity.uid or identity.server).encode()).hexdigest()
-    return Claim.of(f"supply-{digest[:10]}")
+    return OwnedCopies.of(f"supply-{digest[:10]}")
 
 
 async def _chosen(session: Session, order: Order) -> list[Key]:
@@ -121,19 +121,19 @@ async def _gather(session: Session, order: Order) -> tuple[dict[Key, Obj], list[
     return objects, findings
 
 
-def _unreadable(inventory: Inventory, side: str) -> Iterator[Finding]:
+def _unreadable(inventory: Inventory, role: str) -> Iterator[Finding]:
     for key in sorted(inventory.unreadable):
-        yield checks.CANNOT_READ.on(key, f"the {side} does not let this user read it")
+        yield checks.CANNOT_READ.on(key, f"the {role} does not let this user read it")
 
 
-def _review(copies: Supplies, target: Site) -> Iterator[Finding]:
+def _review(copies: Supplies, target: LiveCluster) -> Iterator[Finding]:
     yield from _unreadable(target.inventory, "target")
     for kind in sorted({key.group_kind for key in copies.sources} - target.catalog.kinds.keys()):
         yield checks.KIND_NOT_SERVED.on(None, f"the target does not serve {kind}")
     for key in copies.sources:
         if any(map(meta.terminating, (copies.original(key), copies.target.get(key, _NO_OBJECT)))):
             yield checks.OBJECT_TERMINATING.on(key, "it or its copy is being deleted")
-        elif copies.standing(key) is Standing.FOREIGN and (found := copies.outdated(key)):
+        elif copies.state(key) is CopyState.FOREIGN and (found := copies.outdated(key)):
             listed = copies.rules.kind(key).secret_fields
             details = (masking.describe(each, listed) for each in found[:_MOST_DETAILS])
             yield checks.TARGET_DIFFERS.on(
@@ -145,17 +145,17 @@ def _review(copies: Supplies, target: Site) -> Iterator[Finding]:
 
 
 def _entry(copies: Supplies, key: Key) -> Obj:
-    standing, changed = copies.standing(key), copies.outdated(key)
+    state, changed = copies.state(key), copies.outdated(key)
     ours = "update" if changed else "unchanged"
     return {
         "object": key.to_json(),
-        "action": {Standing.MISSING: "create", Standing.FOREIGN: "foreign"}.get(standing, ours),
-        "changed": [paths.show(each.path) for each in changed if standing is Standing.OURS],
+        "action": {CopyState.MISSING: "create", CopyState.FOREIGN: "foreign"}.get(state, ours),
+        "changed": [paths.show(each.path) for each in changed if state is CopyState.OURS],
         "kept": [paths.show(each.path) for each in copies.theirs(key)],
     }
 
 
-async def _write(session: Session, target: Site, copies: Supplies) -> None:
+async def _write(session: Session, target: LiveCluster, copies: Supplies) -> None:
     for name in sorted({key.namespace for key in copies.sources.keys() - copies.target.keys()}):
         key = Key(*NAMESPACE, "", name)
         await target.inventory.fetch([key])
@@ -166,7 +166,7 @@ async def _write(session: Session, target: Site, copies: Supplies) -> None:
     failed = await session.walker.run(writes, Copier(target, copies).perform, persist=True)
     failed += [
         checks.COPY_DIFFERS.on(key, "the target refuses to update it")
-        for key in sorted(copies.lessons.immutable)
+        for key in sorted(copies.quirks.immutable)
     ]
     if failed:
         raise FindingsError(

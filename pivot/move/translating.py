@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.errors import UsageError
 from pivot.graph.mapping import KeyMapping
 from pivot.providers.rules import Rules
@@ -18,7 +18,10 @@ def translation_named(name: str, rules: Rules) -> Translation | None:
 
 
 def translated(
-    mapping: KeyMapping, translation: Translation | None, source: Site | None, target: Site | None
+    mapping: KeyMapping,
+    translation: Translation | None,
+    source: LiveCluster | None,
+    target: LiveCluster | None,
 ) -> KeyMapping:
     if translation is None:
         return mapping

@@ -9,42 +9,42 @@ from pivot.move.reports import Outcome
 from pivot.move.session import Session
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key
-from pivot.plan.model import Assessment
+from pivot.plan.model import Plan
 from pivot.state.records import Record, State, Wave
 from pivot.wording import joined
 
 _NAMES_SHOWN = 5
 
 
-class Ending(NamedTuple):
+class RunOutcome(NamedTuple):
     """How one run ended."""
 
     outcome: Outcome
     record: Record
 
 
-class Course:
+class Waves:
     """The runs of one command. Without a wave size, one run takes all that is left."""
 
     def __init__(self, size: int | None) -> None:
         self._size = size
         # The clusters of each wave to come, once the fleet has passed its checks as a whole.
         self._ahead: list[tuple[Key, ...]] = []
-        self._endings: list[Ending] = []
+        self._outcomes: list[RunOutcome] = []
         self.findings: list[Finding] = []
         self.backup: str | None = None
 
     @property
     def runs(self) -> frozenset[str]:
-        return frozenset(each.record.id for each in self._endings)
+        return frozenset(each.record.id for each in self._outcomes)
 
     @property
     def latest(self) -> Record | None:
-        return self._endings[-1].record if self._endings else None
+        return self._outcomes[-1].record if self._outcomes else None
 
     @property
     def has_moved(self) -> bool:
-        return any(each.outcome is Outcome.MOVED for each in self._endings)
+        return any(each.outcome is Outcome.MOVED for each in self._outcomes)
 
     def note(self, findings: Iterable[Finding]) -> list[Finding]:
         """Returns those that no earlier reading had."""
@@ -53,7 +53,7 @@ class Course:
         self.findings += new
         return new
 
-    def divide(self, whole: Assessment) -> None:
+    def divide(self, whole: Plan) -> None:
         self._ahead = waves.divide(whole.fates, self._size) if self._size else [()]
 
     def next_wave(self, previous: Record | None) -> Wave | None:
@@ -71,13 +71,13 @@ class Course:
     def pass_wave(self) -> None:
         del self._ahead[:1]
 
-    def goes_on_after(self, ending: Ending) -> bool:
-        is_new = ending.record.id not in self.runs
-        self._endings.append(ending)
-        return is_new and ending.record.more_waves
+    def goes_on_after(self, outcome: RunOutcome) -> bool:
+        is_new = outcome.record.id not in self.runs
+        self._outcomes.append(outcome)
+        return is_new and outcome.record.more_waves
 
-    def summed(self) -> Ending:
-        last = self._endings[-1]
+    def summed(self) -> RunOutcome:
+        last = self._outcomes[-1]
         return last._replace(outcome=Outcome.MOVED) if self.has_moved else last
 
 

@@ -65,7 +65,7 @@ def holder(run: str) -> str:
     return "a sync" if is_standby(run) else f"run {run}"
 
 
-def held_by(obj: Obj) -> str | None:
+def paused_by(obj: Obj) -> str | None:
     """The run that has paused or detached the object."""
     annotations = meta.annotations(obj)
     mark = pause_mark(obj) if PAUSE in annotations else None

@@ -16,7 +16,7 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 def content(obj: Obj, rules: Rules) -> Obj:
     """Everything but finalizers, owners and field managers, which are compared as sets."""
-    obj = meta.without_annotations(rules.lifted(obj), rules.local_annotations)
+    obj = meta.without_annotations(rules.without_pause(obj), rules.local_annotations)
     for pattern in rules.of(obj).controller_fields:
         for at, _ in reversed(paths.find(obj, pattern)):
             obj = paths.put(obj, at, None)
@@ -53,7 +53,7 @@ def drift(wanted: Obj, actual: Obj, rules: Rules) -> list[Difference]:
         found.append(Difference(("metadata", "finalizers"), want, have))
     owners, present = _owners(wanted), _owners(actual)
     if owners != present and not (rules.of(wanted).gains_owners and owners < present):
-        names = [sorted(f"{kind}/{name}" for kind, name, *_ in side) for side in (owners, present)]
+        names = [sorted(f"{kind}/{name}" for kind, name, *_ in role) for role in (owners, present)]
         found.append(Difference(("metadata", "ownerReferences"), *names))
     pause = rules.of(wanted).pause
     if pause and not pause.holds(actual):

@@ -6,7 +6,7 @@ from pivot.graph.model import TARGET, ClusterGraph
 from pivot.objects import meta
 from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key
-from pivot.plan.copies import Copies, Standing
+from pivot.plan.copies import Copies, CopyState
 from pivot.plan.ordering import order
 from pivot.plan.steps import Action, Dag, Phase, Step, quick_step
 from pivot.providers.model import Control
@@ -22,7 +22,7 @@ _STEPS = {
 
 
 def stale_copies(copies: Copies) -> set[Key]:
-    return {key for key in copies.target if copies.standing(key) is Standing.STALE} - copies.spared
+    return {key for key in copies.target if copies.state(key) is CopyState.STALE} - copies.spared
 
 
 def with_members(target: ClusterGraph, stale: set[Key], copies: Copies) -> set[Key]:
@@ -31,7 +31,7 @@ def with_members(target: ClusterGraph, stale: set[Key], copies: Copies) -> set[K
         key
         for key, anchors in target.anchors().items()
         if anchors & stale
-        and copies.claim.covers(target.objects[key])
+        and copies.owned.covers(target.objects[key])
         and target.controls[key] is Control.THROUGH_ANCHOR
     }
 
@@ -42,20 +42,20 @@ def plan_writes(copies: Copies, *, frozen: bool, pruned: Set[Key] = frozenset())
     fates, to_target = copies.fates, copies.mapping.key
     graph = fates.graph
     keys = fates.carried if frozen else fates.carried - fates.unstoppable
-    standing = {
+    state = {
         source: found
         for key, source in copies.sources.items()
         if key in copies.target
         and key not in pruned
-        and (found := copies.standing(key)) is not Standing.STALE
+        and (found := copies.state(key)) is not CopyState.STALE
     }
-    new = keys - standing.keys()
+    new = keys - state.keys()
     uids = hash(frozenset(meta.uid(copies.target[to_target(key)]) for key in keys - new))
 
     writes: dict[Key, Action] = dict.fromkeys(new, Action.CREATE)
     for key in keys - new:
         gains_owner = bool(new) and not new.isdisjoint(graph.owners(key))
-        if standing[key] is Standing.FOREIGN:
+        if state[key] is CopyState.FOREIGN:
             if gains_owner or copies.missing_owners(to_target(key)):
                 writes[key] = Action.ADOPT
         elif gains_owner:
@@ -64,7 +64,7 @@ def plan_writes(copies: Copies, *, frozen: bool, pruned: Set[Key] = frozenset())
             writes[key] = repair
     written = {to_target(key) for key in writes}
     for key in keys - writes.keys() if writes else ():
-        if standing[key] is Standing.OURS and written.intersection(
+        if state[key] is CopyState.OURS and written.intersection(
             copies.versions_read(to_target(key))
         ):
             writes[key] = Action.RESTORE
@@ -81,7 +81,7 @@ def _repair(copies: Copies, key: Key, uids: int) -> Action | None:
             if each in copies.target
         ),
     )
-    if copies.lessons.settled.get(key) == versions:
+    if copies.quirks.settled.get(key) == versions:
         return None
     wanted = copies.wanted(key)
     drift = copies.drift(key, wanted)
@@ -89,7 +89,7 @@ def _repair(copies: Copies, key: Key, uids: int) -> Action | None:
         return Action.UPDATE
     if drift or copies.managers_drifted(key, wanted):
         return Action.RESTORE
-    copies.lessons.settled[key] = versions
+    copies.quirks.settled[key] = versions
     return None
 
 

@@ -17,7 +17,7 @@ from pivot.plan.versions import Versions
 _CARRIED_METADATA = ("name", "namespace", "generateName", "labels", "annotations", "finalizers")
 
 
-class Standing(StrEnum):
+class CopyState(StrEnum):
     """What the target has under a copy's key."""
 
     MISSING = "missing"
@@ -28,7 +28,7 @@ class Standing(StrEnum):
 
 
 @dataclass(slots=True)
-class Lessons:
+class TargetQuirks:
     """What this process has learnt from the target's replies. Losing it only costs requests."""
 
     # Fields that the target adds by itself: schema defaults and mutating webhooks.
@@ -42,7 +42,7 @@ class Lessons:
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class OwnedCopies:
     """The run that marks new copies, and every run whose copies it may update or prune."""
 
     run: str
@@ -54,7 +54,7 @@ class Claim:
     standby: bool = False
 
     @classmethod
-    def of(cls, run: str) -> "Claim":
+    def of(cls, run: str) -> "OwnedCopies":
         return cls(run, frozenset({run}))
 
     def covers(self, obj: Obj) -> bool:
@@ -77,8 +77,8 @@ class Copies:
         fates: Fates,
         mapping: KeyMapping,
         target: Mapping[Key, Obj],
-        claim: Claim,
-        lessons: Lessons,
+        owned: OwnedCopies,
+        quirks: TargetQuirks,
         *,
         probe_health: bool = False,
         versions: Versions | None = None,
@@ -87,8 +87,8 @@ class Copies:
         self.rules = fates.graph.rules
         self.mapping = mapping
         self.target = target
-        self.claim = claim
-        self.lessons = lessons
+        self.owned = owned
+        self.quirks = quirks
         self._probe_health = probe_health
         self._versions = versions
         # Copies of the claim that lie outside the selection, and so are not stale.
@@ -102,26 +102,28 @@ class Copies:
     def original(self, key: Key) -> Obj:
         return self.fates.graph.objects[self.sources[key]]
 
-    def standing(self, key: Key) -> Standing:
+    def state(self, key: Key) -> CopyState:
         actual = self.target.get(key)
         if actual is None:
-            return Standing.MISSING
-        origin = self.claim.origin(actual)
+            return CopyState.MISSING
+        origin = self.owned.origin(actual)
         if origin is None:
-            return Standing.FOREIGN
+            return CopyState.FOREIGN
         if (
             key not in self.sources
             or origin != meta.uid(self.original(key))
             or meta.terminating(actual)
-            or key in self.lessons.immutable
+            or key in self.quirks.immutable
         ):
-            return Standing.STALE
-        return Standing.OURS
+            return CopyState.STALE
+        return CopyState.OURS
 
     def wanted(self, key: Key) -> Obj:
         """The copy, paused, with those of its owners that the target has so far."""
         original = self.original(key)
-        obj = meta.without_annotations(self.rules.lifted(original), self.rules.local_annotations)
+        obj = meta.without_annotations(
+            self.rules.without_pause(original), self.rules.local_annotations
+        )
         obj = self.mapping.apply(obj, self.rules)
         if self._versions:
             obj = self._versions.served(obj, self.rules.of(original).refs)
@@ -132,8 +134,8 @@ class Copies:
         uids = {old: new for old in owners if (new := self.target_uid(old))}
         entries = [entry for entry in managers.entries(obj) if not managers.is_pivots(entry)]
         actual = self.target.get(key)
-        mark = marks.CopyMark(self.claim.run, meta.uid(original))
-        kept = marks.copy_mark(actual) if actual and self.claim.covers(actual) else mark
+        mark = marks.CopyMark(self.owned.run, meta.uid(original))
+        kept = marks.copy_mark(actual) if actual and self.owned.covers(actual) else mark
         metadata = {
             name: obj["metadata"][name] for name in _CARRIED_METADATA if obj["metadata"].get(name)
         }
@@ -145,15 +147,15 @@ class Copies:
                 *([kept.entry(obj["apiVersion"])] if kept else []),
             ],
         )
-        if self.claim.standby and (actual is None or self.claim.covers(actual)):
+        if self.owned.standby and (actual is None or self.owned.covers(actual)):
             obj = exemptions.exempted(obj, self.rules)
         if "status" in obj:
             obj = self._with_target_status(obj, original, actual)
         pause = self.rules.kind(key).pause
-        return pause.applied(obj, self.claim.run) if pause else obj
+        return pause.applied(obj, self.owned.run) if pause else obj
 
     def drift(self, key: Key, wanted: Obj) -> list[Difference]:
-        defaulted = self.lessons.defaulted.get(key, {})
+        defaulted = self.quirks.defaulted.get(key, {})
         return [
             difference
             for difference in content.drift(wanted, self.target[key], self.rules)
@@ -164,10 +166,12 @@ class Copies:
         entries = managers.entries(wanted)
         # An export without field managers has none to restore.
         if all(map(managers.is_pivots, entries)) or managers.identical(
-            self.lessons.managers.get(key, []), entries
+            self.quirks.managers.get(key, []), entries
         ):
             return False
-        return not managers.same(entries, managers.entries(self.rules.lifted(self.target[key])))
+        return not managers.same(
+            entries, managers.entries(self.rules.without_pause(self.target[key]))
+        )
 
     def missing_owners(self, key: Key) -> list[Obj]:
         """The owner references that an adopted object lacks."""
@@ -191,7 +195,7 @@ class Copies:
         if source is None or source not in self.fates.carried:
             return None
         key = self.mapping.key(source)
-        if self.standing(key) in (Standing.OURS, Standing.FOREIGN):
+        if self.state(key) in (CopyState.OURS, CopyState.FOREIGN):
             return meta.uid(self.target[key])
         return None
 

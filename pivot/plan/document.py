@@ -7,64 +7,62 @@ from pivot.graph.model import SOURCE, TARGET
 from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key, Obj
 from pivot.plan import pauses, third_clusters
-from pivot.plan.copies import Standing
+from pivot.plan.copies import CopyState
 from pivot.plan.editing import edits_made
-from pivot.plan.model import Assessment
+from pivot.plan.model import Plan
 from pivot.plan.removals import plan_removal
 from pivot.plan.steps import Action, Dag, Phase, Step
 
 PLAN_VERSION = 1
 
 # `str` would make a new string each time.
-_TEXT: dict[str, str] = {each: each.value for each in (*Phase, *Action, *Fate, *Standing)}
+_TEXT: dict[str, str] = {each: each.value for each in (*Phase, *Action, *Fate, *CopyState)}
 
 
 @in_bulk()
-def describe(assessment: Assessment, *, live_source: bool, stage: bool, detach: bool) -> Obj:
+def describe(plan: Plan, *, live_source: bool, stage: bool, detach: bool) -> Obj:
     """The steps come in stages. Each stage ends before the next begins."""
-    fates = assessment.fates
-    stages = _stages(assessment, live_source=live_source, stage=stage, detach=detach)
+    fates = plan.fates
+    stages = _stages(plan, live_source=live_source, stage=stage, detach=detach)
     names = _Names()
     steps: list[Obj] = []
     for name, dag in stages:
         steps += _numbered(dag, name, len(steps) + 1, names)
     return {
         "version": PLAN_VERSION,
-        "refused": bool(assessment.blocking),
+        "refused": bool(plan.blocking),
         "counts": fates.counts(),
-        "objects": list(_objects(assessment, names)),
+        "objects": list(_objects(plan, names)),
         "elsewhere": third_clusters.describe(fates.graph.fleet),
         "steps": steps,
-        "findings": [finding.to_json() for finding in assessment.findings],
+        "findings": [finding.to_json() for finding in plan.findings],
     }
 
 
-def _stages(
-    assessment: Assessment, *, live_source: bool, stage: bool, detach: bool
-) -> list[tuple[str, Dag]]:
-    fates, copies = assessment.fates, assessment.copies
+def _stages(plan: Plan, *, live_source: bool, stage: bool, detach: bool) -> list[tuple[str, Dag]]:
+    fates, copies = plan.fates, plan.copies
     graph = fates.graph
-    _, prune = assessment.prune_steps()
-    writes = assessment.write_steps(frozen=True, after=prune)
+    _, prune = plan.prune_steps()
+    writes = plan.write_steps(frozen=True, after=prune)
     staged: Dag = {}
     late = writes
     if stage and live_source:
         staged, late = writes, {}
         if fates.unstoppable:
-            staged = assessment.write_steps(frozen=False, after=prune)
-            late = _rest(writes, staged, assessment)
-    copying = [assessment.namespace_steps(), prune]
+            staged = plan.write_steps(frozen=False, after=prune)
+            late = _rest(writes, staged, plan)
+    copying = [plan.namespace_steps(), prune]
 
     # What its user paused stays paused, on either side.
     held = [
         k
         for k in pauses.pausable(fates)
-        if not graph.rules.is_paused(graph.rules.lifted(graph.objects[k]))
+        if not graph.rules.is_paused(graph.rules.without_pause(graph.objects[k]))
     ]
     created = [
         key
         for key in held
-        if key in fates.carried and copies.standing(copies.mapping.key(key)) is not Standing.FOREIGN
+        if key in fates.carried and copies.state(copies.mapping.key(key)) is not CopyState.FOREIGN
     ]
 
     def on_target(step: Step) -> Step:
@@ -96,14 +94,14 @@ def _stages(
     ]
 
 
-def _rest(writes: Dag, staged: Dag, assessment: Assessment) -> Dag:
+def _rest(writes: Dag, staged: Dag, plan: Plan) -> Dag:
     """What staging leaves: unstoppable objects, and the owner references that name them."""
     late = {
         step: {other for other in after if other not in staged}
         for step, after in writes.items()
         if step not in staged
     }
-    copies, graph = assessment.copies, assessment.fates.graph
+    copies, graph = plan.copies, plan.fates.graph
     for created in [step for step in late if step.action is Action.CREATE]:
         for dependent in graph.dependents(copies.sources[created.key]):
             key = copies.mapping.key(dependent)
@@ -148,14 +146,14 @@ def _numbered(dag: Dag, stage: str, first_id: int, names: Mapping[Key, Obj]) -> 
         assert len(left) < len(waiting), "the steps form a cycle"
 
 
-def _objects(assessment: Assessment, names: Mapping[Key, Obj]) -> Iterator[Obj]:
-    fates, copies = assessment.fates, assessment.copies
+def _objects(plan: Plan, names: Mapping[Key, Obj]) -> Iterator[Obj]:
+    fates, copies = plan.fates, plan.copies
     mapping, objects = copies.mapping, fates.graph.objects
     for key in fates.reported():
         entry: Obj = {"object": names[key], "fate": _TEXT[fates.of[key]], "reason": fates.why(key)}
         if key in fates.carried:
             target = mapping.key(key)
             entry["target"] = names[target]
-            entry["onTarget"] = _TEXT[copies.standing(target)]
+            entry["onTarget"] = _TEXT[copies.state(target)]
             entry["edits"] = edits_made(objects[key], mapping, copies.rules)
         yield entry

@@ -18,7 +18,7 @@ def edits_made(obj: Obj, mapping: KeyMapping, rules: Rules) -> list[Obj]:
     """For each edit that matches, where it was declared and which fields it changes."""
     if not mapping.edits:
         return []
-    made, obj, listed = [], rules.lifted(obj), rules.of(obj).secret_fields
+    made, obj, listed = [], rules.without_pause(obj), rules.of(obj).secret_fields
     for edit in mapping.edits_for(obj):
         before, obj = obj, edit.apply(obj)
         changes = [
@@ -30,7 +30,7 @@ def edits_made(obj: Obj, mapping: KeyMapping, rules: Rules) -> list[Obj]:
 
 def leftover_namespaces(obj: Obj, mapping: KeyMapping, rules: Rules) -> Iterator[tuple[str, str]]:
     """Fields that seem to name a renamed namespace, though no provider's table lists them."""
-    edited = rules.lifted(obj)
+    edited = rules.without_pause(obj)
     for edit in mapping.edits_for(edited):
         edited = edit.apply(edited)
     renamed = replace(mapping, edits=()).apply(edited, rules)

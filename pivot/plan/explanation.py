@@ -4,25 +4,25 @@ from difflib import get_close_matches
 
 from pivot.errors import UsageError
 from pivot.graph.fates import Fate, Fates
-from pivot.graph.model import Edge, Tie
+from pivot.graph.model import Edge, EdgeKind
 from pivot.objects.keys import Key, Obj
 from pivot.objects.patterns import Pattern
 from pivot.plan.editing import edits_made
-from pivot.plan.model import Assessment
+from pivot.plan.model import Plan
 
 EXPLANATION_VERSION = 1
 
 _CANDIDATES_SHOWN = 6
 
 
-def explain(assessment: Assessment, pattern: Pattern) -> Obj:
-    fates, copies = assessment.fates, assessment.copies
+def explain(plan: Plan, pattern: Pattern) -> Obj:
+    fates, copies = plan.fates, plan.copies
     key = _the_one(fates, pattern)
     fate = fates.of[key]
     chain = _ancestry(fates, key) if fate is Fate.STAY else fates.chain(key)
     root = chain[0].tail if chain else key
     target = copies.mapping.key(key) if key in fates.carried else None
-    looked = target and assessment.target_catalog
+    looked = target and plan.target_catalog
     return {
         "version": EXPLANATION_VERSION,
         "object": key.to_json(),
@@ -30,15 +30,15 @@ def explain(assessment: Assessment, pattern: Pattern) -> Obj:
         "reason": fates.why(key),
         "root": {"object": root.to_json(), "fate": fates.of[root].value, "reason": fates.why(root)},
         "chain": [
-            {"from": e.tail.to_json(), "to": e.head.to_json(), "tie": e.tie.value, "via": e.via}
+            {"from": e.tail.to_json(), "to": e.head.to_json(), "tie": e.kind.value, "via": e.via}
             for e in chain
         ],
         "target": target and target.to_json(),
-        "onTarget": copies.standing(target).value if target and looked else None,
+        "onTarget": copies.state(target).value if target and looked else None,
         "edits": edits_made(fates.graph.objects[key], copies.mapping, copies.rules)
         if target
         else [],
-        "findings": [each.to_json() for each in assessment.findings if each.key == key],
+        "findings": [each.to_json() for each in plan.findings if each.key == key],
     }
 
 
@@ -49,11 +49,16 @@ def _ancestry(fates: Fates, key: Key) -> list[Edge]:
     while above := [
         edge
         for edge in fates.graph.edges_to(key)
-        if edge.tie is not Tie.USES and edge.tail not in seen and fates.of[edge.tail] is Fate.STAY
+        if edge.kind is not EdgeKind.USES
+        and edge.tail not in seen
+        and fates.of[edge.tail] is Fate.STAY
     ]:
         kind = fates.graph.rules.kind
         edges.append(
-            min(above, key=lambda e: (e.tie is not Tie.OWNS, bool(kind(e.tail).anchor), e.tail))
+            min(
+                above,
+                key=lambda e: (e.kind is not EdgeKind.OWNS, bool(kind(e.tail).anchor), e.tail),
+            )
         )
         key = edges[-1].tail
         seen.add(key)

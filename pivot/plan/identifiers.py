@@ -100,7 +100,9 @@ def _stale(key: Key, fates: Fates, versions: Mapping[str, Key]) -> Iterator[str]
 
 def _searched(key: Key, fates: Fates) -> Obj:
     rules = fates.graph.rules
-    obj = meta.without_annotations(rules.lifted(fates.graph.objects[key]), rules.local_annotations)
+    obj = meta.without_annotations(
+        rules.without_pause(fates.graph.objects[key]), rules.local_annotations
+    )
     if rewrite := rules.kind(key).rewrite:
         obj = rewrite(obj, lambda namespace: namespace)
     obj = {**obj, "metadata": {"labels": meta.labels(obj), "annotations": meta.annotations(obj)}}

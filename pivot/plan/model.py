@@ -11,7 +11,7 @@ from pivot.objects.keys import NAMESPACE, Key, Obj
 from pivot.objects.resources import Catalog
 from pivot.plan import checks
 from pivot.plan.convergence import plan_writes, stale_copies, with_members
-from pivot.plan.copies import Copies, Standing
+from pivot.plan.copies import Copies, CopyState
 from pivot.plan.epochs import Epochs
 from pivot.plan.ownership import Answer, Decision
 from pivot.plan.removals import plan_removal
@@ -19,7 +19,7 @@ from pivot.plan.steps import Action, Dag, Phase, Step
 
 
 @dataclass(frozen=True)
-class Assessment:
+class Plan:
     fates: Fates
     copies: Copies
     # None when there is no target to look at.
@@ -59,7 +59,7 @@ class Assessment:
         fleet, copies = self.fates.graph.fleet, self.copies
         graph = self._graph_of(copies.target, fleet)
         for key, source in copies.sources.items():
-            if copies.standing(key) is not Standing.MISSING:
+            if copies.state(key) is not CopyState.MISSING:
                 fleet.add_copy(key, source)
         return graph
 
@@ -100,16 +100,16 @@ class Assessment:
         return plan_writes(self.copies, frozen=frozen, pruned=pruned)
 
 
-def namespaces_concerned(assessment: Assessment) -> dict[str, list[str]]:
+def namespaces_concerned(plan: Plan) -> dict[str, list[str]]:
     """With those of the units that are left out, which may be due to a run there."""
-    found, rename = namespaces_of(assessment), assessment.copies.mapping.namespace
-    skipped = (each.key for each in assessment.findings if each.check is checks.SKIPPED)
-    names = {key.namespace for key in (*assessment.decisions, *skipped) if key}
+    found, rename = namespaces_of(plan), plan.copies.mapping.namespace
+    skipped = (each.key for each in plan.findings if each.check is checks.SKIPPED)
+    names = {key.namespace for key in (*plan.decisions, *skipped) if key}
     return {SOURCE: [*found[SOURCE], *names], TARGET: [*found[TARGET], *map(rename, names)]}
 
 
-def namespaces_of(assessment: Assessment) -> dict[str, list[str]]:
+def namespaces_of(plan: Plan) -> dict[str, list[str]]:
     return {
-        SOURCE: sorted(assessment.source_namespaces),
-        TARGET: sorted(assessment.target_namespaces),
+        SOURCE: sorted(plan.source_namespaces),
+        TARGET: sorted(plan.target_namespaces),
     }

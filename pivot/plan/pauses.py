@@ -42,7 +42,7 @@ def plan_unpause(
     graph: ClusterGraph, runs: frozenset[str], phase: Phase, but: frozenset[Key] = frozenset()
 ) -> Dag:
     others = (key for key in _with_pause(graph) if key not in but)
-    held = [key for key in others if marks.held_by(graph.objects[key]) in runs]
+    held = [key for key in others if marks.paused_by(graph.objects[key]) in runs]
     return ranked(graph, held, phase, Action.UNPAUSE)
 
 

@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from pivot.graph.fates import Fate, Fates
-from pivot.graph.model import SOURCE, TARGET, ClusterGraph, Edge, Tie
+from pivot.graph.model import SOURCE, TARGET, ClusterGraph, Edge, EdgeKind
 from pivot.graph.selection import Selection
 from pivot.graph.walks import forest
 from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key, Obj
-from pivot.plan.copies import Standing
-from pivot.plan.model import Assessment
+from pivot.plan.copies import CopyState
+from pivot.plan.model import Plan
 from pivot.providers.model import Anchor
 
 PICTURE_VERSION = 1
 
 # Up to this many clusters with one fate get a tree each.
 _CLUSTERS_APART = 3
-_ON_TARGET = {Standing.OURS: "staged", Standing.STALE: "stale", Standing.FOREIGN: "adopted"}
+_ON_TARGET = {CopyState.OURS: "staged", CopyState.STALE: "stale", CopyState.FOREIGN: "adopted"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class _Side:
 
 
 def draw(
-    assessment: Assessment,
+    plan: Plan,
     target: ClusterGraph | None,
     selection: Selection,
     apart: Callable[[Key], bool],
@@ -40,24 +40,24 @@ def draw(
     """Objects for which `apart` holds get a node of their own."""
     with in_bulk():
         picture = _Picture(apart)
-        source = _source(assessment, selection)
+        source = _source(plan, selection)
         picture.add(source)
-        picture.add_needs(assessment.fates, source)
+        picture.add_needs(plan.fates, source)
         if target:
-            picture.add(_target(assessment, target))
-            picture.add_arrivals(assessment, source)
-    counts = Counter(assessment.fates.of[key] for key in source.parents)
+            picture.add(_target(plan, target))
+            picture.add_arrivals(plan, source)
+    counts = Counter(plan.fates.of[key] for key in source.parents)
     return {
         "version": PICTURE_VERSION,
         "counts": {fate.value: counts[fate] for fate in Fate},
-        "errors": len(assessment.blocking),
+        "errors": len(plan.blocking),
         "nodes": picture.nodes,
         "edges": picture.edges,
     }
 
 
-def _source(assessment: Assessment, selection: Selection) -> _Side:
-    fates = assessment.fates
+def _source(plan: Plan, selection: Selection) -> _Side:
+    fates = plan.fates
     graph = fates.graph
     going = set(fates.having(Fate.MOVE, Fate.COPY, Fate.DROP))
     shown = {
@@ -70,7 +70,7 @@ def _source(assessment: Assessment, selection: Selection) -> _Side:
         edge = fates.reached_by.get(key)
         parents[key] = edge if edge and edge.tail in going else None
     errors: dict[Key, list[str]] = {}
-    for finding in assessment.blocking:
+    for finding in plan.blocking:
         if finding.key:
             errors.setdefault(finding.key, []).append(finding.check.id)
     return _Side(
@@ -82,17 +82,17 @@ def _source(assessment: Assessment, selection: Selection) -> _Side:
     )
 
 
-def _target(assessment: Assessment, graph: ClusterGraph) -> _Side:
-    copies = assessment.copies
+def _target(plan: Plan, graph: ClusterGraph) -> _Side:
+    copies = plan.copies
     keys = {key for key in graph.objects if key.namespace or key in copies.sources}
     states = {
-        key: _ON_TARGET.get(copies.standing(key), "resident")
-        if key in copies.sources or copies.claim.covers(graph.objects[key])
+        key: _ON_TARGET.get(copies.state(key), "resident")
+        if key in copies.sources or copies.owned.covers(graph.objects[key])
         else "resident"
         for key in keys
     }
     errors: dict[Key, list[str]] = {}
-    for finding in assessment.blocking:
+    for finding in plan.blocking:
         if finding.key and states.get(key := copies.mapping.key(finding.key)) == "adopted":
             errors.setdefault(key, []).append(finding.check.id)
     return _Side(graph, _spanning(graph, keys), states, errors=errors)
@@ -154,22 +154,22 @@ class _Picture:
                 pair = (self._root_of[tail], head)
                 if pair[0] != self._root_of[head] and pair not in seen:
                     seen.add(pair)
-                    self.edges.append({"from": tail, "to": head, "tie": edge.tie.value})
+                    self.edges.append({"from": tail, "to": head, "tie": edge.kind.value})
 
-    def add_arrivals(self, assessment: Assessment, side: _Side) -> None:
+    def add_arrivals(self, plan: Plan, side: _Side) -> None:
         """A tree that goes would look the same on the target, so one node there stands for it."""
-        copies = assessment.copies
+        copies = plan.copies
         missing = Counter(
             self._root_of[self._node_of[SOURCE, source]["id"]]
             for key, source in copies.sources.items()
-            if copies.standing(key) is Standing.MISSING
+            if copies.state(key) is CopyState.MISSING
         )
         for root, count in sorted(missing.items()):
             original = self.nodes[root]
             keys = [copies.mapping.key(Key(**name)) for name in original["objects"]]
             node = self._node(TARGET, keys, "arrives", None) | {"arriving": count}
             self.nodes[-1] = node
-            self.edges.append({"from": node["id"], "to": root, "tie": Tie.COPY_OF.value})
+            self.edges.append({"from": node["id"], "to": root, "tie": EdgeKind.COPY_OF.value})
         pairs = set()
         for key, source in copies.sources.items():
             if copy := self._node_of.get((TARGET, key)):
@@ -177,14 +177,16 @@ class _Picture:
                 above = edge and self._node_of.get((TARGET, copies.mapping.key(edge.tail)))
                 if not above:
                     pairs.add((copy["id"], self._node_of[SOURCE, source]["id"]))
-        self.edges += ({"from": a, "to": b, "tie": Tie.COPY_OF.value} for a, b in sorted(pairs))
+        self.edges += (
+            {"from": a, "to": b, "tie": EdgeKind.COPY_OF.value} for a, b in sorted(pairs)
+        )
 
     def _group_node(self, side: _Side, keys: list[Key], parent: Obj | None) -> Obj:
         first, edge = keys[0], side.parents[keys[0]]
         node = self._node(side.graph.name, keys, side.states[first], parent)
         reasons = set(map(side.reason, keys))
         node["reason"] = reasons.pop() if len(reasons) == 1 else None
-        node["tie"] = edge and edge.tie.value
+        node["tie"] = edge and edge.kind.value
         node["errors"] = sorted(set(side.errors.get(first, ())))
         self._node_of.update(((side.graph.name, key), node) for key in keys)
         return node

@@ -47,7 +47,7 @@ def relevant(findings: Iterable[Finding], mapping: KeyMapping) -> list[Finding]:
 def relinked(obj: Obj, copies: Copies) -> Obj:
     """The object pointing at the copies, in place of their originals."""
     translation, key = copies.mapping.translation, key_of(obj)
-    if translation is None or key in copies.fates.carried or copies.claim.covers(obj):
+    if translation is None or key in copies.fates.carried or copies.owned.covers(obj):
         return obj
     edited = _with_new_backlinks(obj, copies)
     swapped: dict[str, Obj] = {}
@@ -63,9 +63,9 @@ def relinked(obj: Obj, copies: Copies) -> Obj:
     if edited == obj and not swapped:
         return obj
     undo = [(at, paths.get(obj, at)) for at in _changed(obj, edited, ())]
-    earlier = _mark(obj) if marked_by(obj) == copies.claim.run else {"undo": [], "owners": {}}
+    earlier = _mark(obj) if marked_by(obj) == copies.owned.run else {"undo": [], "owners": {}}
     mark = {
-        "run": copies.claim.run,
+        "run": copies.owned.run,
         "undo": [*undo, *earlier["undo"]],
         "owners": swapped | earlier["owners"],
     }

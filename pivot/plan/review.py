@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from pivot.graph.fates import Fate, Fates
 from pivot.graph.mapping import KeyMapping
-from pivot.graph.model import Tie, owner_key
+from pivot.graph.model import EdgeKind, owner_key
 from pivot.graph.selection import Selection
 from pivot.objects import marks, masking, meta
 from pivot.objects.findings import Finding
@@ -15,7 +15,7 @@ from pivot.objects.patterns import Pattern
 from pivot.objects.resources import Catalog
 from pivot.objects.selectors import parse_selector
 from pivot.plan import checks, content
-from pivot.plan.copies import Claim, Copies, Standing
+from pivot.plan.copies import Copies, CopyState, OwnedCopies
 from pivot.plan.editing import leftover_namespaces
 from pivot.providers.model import Anchor, Control, Kind
 from pivot.providers.references import Relation
@@ -36,7 +36,7 @@ class FleetView:
         obj = graph.objects.get(key) or graph.objects.get(graph.resolve(key))
         if obj is None:
             return None
-        obj = graph.rules.lifted(obj)
+        obj = graph.rules.without_pause(obj)
         for edit in self._mapping.edits_for(obj) if self._mapping.edits and self.goes(key) else ():
             obj = edit.apply(obj)
         return obj
@@ -111,7 +111,7 @@ def _arrived(target: Mapping[Key, Obj], mapping: KeyMapping) -> dict[Key, Obj]:
     return arrived
 
 
-def review_source(fates: Fates, mapping: KeyMapping, claim: Claim) -> Iterator[Finding]:
+def review_source(fates: Fates, mapping: KeyMapping, owned: OwnedCopies) -> Iterator[Finding]:
     graph, view = fates.graph, FleetView(fates, mapping)
     kept, staying = set(fates.having(Fate.COPY)), set(fates.having(Fate.STAY))
     for provider in graph.rules.providers:
@@ -123,7 +123,7 @@ def review_source(fates: Fates, mapping: KeyMapping, claim: Claim) -> Iterator[F
         obj = graph.objects[key]
         if meta.terminating(obj):
             yield checks.OBJECT_TERMINATING.on(key, "it is being deleted")
-        if (run := marks.held_by(obj)) and run not in claim.runs:
+        if (run := marks.paused_by(obj)) and run not in owned.runs:
             yield _held(key, run)
         if rule.check:
             yield from rule.check(view.get(key) or obj, view)
@@ -165,7 +165,7 @@ def review_target(copies: Copies, *, from_snapshot: bool = False) -> Iterator[Fi
         other = copies.sources[copies.mapping.key(key)]
         yield checks.NAME_COLLISION.on(key, f"it and {other} would get the same name")
     for key, source in copies.sources.items():
-        if key not in copies.target or copies.standing(key) is not Standing.FOREIGN:
+        if key not in copies.target or copies.state(key) is not CopyState.FOREIGN:
             continue
         actual, rule = copies.target[key], copies.rules.kind(key)
         # A snapshot may be restored into the cluster of which it was taken.
@@ -176,7 +176,7 @@ def review_target(copies: Copies, *, from_snapshot: bool = False) -> Iterator[Fi
         diff = [masking.describe(each, rule.secret_fields) for each in found[:_MOST_DETAILS]]
         if meta.terminating(actual):
             yield checks.OBJECT_TERMINATING.on(source, "the target is deleting one of that name")
-        elif (run := marks.held_by(actual)) and run not in copies.claim.runs:
+        elif (run := marks.paused_by(actual)) and run not in copies.owned.runs:
             yield _held(source, run, " on the target")
         elif rule.anchor or (_is_member(fates, source) and not _are_twins(actual, copies, key)):
             yield checks.ALREADY_ON_TARGET.on(source, "the target has one that is no copy", *diff)
@@ -236,10 +236,10 @@ def _review_edges(fates: Fates, key: Key, staying: Set[Key], *, moves: bool) -> 
     reported = set()
     for edge in graph.edges_from(key):
         head = edge.head
-        if head not in staying or (head, edge.tie) in reported:
+        if head not in staying or (head, edge.kind) in reported:
             continue
-        reported.add((head, edge.tie))
-        if edge.tie is Tie.OWNS:
+        reported.add((head, edge.kind))
+        if edge.kind is EdgeKind.OWNS:
             if moves:
                 yield checks.DEPENDENT_STAYS.on(
                     head, f"it loses its owner {key}, and stays: {fates.reasons[head]}"

@@ -16,8 +16,8 @@ from pivot.objects import marks, masking, meta, paths
 from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import content
-from pivot.plan.copies import Standing
-from pivot.plan.model import Assessment
+from pivot.plan.copies import CopyState
+from pivot.plan.model import Plan
 from pivot.providers.rules import Rules
 
 PLAN_STALE = Check(
@@ -58,19 +58,19 @@ class Reviewed:
     # itself can be compared, so a controller's write to the metadata does not stop a running move.
     _seen: dict[Key, list[tuple[paths.FieldPath, Any]]] = field(default_factory=dict, repr=False)
 
-    def staleness(self, assessment: Assessment) -> Iterator[Finding]:
-        fates = assessment.fates
+    def staleness(self, plan: Plan) -> Iterator[Finding]:
+        fates = plan.fates
         going = fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
         for key in sorted({*going, *self.pins}):
-            if change := self._change(assessment, key):
+            if change := self._change(plan, key):
                 yield PLAN_STALE.on(key, change)
-        for finding in assessment.findings:
+        for finding in plan.findings:
             if finding.allowed and (finding.check.id, finding.key) not in self.overridden:
                 message = f"the plan did not override {finding.check.id}: {finding.message}"
                 yield PLAN_STALE.on(finding.key, message)
 
-    def _change(self, assessment: Assessment, key: Key) -> str | None:
-        fates, was = assessment.fates, self.pins.get(key)
+    def _change(self, plan: Plan, key: Key) -> str | None:
+        fates, was = plan.fates, self.pins.get(key)
         fate = fates.of.get(key)
         if fate is None:
             return "it is gone"
@@ -79,18 +79,18 @@ class Reviewed:
         if fate is not was.fate:
             planned, now_due = _OUTCOMES[was.fate], _OUTCOMES[fate]
             return f"it was to {planned}, and would now {now_due}: {fates.why(key)}"
-        now = pin(assessment, key)
+        now = pin(plan, key)
         if now.uid != was.uid:
             return "it was deleted and created again"
         if now.on_target != was.on_target:
             return f"the target {'now' if now.on_target else 'no longer'} has one of that name"
         names = sorted({*now.parts, *was.parts})
         if changed := [name for name in names if now.parts.get(name) != was.parts.get(name)]:
-            edited = assessment.copies.mapping.edits
+            edited = plan.copies.mapping.edits
             return f"its {' and '.join(changed)} changed{', or an edit did' if edited else ''}"
         if not was.secret_version:
             return None
-        secret = _secrets(_as_sent(assessment, key), fates.graph.rules)
+        secret = _secrets(_as_sent(plan, key), fates.graph.rules)
         if now.secret_version == was.secret_version:
             self._seen[key] = secret
         elif self._seen.get(key) != secret:
@@ -98,10 +98,10 @@ class Reviewed:
         return None
 
 
-def pin(assessment: Assessment, key: Key) -> Pin:
-    fates, copies = assessment.fates, assessment.copies
+def pin(plan: Plan, key: Key) -> Pin:
+    fates, copies = plan.fates, plan.copies
     rules, original = fates.graph.rules, fates.graph.objects[key]
-    obj, rule = _as_sent(assessment, key), rules.kind(key)
+    obj, rule = _as_sent(plan, key), rules.kind(key)
     # Masked values still show which fields there are.
     public = masking.masked(_declared(obj, rules), rule.secret_fields)
     metadata = public.pop("metadata")
@@ -112,24 +112,24 @@ def pin(assessment: Assessment, key: Key) -> Pin:
             name for name in meta.finalizers(obj) if not rules.is_controller_finalizer(name)
         ),
         "owners": [] if rule.gains_owners else sorted(map(list, fates.graph.owners(key))),
-        "edited status": _edited_status(obj, original, assessment, key),
+        "edited status": _edited_status(obj, original, plan, key),
     }
     return Pin(
         fates.of[key],
         meta.uid(original),
-        key in fates.carried and copies.standing(copies.mapping.key(key)) is Standing.FOREIGN,
+        key in fates.carried and copies.state(copies.mapping.key(key)) is CopyState.FOREIGN,
         {name: _hash(value) for name, value in parts.items() if value not in ({}, [])},
         _secret_version(original, rules) if _secrets(obj, rules) else "",
     )
 
 
-def edits_write_secrets(assessment: Assessment) -> bool:
-    graph, mapping = assessment.fates.graph, assessment.copies.mapping
+def edits_write_secrets(plan: Plan) -> bool:
+    graph, mapping = plan.fates.graph, plan.copies.mapping
 
     def values(obj: Obj) -> list[tuple[paths.FieldPath, Any]]:
         return list(masking.secrets(obj, graph.rules.of(obj).secret_fields))
 
-    for key in assessment.fates.carried:
+    for key in plan.fates.carried:
         obj = graph.objects[key]
         for edit in mapping.edits_for(obj):
             # An edit that writes the value that is already there could be changed later, too.
@@ -138,14 +138,10 @@ def edits_write_secrets(assessment: Assessment) -> bool:
     return False
 
 
-def _as_sent(assessment: Assessment, key: Key) -> Obj:
-    graph = assessment.fates.graph
-    obj = graph.rules.lifted(graph.objects[key])
-    return (
-        assessment.copies.mapping.apply(obj, graph.rules)
-        if key in assessment.fates.carried
-        else obj
-    )
+def _as_sent(plan: Plan, key: Key) -> Obj:
+    graph = plan.fates.graph
+    obj = graph.rules.without_pause(graph.objects[key])
+    return plan.copies.mapping.apply(obj, graph.rules) if key in plan.fates.carried else obj
 
 
 def _declared(obj: Obj, rules: Rules) -> Obj:
@@ -154,10 +150,10 @@ def _declared(obj: Obj, rules: Rules) -> Obj:
     return declared
 
 
-def _edited_status(obj: Obj, original: Obj, assessment: Assessment, key: Key) -> Any:
+def _edited_status(obj: Obj, original: Obj, plan: Plan, key: Key) -> Any:
     """Status is free to change, but not what edits write into it."""
-    mapping, rules = assessment.copies.mapping, assessment.copies.rules
-    if key not in assessment.fates.carried or not mapping.edits_for(original):
+    mapping, rules = plan.copies.mapping, plan.copies.rules
+    if key not in plan.fates.carried or not mapping.edits_for(original):
         return {}
     plain = replace(mapping, edits=()).apply(original, rules)
     written = paths.merge_patch(

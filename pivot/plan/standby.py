@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from pivot.graph.fates import Fate, Fates, decide
 from pivot.graph.mapping import KeyMapping
-from pivot.graph.model import ClusterGraph, Edge, Tie
+from pivot.graph.model import ClusterGraph, Edge, EdgeKind
 from pivot.graph.selection import Selection
 from pivot.graph.walks import origins
 from pivot.objects import meta
@@ -14,7 +14,7 @@ from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import Key
 from pivot.objects.patterns import Pattern
 from pivot.plan import epochs, unstoppable
-from pivot.plan.copies import Claim, Copies
+from pivot.plan.copies import Copies, OwnedCopies
 from pivot.providers.described import paused_by_other_rules
 from pivot.providers.model import Anchor
 
@@ -96,7 +96,9 @@ class Unit:
 def members(graph: ClusterGraph, unit: Key) -> set[Key]:
     """Its parts, and what they use directly."""
     parts = graph.parts([unit])
-    return parts | {e.head for key in parts for e in graph.edges_from(key) if e.tie is Tie.USES}
+    return parts | {
+        e.head for key in parts for e in graph.edges_from(key) if e.kind is EdgeKind.USES
+    }
 
 
 def used_by(graph: ClusterGraph, units: Iterable[Key]) -> set[Key]:
@@ -108,7 +110,7 @@ def used_by(graph: ClusterGraph, units: Iterable[Key]) -> set[Key]:
         return rules.kind(edge.head).anchor is not Anchor.CLUSTER
 
     parts = graph.parts(key for key in units if key in graph.objects)
-    return set(origins(graph, parts, lambda edge: edge.tie is Tie.USES and is_open(edge)))
+    return set(origins(graph, parts, lambda edge: edge.kind is EdgeKind.USES and is_open(edge)))
 
 
 def free_to_take(
@@ -135,7 +137,9 @@ def fingerprint(graph: ClusterGraph, unit: Key) -> str:
     def is_copied(key: Key) -> bool:
         return key not in graph.unstoppable
 
-    parts = origins(graph, [unit], lambda edge: edge.tie is not Tie.USES and is_copied(edge.head))
+    parts = origins(
+        graph, [unit], lambda edge: edge.kind is not EdgeKind.USES and is_copied(edge.head)
+    )
     used = {e.head for key in parts for e in graph.edges_from(key) if is_copied(e.head)}
     names = "\n".join("/".join(key) for key in sorted(used.union(parts)))
     return hashlib.sha256(names.encode()).hexdigest()[:16]
@@ -171,7 +175,7 @@ def spared(
 
 def review(copies: Copies) -> Iterator[Finding]:
     """What must hold before a run may write to a standby."""
-    ours = {key for key, obj in copies.target.items() if copies.claim.covers(obj)} - copies.spared
+    ours = {key for key, obj in copies.target.items() if copies.owned.covers(obj)} - copies.spared
     yield from paused_by_other_rules((copies.target[key] for key in ours), copies.rules)
     lost = len(ours - copies.sources.keys())
     if 2 * lost > len(ours):
@@ -188,17 +192,17 @@ def review_decline(size: int, peak: int) -> Iterator[Finding]:
         )
 
 
-def strays(graph: ClusterGraph, claim: Claim, known: Set[Key]) -> dict[Key, Unit]:
+def strays(graph: ClusterGraph, owned: OwnedCopies, known: Set[Key]) -> dict[Key, Unit]:
     """Clusters and hosts that a sync was cut short of recording, or of tying to their cluster."""
     found = {}
     for key in set(epochs.units(graph, graph.anchors())) - known:
         obj = graph.objects[key]
         # Data is stored in one piece, at the end of a sync.
         whole = unstoppable.is_data(obj)
-        if whole or claim.covers(obj):
+        if whole or owned.covers(obj):
             found[key] = Unit(
                 source=key,
-                source_uid=claim.origin(obj) or "",
+                source_uid=owned.origin(obj) or "",
                 epoch=0,
                 spare=graph.rules.kind(key).anchor is Anchor.HOST,
                 complete=whole,
@@ -241,7 +245,7 @@ def defect(graph: ClusterGraph, unit: Key) -> str | None:
     return None
 
 
-def objection(
+def why_held_back(
     unit: Unit, graph: ClusterGraph, key: Key, age: float | None, max_age: float | None
 ) -> str | None:
     """Why the unit must not be unpaused unless a person has looked at it."""
@@ -277,6 +281,6 @@ def handed_over(
         e.head
         for key in wanted - graph.parts(idle)
         for e in graph.edges_from(key)
-        if e.tie is Tie.USES
+        if e.kind is EdgeKind.USES
     }
     return wanted - (graph.parts(idle) - needed)

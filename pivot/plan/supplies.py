@@ -9,7 +9,7 @@ from pivot.graph.model import ClusterGraph
 from pivot.objects import managers, marks, meta, paths
 from pivot.objects.compare import Difference, differences
 from pivot.objects.keys import Key, Obj
-from pivot.plan.copies import Claim, Copies, Lessons, Standing
+from pivot.plan.copies import Copies, CopyState, OwnedCopies, TargetQuirks
 from pivot.providers.supply import Supply
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -17,22 +17,22 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 class Supplies(Copies):
     def __init__(
-        self, graph: ClusterGraph, target: Mapping[Key, Obj], claim: Claim, supply: Supply
+        self, graph: ClusterGraph, target: Mapping[Key, Obj], owned: OwnedCopies, supply: Supply
     ) -> None:
         """`graph` holds just the objects to copy."""
         fates = Fates(graph, dict.fromkeys(graph.objects, Fate.COPY), {}, {}, frozenset())
-        super().__init__(fates, KeyMapping(), target, claim, Lessons())
+        super().__init__(fates, KeyMapping(), target, owned, TargetQuirks())
         self._supply = supply
 
-    def standing(self, key: Key) -> Standing:
+    def state(self, key: Key) -> CopyState:
         """None is stale: it may be in use, whatever has become of its original."""
         if key not in self.target:
-            return Standing.MISSING
-        return Standing.OURS if self.claim.covers(self.target[key]) else Standing.FOREIGN
+            return CopyState.MISSING
+        return CopyState.OURS if self.owned.covers(self.target[key]) else CopyState.FOREIGN
 
     def wanted(self, key: Key) -> Obj:
         original = self.original(key)
-        mark = marks.CopyMark(self.claim.run, meta.uid(original)).entry(original["apiVersion"])
+        mark = marks.CopyMark(self.owned.run, meta.uid(original)).entry(original["apiVersion"])
         obj = self.target.get(key) or _essence(original)
         for difference in self.outdated(key):
             obj = paths.put(obj, difference.path, difference.wanted)
@@ -52,7 +52,7 @@ class Supplies(Copies):
     def _differences(self, key: Key) -> Iterator[Difference]:
         if actual := self.target.get(key):
             found = differences(_essence(self.original(key)), _essence(actual))
-            foreign = self.standing(key) is Standing.FOREIGN
+            foreign = self.state(key) is CopyState.FOREIGN
             for each in (part for whole in found for part in _by_field(whole)):
                 # What an object of their own has in addition is their affair.
                 if not (foreign and each.wanted is None):
@@ -61,7 +61,7 @@ class Supplies(Copies):
     def _is_theirs(self, key: Key, path: paths.FieldPath) -> bool:
         if any(paths.within(path, each) for each in self._supply.theirs.get(key.group_kind, ())):
             return True
-        if self.standing(key) is Standing.FOREIGN:
+        if self.state(key) is CopyState.FOREIGN:
             return False
         # Whoever changes a field becomes its manager. A list is one field.
         end = next((at for at, part in enumerate(path) if isinstance(part, int)), len(path))

@@ -56,9 +56,9 @@ def describe(
     return described
 
 
-def needed_by(dormant: Iterable[Obj], live: Set[Key]) -> list[Obj]:
+def needed_by(kept: Iterable[Obj], live: Set[Key]) -> list[Obj]:
     """Those that have to do with these objects, however indirectly, in their order."""
-    waiting, reached = list(dormant), set(live)
+    waiting, reached = list(kept), set(live)
     while found := [
         key
         for each in waiting
@@ -69,9 +69,9 @@ def needed_by(dormant: Iterable[Obj], live: Set[Key]) -> list[Obj]:
     return [each for each in waiting if Key(*each["key"]) in reached]
 
 
-def with_data(objects: Mapping[Key, Obj], dormant: Iterable[Obj]) -> dict[Key, Obj]:
+def with_data(objects: Mapping[Key, Obj], kept: Iterable[Obj]) -> dict[Key, Obj]:
     """The cluster's objects as they would be once these had been created."""
-    entries = list(dormant)
+    entries = list(kept)
     data = {
         key: meta.with_metadata(each["object"], uid=f"{_DATA}{'/'.join(key)}")
         for each in entries

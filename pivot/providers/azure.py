@@ -70,11 +70,11 @@ class _Skip(Pause):
         if self.holds(obj):
             return obj
         # A record beside another policy is one that CAPZ has yet to put back, and it stands.
-        users = meta.annotations(self.lifted(obj))
+        users = meta.annotations(self.without_pause(obj))
         stored = users.get(STORED_POLICY, users.get(POLICY, ""))
         return paths.put(super().applied(obj, run), _STORED_PATH, stored)
 
-    def lifted(self, obj: Obj) -> Obj:
+    def without_pause(self, obj: Obj) -> Obj:
         mark, present = marks.pause_mark(obj), meta.annotations(obj)
         policy, stored = present.get(POLICY), present.get(STORED_POLICY)
         if mark is None:
@@ -83,8 +83,8 @@ class _Skip(Pause):
         users = (stored if policy == SKIP and stored is not None else policy) or None
         obj = _without_record(obj)
         if users == (mark.was or None) or (policy == SKIP and stored is None):
-            return super().lifted(paths.put(obj, _POLICY_PATH, SKIP))
-        obj = super().lifted(obj)
+            return super().without_pause(paths.put(obj, _POLICY_PATH, SKIP))
+        obj = super().without_pause(obj)
         return paths.put(obj, _POLICY_PATH, users) if users else self.removed(obj)
 
     def removed(self, obj: Obj) -> Obj:

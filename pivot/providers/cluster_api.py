@@ -221,7 +221,7 @@ PROVIDER = Provider(
         RESOURCE_SET: Kind(
             control=Control.OWN_PAUSE,
             pause=Pause.annotation(PAUSED, rank=2),
-            onlooker=True,
+            ignores_cluster_pause=True,
             root=True,
             refs=(Ref("spec.resources[]", SECRET),),
         ),

@@ -71,7 +71,7 @@ def check_stored(key: Key, obj: Obj, rules: Rules) -> Iterator[Finding]:
 
 def as_left(obj: Obj, rules: Rules) -> Obj:
     """The object without a pause of pivot's, and without what means something on one side only."""
-    obj = _with_generation_before(obj, rules.lifted(obj))
+    obj = _with_generation_before(obj, rules.without_pause(obj))
     entries = [entry for entry in managers.entries(obj) if not managers.is_pivots(entry)]
     for name in rules.local_annotations & meta.annotations(obj).keys():
         entries = managers.revoked(entries, ("metadata", "annotations", name))

@@ -106,7 +106,7 @@ class Kind:
     rewrite: Callable[[Obj, Rename], Obj] | None = None
     # Acts on clusters even while they are paused, so one that the target already runs is paused
     # while a cluster is copied.
-    onlooker: bool = False
+    ignores_cluster_pause: bool = False
     # Keeps an onlooker from acting on its anchor, so it is deleted after that.
     outlives_anchor: bool = False
     # Whether this owner takes the object along. By default every owner does.

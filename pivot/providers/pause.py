@@ -42,7 +42,7 @@ class Pause:
         """The object paused. One that is paused already, by its user too, is left as it is."""
         if self.holds(obj):
             return obj
-        users = self.lifted(obj)
+        users = self.without_pause(obj)
         owners = managers.owners_of(managers.entries(users), self.path)
         mark = marks.PauseMark(run, paths.get(users, self.path), owners)
         return paths.put(paths.put(obj, self.path, self.value), _MARK_PATH, mark.encode())
@@ -53,7 +53,7 @@ class Pause:
         obj = paths.put(obj, self.path, None)
         return meta.with_metadata(obj, managedFields=entries, annotations=meta.annotations(obj))
 
-    def lifted(self, obj: Obj) -> Obj:
+    def without_pause(self, obj: Obj) -> Obj:
         """The object as its user left it, field managers included."""
         mark = marks.pause_mark(obj)
         if mark is None:
@@ -84,7 +84,7 @@ class Detach:
             obj, annotations={**present, self.annotation: "", marks.DETACH: run}
         )
 
-    def lifted(self, obj: Obj) -> Obj:
+    def without_pause(self, obj: Obj) -> Obj:
         if marks.DETACH not in meta.annotations(obj):
             return obj
         return _without(_without(obj, marks.DETACH), self.annotation)

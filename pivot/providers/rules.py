@@ -78,11 +78,11 @@ class Rules:
                 found += links(obj)
         return found
 
-    def lifted(self, obj: Obj) -> Obj:
+    def without_pause(self, obj: Obj) -> Obj:
         """The object as its user left it: neither paused nor detached by pivot."""
         rule = self.of(obj)
-        obj = rule.pause.lifted(obj) if rule.pause else obj
-        return rule.detach.lifted(obj) if rule.detach else obj
+        obj = rule.pause.without_pause(obj) if rule.pause else obj
+        return rule.detach.without_pause(obj) if rule.detach else obj
 
     def is_paused(self, obj: Obj) -> bool:
         pause = self.of(obj).pause

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pivot import tasks
 from pivot.api.failures import ChecksRefusedError
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.self_hosting import self_hosted
 from pivot.errors import RefusedError
 from pivot.files.rules import descriptions
@@ -32,18 +32,18 @@ _REPORTED = (*_REFUSING, checks.KINDS_NOT_SEEN)
 
 
 async def capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Finding]]:
-    site, selection = session.source, session.request.selection
+    cluster, selection = session.source, session.request.selection
     described = descriptions(session.rules)
-    assert site is not None
-    reading = await read_fleet(site, session.rules, session.request, session.controls.listener)
+    assert cluster is not None
+    reading = await read_fleet(cluster, session.rules, session.request, session.controls.listener)
     findings = [_reworded(each) for each in reading.findings if each.check in _REPORTED]
     # After the objects, so that a handover in between is noticed.
-    state = await read_state(site)
+    state = await read_state(cluster)
     if not state.readable:
         unread = checks.CANNOT_READ.on(
             None,
             "cannot tell whether the source still manages the fleet",
-            remedy=f"Grant list on configmaps in the namespace {site.state_namespace}.",
+            remedy=f"Grant list on configmaps in the namespace {cluster.state_namespace}.",
         )
         findings += session.request.allowances.mark([unread])
     if any(finding.blocks for finding in findings):
@@ -60,18 +60,18 @@ async def capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Find
         )
     objects, unsettled = contents(reading)
     surroundings, hosting = await tasks.both(
-        lambda: _surroundings(site, reading, findings),
-        lambda: self_hosted(site, fates),
+        lambda: _surroundings(cluster, reading, findings),
+        lambda: self_hosted(cluster, fates),
     )
     namespaces, crds = surroundings
     extras = {"providers": described, "unread": sorted(map(list, reading.inventory.unread_kinds()))}
     snapshot = Snapshot(
         id="",
         taken_at=reading.time.replace(microsecond=reading.time.microsecond // 1000 * 1000),
-        source_uid=site.identity.uid,
-        source_server=site.identity.server,
-        source_authority=site.identity.authority,
-        source_server_name=site.identity.server_name,
+        source_uid=cluster.identity.uid,
+        source_server=cluster.identity.server,
+        source_authority=cluster.identity.authority,
+        source_server_name=cluster.identity.server_name,
         selection=selection.to_json() | {name: more for name, more in extras.items() if more},
         objects=objects,
         namespaces=namespaces,
@@ -92,13 +92,13 @@ def _reworded(finding: Finding) -> Finding:
 
 
 async def _surroundings(
-    site: Site, reading: Reading, findings: list[Finding]
+    cluster: LiveCluster, reading: Reading, findings: list[Finding]
 ) -> tuple[list[Obj], list[Obj]]:
     """The Namespaces and CRDs of the objects. A restore can do without either."""
 
     async def read(resource: Resource, wanted: Iterable[str]) -> list[Obj]:
         try:
-            found = await tasks.each(lambda name: site.client.get(resource, "", name), wanted)
+            found = await tasks.each(lambda name: cluster.client.get(resource, "", name), wanted)
         except ForbiddenError:
             findings.append(
                 checks.KINDS_NOT_SEEN.on(
@@ -111,7 +111,7 @@ async def _surroundings(
         return list(filter(None, found))
 
     keys = reading.keys
-    served = (site.catalog.kinds[kind] for kind in {key.group_kind for key in keys})
+    served = (cluster.catalog.kinds[kind] for kind in {key.group_kind for key in keys})
     crds = sorted(f"{k.preferred.plural}.{k.preferred.group}" for k in served if k.custom)
     namespaces = sorted({key.namespace for key in keys} - {""})
     return await tasks.both(lambda: read(NAMESPACES, namespaces), lambda: read(CRDS, crds))

@@ -13,7 +13,7 @@ from pivot.api.failures import ChecksRefusedError, FindingsError, StoppedError
 from pivot.api.specs import MoveOptions, StoreOptions
 from pivot.apply.convergence import converge, unsettled
 from pivot.cluster.reading.survey import Reading
-from pivot.cluster.run_leases import Lock
+from pivot.cluster.run_leases import RunLeases
 from pivot.graph.model import TARGET
 from pivot.kube import Access
 from pivot.move.history import read_history, rivals
@@ -21,8 +21,8 @@ from pivot.move.session import Session, open_session
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Obj
 from pivot.plan import checks, standby
-from pivot.plan.copies import Claim, Standing
-from pivot.plan.model import Assessment, namespaces_of
+from pivot.plan.copies import CopyState, OwnedCopies
+from pivot.plan.model import Plan, namespaces_of
 from pivot.plan.steps import Phase
 from pivot.snapshots import browsing, restoring
 from pivot.snapshots.model import Snapshot
@@ -50,8 +50,8 @@ async def drill(options: MoveOptions, store: StoreOptions, controls: Controls) -
                     session = for_standby(opened)
                     request = replace(session.request, skip=frozenset(), command=None)
                     session = replace(session, request=request)
-                    async with session.locking() as lock:
-                        result = await _drill(session, lock, started)
+                    async with session.leasing() as leases:
+                        result = await _drill(session, leases, started)
     except StoppedError as error:
         raise StoppedError(
             error.cause, "The next drill removes any copies that are left."
@@ -59,16 +59,16 @@ async def drill(options: MoveOptions, store: StoreOptions, controls: Controls) -
     return {"version": DRILL_VERSION, **result, "snapshot": restoring.describe(snapshot)}
 
 
-async def _drill(session: Session, lock: Lock, started: float) -> Obj:
+async def _drill(session: Session, leases: RunLeases, started: float) -> Obj:
     target, listener = session.target, session.controls.listener
     assert target is not None
-    for earlier in await session.books[0].records():
+    for earlier in await session.stores[0].records():
         if (
             earlier.operation == DRILL
             and not earlier.state.finished
             and earlier.source.same_as(session.source_identity)
         ):
-            await lock.cover(earlier.namespaces)
+            await leases.cover(earlier.namespaces)
             listener(Notice(f"Removing what drill {earlier.id} left."))
             await session.roll_back(session.journal(earlier))
 
@@ -80,11 +80,14 @@ async def _drill(session: Session, lock: Lock, started: float) -> Obj:
         target=target.identity,
         request=session.describe_request(),
     )
-    assessor, history = session.assessor(Claim.of(record.id)), await read_history(session, DRILL)
-    assessment = await assessor.assess()
+    planner, history = (
+        session.planner(OwnedCopies.of(record.id)),
+        await read_history(session, DRILL),
+    )
+    plan = await planner.plan()
     if in_use := [
-        *_in_use(session, assessment),
-        *rivals(session, history, namespaces_of(assessment)),
+        *_in_use(session, plan),
+        *rivals(session, history, namespaces_of(plan)),
     ]:
         raise ChecksRefusedError(in_use)
     if history.standby:
@@ -95,59 +98,57 @@ async def _drill(session: Session, lock: Lock, started: float) -> Obj:
     journal = session.journal(
         replace(
             record,
-            namespaces={TARGET: namespaces_of(assessment)[TARGET]},
+            namespaces={TARGET: namespaces_of(plan)[TARGET]},
             times=record.stamped("started"),
         )
     )
     try:
-        findings += triaged(session, assessor, assessment)
+        findings += triaged(session, planner, plan)
     except ChecksRefusedError as error:
-        return _result(session, assessment, error.findings, None)
-    await lock.cover(journal.record.namespaces)
+        return _result(session, plan, error.findings, None)
+    await leases.cover(journal.record.namespaces)
     await journal.begin()
     recovery = None
     try:
         listener(PhaseStarted(Phase.COPY))
-        await converge(target, assessor, assessment, session.walker, frozen=False, persist=True)
+        await converge(target, planner, plan, session.walker, frozen=False, persist=True)
         listener(PhaseStarted(Phase.VERIFY))
-        if differing := unsettled(await assessor.assess(Reading.QUICK), frozen=False):
+        if differing := unsettled(await planner.plan(Reading.QUICK), frozen=False):
             raise FindingsError("The copies differ from the snapshot.", differing)
         recovery = trio.current_time() - started
     except FindingsError as error:
         findings += error.findings
     await session.roll_back(journal)
-    return _result(session, assessment, findings, recovery)
+    return _result(session, plan, findings, recovery)
 
 
-def _in_use(session: Session, assessment: Assessment) -> list[Finding]:
-    copies = assessment.copies
+def _in_use(session: Session, plan: Plan) -> list[Finding]:
+    copies = plan.copies
     if session.target and session.source_identity.same_as(session.target.identity):
         return [standby.SCRATCH_IN_USE.on(None, "it is the snapshot's source")]
     taken = {
         f.key
-        for f in assessment.findings
+        for f in plan.findings
         if f.check in (checks.ALREADY_ON_TARGET, checks.HELD_BY_ANOTHER_RUN)
     }
     return [
         standby.SCRATCH_IN_USE.on(key, "the cluster has it already")
         for key, source in copies.sources.items()
-        if copies.standing(key) is Standing.FOREIGN
+        if copies.state(key) is CopyState.FOREIGN
         and (source in taken or copies.rules.kind(key).allocator)
     ]
 
 
-def _result(
-    session: Session, assessment: Assessment, findings: list[Finding], recovery: float | None
-) -> Obj:
+def _result(session: Session, plan: Plan, findings: list[Finding], recovery: float | None) -> Obj:
     assert session.target is not None
-    fates = assessment.fates
-    restless = fates.unstoppable
+    fates = plan.fates
+    changing = fates.unstoppable
     return {
         "outcome": "failed" if recovery is None else "passed",
         "target": session.target.identity.server,
-        "objects": len(fates.carried) - len(restless),
+        "objects": len(fates.carried) - len(changing),
         # Their controllers would act on them, so a drill does not create them.
-        "notRestored": [key.to_json() for key in sorted(restless)],
+        "notRestored": [key.to_json() for key in sorted(changing)],
         "recoverySeconds": None if recovery is None else round(recovery, 3),
         "findings": [finding.to_json() for finding in findings],
     }

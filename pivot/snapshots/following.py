@@ -13,7 +13,7 @@ from pivot.snapshots.restoring import restore
 from pivot.snapshots.store import keys, names
 from pivot.snapshots.store.failures import DamagedError
 from pivot.snapshots.store.names import Entry
-from pivot.snapshots.store.snapshot_store import Shelf
+from pivot.snapshots.store.snapshot_store import SnapshotStore
 from pivot.snapshots.taking import in_thread
 from pivot.standby.following import persistently
 
@@ -34,7 +34,9 @@ async def follow(
         )
     with controls.stop.watching():
         identities = await in_thread(lambda: keys.rereadable(store.identities))
-        shelf = await in_thread(lambda: Shelf(store.location, keys.load_identities(identities)))
+        archives = await in_thread(
+            lambda: SnapshotStore(store.location, keys.load_identities(identities))
+        )
         store = replace(store, identities=identities)
     # An entry has its size, so an archive that was still being copied in counts as new.
     seen: list[Entry] | None = None
@@ -55,13 +57,13 @@ async def follow(
 
     async def poll() -> None:
         nonlocal seen
-        newest = (await in_thread(lambda: shelf.of_one_fleet(store.snapshot)))[-1:]
+        newest = (await in_thread(lambda: archives.of_one_fleet(store.snapshot)))[-1:]
         if newest != seen:
             if newest:
                 await restore_one(newest[0])
             else:
                 fleet = f" of {store.snapshot}" if store.snapshot else ""
-                controls.listener(Notice(f"Waiting for a snapshot{fleet} in {shelf.location}."))
+                controls.listener(Notice(f"Waiting for a snapshot{fleet} in {archives.location}."))
             seen = newest
         await controls.stop.sleep(seconds)
 

@@ -11,7 +11,7 @@ from pivot.objects.findings import Check, Finding, Severity
 from pivot.snapshots.store.failures import StoreError
 from pivot.snapshots.store.names import Entry
 from pivot.snapshots.store.series import Series
-from pivot.snapshots.store.snapshot_store import Shelf
+from pivot.snapshots.store.snapshot_store import SnapshotStore
 from pivot.wording import counted
 
 SNAPSHOT_PINNED = Check("snapshot-pinned", "Unpin it if the loss was meant.", Severity.WARNING)
@@ -25,11 +25,11 @@ FLEET_NAME_SHARED = Check(
 
 
 def prune_after(
-    shelf: Shelf, added: Entry, where: Destination
+    archives: SnapshotStore, added: Entry, where: Destination
 ) -> tuple[list[Entry], list[Finding]]:
     """Removes only snapshots of the fleet that was just stored."""
     try:
-        return _prune_after(shelf, added, where)
+        return _prune_after(archives, added, where)
     except PivotError as error:
         # Credentials that may only write are enough to take snapshots.
         if where.retention is None and isinstance(error, StoreError):
@@ -50,10 +50,10 @@ def pins(store: str, found: Iterable[Series]) -> Iterator[Finding]:
 
 
 def _prune_after(
-    shelf: Shelf, added: Entry, where: Destination
+    archives: SnapshotStore, added: Entry, where: Destination
 ) -> tuple[list[Entry], list[Finding]]:
     # Whatever another run has added since is not this run's to count.
-    found = shelf.series([entry for entry in shelf.entries(added.fleet) if entry <= added])
+    found = archives.series([entry for entry in archives.entries(added.fleet) if entry <= added])
     ours = next((series for series in found if added in series.entries), None)
     if ours is None:
         return [], []
@@ -66,7 +66,7 @@ def _prune_after(
     now = datetime.now(UTC)
     # A default name is made from the source and the selection, so no other fleet has it.
     doubtful = ours.unattributed if where.fleet else frozenset()
-    if doubtful and (left := doubtful.intersection(shelf.expired(ours, retention, now))):
+    if doubtful and (left := doubtful.intersection(archives.expired(ours, retention, now))):
         command = _command(
             "prune", "--store", where.store, "--fleet", added.fleet, *retention.flags()
         )
@@ -78,8 +78,8 @@ def _prune_after(
             )
         )
     certain = replace(ours, entries=[entry for entry in ours.entries if entry not in doubtful])
-    expired = shelf.expired(certain, retention, now)
-    shelf.remove(expired, ours.pinned)
+    expired = archives.expired(certain, retention, now)
+    archives.remove(expired, ours.pinned)
     return expired, findings
 
 

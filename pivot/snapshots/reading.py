@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from pivot.api.events import Listener, Notice
-from pivot.apply.planner import Assessor
+from pivot.apply.planner import Planner
 from pivot.apply.request import Request
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.instant import InstantSource, NoInstantError
 from pivot.cluster.reading.inventory import Inventory
 from pivot.cluster.reading.sources import ClusterSource, Source
@@ -18,7 +18,7 @@ from pivot.objects import managers, marks, meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, ownership
-from pivot.plan.copies import Claim
+from pivot.plan.copies import OwnedCopies
 from pivot.plan.epochs import units
 from pivot.plan.ownership import Command, Decision
 from pivot.providers.rules import Rules
@@ -37,7 +37,7 @@ class Reading:
     findings: list[Finding]
     consistency: Consistency
     # What differed between the last two readings.
-    restless: frozenset[Key] = frozenset()
+    changing: frozenset[Key] = frozenset()
 
     @property
     def keys(self) -> list[Key]:
@@ -48,10 +48,12 @@ class Reading:
         return {(key, meta.version(self.fates.graph.objects[key])) for key in self.keys}
 
 
-async def read_fleet(site: Site, rules: Rules, request: Request, listener: Listener) -> Reading:
+async def read_fleet(
+    cluster: LiveCluster, rules: Rules, request: Request, listener: Listener
+) -> Reading:
     async def read(source: Source, consistency: Consistency) -> Reading:
         time, inventory = datetime.now(UTC), Inventory(source, {})
-        found = await Assessor(rules, request, Claim("", frozenset()), inventory, None).assess()
+        found = await Planner(rules, request, OwnedCopies("", frozenset()), inventory, None).plan()
         return Reading(
             time=time,
             inventory=inventory,
@@ -64,17 +66,17 @@ async def read_fleet(site: Site, rules: Rules, request: Request, listener: Liste
     # No other kind can be part of a fleet.
     kinds = [
         kind
-        for kind, served in site.catalog.kinds.items()
+        for kind, served in cluster.catalog.kinds.items()
         if served.custom or rules.knows(kind) or selection.include
     ]
     try:
         namespace = min(selection.namespaces, default="")
         return await read(
-            await InstantSource.pin(site.client, site.catalog, kinds, namespace), "exact"
+            await InstantSource.pin(cluster.client, cluster.catalog, kinds, namespace), "exact"
         )
     except NoInstantError as reason:
         listener(Notice(f"Reading until nothing changes, since {reason}."))
-    live = ClusterSource(site.client, site.catalog)
+    live = ClusterSource(cluster.client, cluster.catalog)
     latest = await read(live, "settled")
     for _ in range(MOST_READINGS - 1):
         earlier, latest = latest, await read(live, "settled")
@@ -84,7 +86,7 @@ async def read_fleet(site: Site, rules: Rules, request: Request, listener: Liste
     # What has vanished cannot be marked, but the cluster that had it can.
     gone = changed.difference(latest.keys)
     bereft = {anchor for key in gone for anchor in earlier.fates.anchors.get(key, ())}
-    return replace(latest, restless=frozenset(changed | bereft))
+    return replace(latest, changing=frozenset(changed | bereft))
 
 
 def decisions_on(reading: Reading, state: ClusterState) -> dict[Key, Decision]:
@@ -94,7 +96,7 @@ def decisions_on(reading: Reading, state: ClusterState) -> dict[Key, Decision]:
 
     def decision(key: Key) -> Decision:
         obj = graph.objects[key]
-        run, copy = marks.held_by(obj) or "", marks.copy_mark(obj)
+        run, copy = marks.paused_by(obj) or "", marks.copy_mark(obj)
         # A run of which there is no record leaves it the source's, unless that run has made it.
         settles = run in known or marks.is_standby(run) or (copy and copy.run == run)
         found = state.evidence(key, obj, graph.rules, frozenset() if settles else {run})
@@ -124,7 +126,7 @@ def without_foreign(
 def contents(reading: Reading) -> tuple[list[Obj], dict[Key, str]]:
     """The objects, and why those in mid-change are."""
     graph, keys = reading.fates.graph, reading.keys
-    objects = {key: graph.rules.lifted(graph.objects[key]) for key in keys}
+    objects = {key: graph.rules.without_pause(graph.objects[key]) for key in keys}
     reasons: dict[Key, list[str]] = {}
     for key, reason in _unsettled(reading, objects):
         reasons.setdefault(key, []).append(reason)
@@ -152,7 +154,7 @@ def _unsettled(reading: Reading, objects: Mapping[Key, Obj]) -> Iterator[tuple[K
             and finding.blocks
         ):
             yield finding.key, finding.message
-    for key in sorted(reading.restless & objects.keys()):
+    for key in sorted(reading.changing & objects.keys()):
         yield key, "it kept changing while the source was read"
 
 

@@ -24,7 +24,7 @@ from pivot.snapshots.pruning import prune_after
 from pivot.snapshots.store import archive, names
 from pivot.snapshots.store.keys import load_recipients
 from pivot.snapshots.store.names import Entry
-from pivot.snapshots.store.snapshot_store import Shelf
+from pivot.snapshots.store.snapshot_store import SnapshotStore
 
 T = TypeVar("T")
 
@@ -81,31 +81,31 @@ async def take(options: SnapshotOptions, controls: Controls) -> SnapshotReport:
         choice=replace(
             options.choice, skip_unready=False, to_namespace="", namespace_map={}, patch_files=()
         ),
-        pace=options.pace,
+        limits=options.limits,
         allow=options.allow,
     )
     with controls.stop.watching():
         recipients = await in_thread(lambda: load_recipients(options.recipients))
-        shelf = await in_thread(lambda: Shelf(options.store))
-        shelf.check_writable()
+        archives = await in_thread(lambda: SnapshotStore(options.store))
+        archives.check_writable()
         async with open_session(reading, controls) as session:
             snapshot, left_out, findings = await capture(session)
-            requests = sum(site.client.requests for site in session.sites)
+            requests = sum(cluster.client.requests for cluster in session.writable)
         source = snapshot.source_uid or snapshot.source_server
         fleet = options.fleet or names.default_fleet(source, session.request.selection.to_json())
-        time = await in_thread(lambda: shelf.next_time(fleet, snapshot.taken_at))
+        time = await in_thread(lambda: archives.next_time(fleet, snapshot.taken_at))
         if (time - snapshot.taken_at).total_seconds() > 60:
             controls.listener(Notice("The store has a snapshot from the future. Check the clocks."))
         snapshot = replace(snapshot, id=names.snapshot_id(fleet, time))
         controls.stop.check()
-        entry = await in_thread(lambda: shelf.add(snapshot, recipients))
-        pruned, kept = await in_thread(lambda: prune_after(shelf, entry, options))
+        entry = await in_thread(lambda: archives.add(snapshot, recipients))
+        pruned, kept = await in_thread(lambda: prune_after(archives, entry, options))
     findings += kept
     controls.listener(Checked(findings))
     return SnapshotReport(
         snapshot=snapshot,
         entry=entry,
-        store=shelf.location,
+        store=archives.location,
         left_out=left_out,
         findings=findings,
         pruned=pruned,
@@ -121,7 +121,7 @@ async def back_up(move: MoveOptions, controls: Controls) -> str:
         **{field.name: getattr(move.backup, field.name) for field in fields(move.backup)},
         clusters=move.clusters,
         choice=move.choice,
-        pace=move.pace,
+        limits=move.limits,
         allow=move.allow,
     )
     try:

@@ -1,19 +1,19 @@
 """Takes copies out of other standbys' records, before a sync adopts them."""
 
 from pivot.objects import meta
-from pivot.plan.model import Assessment
+from pivot.plan.model import Plan
 from pivot.state.standby import Standby, Standbys
 
 
-async def release_from_others(standbys: Standbys, adopter: str, assessment: Assessment) -> None:
+async def take_from_others(standbys: Standbys, adopter: str, plan: Plan) -> None:
     """First, since a copy that no record claims is adopted again, and one that two claim is not."""
-    objects, sources = assessment.copies.target, assessment.copies.sources
-    keys = {key for key, obj in objects.items() if meta.uid(obj) in assessment.adopted}
+    objects, sources = plan.copies.target, plan.copies.sources
+    keys = {key for key, obj in objects.items() if meta.uid(obj) in plan.adopted}
 
     def change(now: Standby | None) -> Standby | None:
         if now is None:
             return None
-        uids = [meta.uid(objects[key]) for key in keys if now.claim().covers(objects[key])]
+        uids = [meta.uid(objects[key]) for key in keys if now.owned().covers(objects[key])]
         if not uids:
             return now
         # What it keeps as data, the adopter keeps from now on.

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Set
 from dataclasses import replace
 
 from pivot import tasks
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.graph.model import ClusterGraph
 from pivot.objects import meta
 from pivot.objects.identity import Identity
@@ -13,11 +13,11 @@ from pivot.plan import exemptions
 from pivot.plan.standby import Unit, fingerprint
 from pivot.providers.model import Anchor
 from pivot.state.epochs import Transfer
-from pivot.state.standby import Standby, Standbys, Vault
+from pivot.state.standby import Standby, StandbyData, Standbys
 
 
 async def demote(
-    site: Site,
+    cluster: LiveCluster,
     graph: ClusterGraph,
     manager: Identity,
     origins: Mapping[Key, str],
@@ -25,7 +25,7 @@ async def demote(
     *,
     synced_at: str = "",
     self_hosted: Set[Key] = frozenset(),
-    dormant: list[Obj] | None = None,
+    unstoppable: list[Obj] | None = None,
 ) -> None:
     """`origins` gives each paused object the UID of its twin on the managing side. Without
     `synced_at` they may differ from their twins, and no failover trusts them before a sync."""
@@ -48,20 +48,20 @@ async def demote(
 
     def change(found: Standby | None) -> Standby:
         standby = found or fresh
-        old, new = standby.vault, dormant or []
+        old, new = standby.data, unstoppable or []
         renewed = [each["key"] for each in new]
-        vault = Vault(
+        data = StandbyData(
             {**old.adopted, **adopted},
             old.released.difference(adopted),
-            (*(each for each in old.dormant if each["key"] not in renewed), *new),
+            (*(each for each in old.unstoppable if each["key"] not in renewed), *new),
         )
         # The manager answers, so an earlier word that it was down no longer holds.
         others = {key: replace(unit, source_down="") for key, unit in standby.units.items()}
-        return replace(standby, source=manager, units=others | units, vault=vault)
+        return replace(standby, source=manager, units=others | units, data=data)
 
     # First, since a rerun takes the record as the sign that all of this is done.
     await tasks.each(
-        lambda key: site.edit(key, lambda obj: exemptions.exempted(obj, graph.rules)), origins
+        lambda key: cluster.edit(key, lambda obj: exemptions.exempted(obj, graph.rules)), origins
     )
     fresh = Standby.new(manager)
-    await Standbys(site).change(fresh, change)
+    await Standbys(cluster).change(fresh, change)

@@ -3,82 +3,86 @@
 from collections.abc import Callable
 
 from pivot.api.failures import FindingsError
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.kube import AlreadyExistsError
 from pivot.objects import managers, marks, meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj, key_of
 from pivot.plan import checks
-from pivot.plan.copies import Claim
+from pivot.plan.copies import OwnedCopies
 
 
-async def review_names(site: Site, claim: Claim, dormant: list[Obj]) -> list[Finding]:
+async def review_names(
+    cluster: LiveCluster, owned: OwnedCopies, entries: list[Obj]
+) -> list[Finding]:
     """The objects that the target has under these names, and that are not the standby's."""
-    keys = [Key(*each["key"]) for each in dormant]
-    await site.inventory.refresh(keys)
+    keys = [Key(*each["key"]) for each in entries]
+    await cluster.inventory.refresh(keys)
     return [
         _taken(key)
         for key in keys
-        if (obj := site.inventory.objects.get(key))
-        and not claim.covers(obj)
-        and meta.uid(obj) not in claim.released
+        if (obj := cluster.inventory.objects.get(key))
+        and not owned.covers(obj)
+        and meta.uid(obj) not in owned.released
     ]
 
 
-async def wake(site: Site, claim: Claim, dormant: list[Obj]) -> None:
+async def wake(cluster: LiveCluster, owned: OwnedCopies, entries: list[Obj]) -> None:
     """Create them, then tie them in. Doing it again does only what is missing.
 
     What the target had under such a name at `review_names` is used as it is.
     """
-    objects = site.inventory.objects
+    objects = cluster.inventory.objects
     wanted = {
-        key: _marked(each["object"], claim)
-        for each in dormant
-        if (key := Key(*each["key"])) not in objects or claim.covers(objects[key])
+        key: _marked(each["object"], owned)
+        for each in entries
+        if (key := Key(*each["key"])) not in objects or owned.covers(objects[key])
     }
     for obj in wanted.values():
-        await _create(site, claim, obj)
+        await _create(cluster, owned, obj)
     uids: dict[str, str] = {}
-    for dependent, owner, reference in (row for each in dormant for row in each["references"]):
+    for dependent, owner, reference in (row for each in entries for row in each["references"]):
         if found := objects.get(Key(*owner)):
             uids |= dict.fromkeys((reference.get("uid", ""), meta.uid(found)), meta.uid(found))
-            await site.edit(Key(*dependent), _owned_by({**reference, "uid": meta.uid(found)}))
+            await cluster.edit(Key(*dependent), _owned_by({**reference, "uid": meta.uid(found)}))
     for key, obj in wanted.items():
-        await site.edit(key, _managed_by(managers.with_owner_uids(managers.entries(obj), uids)))
+        await cluster.edit(key, _managed_by(managers.with_owner_uids(managers.entries(obj), uids)))
 
 
-def _marked(obj: Obj, claim: Claim) -> Obj:
+def _marked(obj: Obj, owned: OwnedCopies) -> Obj:
     """What an old source keeps of its own has no mark of this standby's yet."""
-    if claim.covers(obj):
+    if owned.covers(obj):
         return obj
     earlier = marks.copy_mark(obj)
-    mark = marks.CopyMark(claim.run, earlier.source_uid if earlier else "")
+    mark = marks.CopyMark(owned.run, earlier.source_uid if earlier else "")
     entries = [entry for entry in managers.entries(obj) if not managers.is_pivots(entry)]
     return meta.with_metadata(obj, managedFields=[*entries, mark.entry(obj["apiVersion"])])
 
 
-async def _create(site: Site, claim: Claim, wanted: Obj) -> None:
-    key, client = key_of(wanted), site.client
-    resource = site.inventory.resource(key)
+async def _create(cluster: LiveCluster, owned: OwnedCopies, wanted: Obj) -> None:
+    key, client = key_of(wanted), cluster.client
+    resource = cluster.inventory.resource(key)
     entries = managers.entries(wanted)
     body = meta.with_metadata(wanted, managedFields=[e for e in entries if managers.is_pivots(e)])
     try:
         writer = managers.first_writer(entries)
-        site.inventory.put(await site.write(lambda: client.create(resource, body, manager=writer)))
+        cluster.inventory.put(
+            await cluster.write(lambda: client.create(resource, body, manager=writer))
+        )
     except AlreadyExistsError:
-        found = await site.inventory.read(key)
-        if not (found and claim.covers(found)):
+        found = await cluster.inventory.read(key)
+        if not (found and owned.covers(found)):
             raise FindingsError("Nothing was unpaused.", [_taken(key)]) from None
 
     async def restore(actual: Obj) -> None:
         if resource.has_status and wanted.get("status") and not actual.get("status"):
             writer = managers.first_writer(entries, "status")
             restored = {**actual, "status": wanted["status"]}
-            site.inventory.put(
+            cluster.inventory.put(
                 await client.replace(resource, restored, subresource="status", manager=writer)
             )
 
-    await site.until_no_conflict(key, restore)
+    await cluster.until_no_conflict(key, restore)
 
 
 def _taken(key: Key) -> Finding:

@@ -6,7 +6,7 @@ from functools import partial
 
 from pivot import tasks
 from pivot.api.failures import ChecksRefusedError
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.files.rules import as_requested
 from pivot.graph import walks
 from pivot.graph.fates import Fate, decide
@@ -39,7 +39,7 @@ class Survey:
     target_news: dict[Key, Epoch]
     # The units that become the target's standby, and their objects with their twins' UIDs.
     demoted: list[Transfer]
-    twins: dict[Key, str]
+    counterparts: dict[Key, str]
     # The source's unfinished runs that a failover on the target has ended.
     ended: list[Record]
     # What those runs must leave paused.
@@ -51,7 +51,7 @@ class Survey:
         return bool(self.running or self.source_news or self.demoted or self.ended)
 
 
-async def survey(session: Session, source: Site, target: Site) -> Survey:
+async def survey(session: Session, source: LiveCluster, target: LiveCluster) -> Survey:
     selection, mapping = session.request.selection, session.request.mapping
     if session.is_one_cluster:
         same = checks.SAME_CLUSTER.on(None, "the source and the target are the same cluster")
@@ -85,7 +85,7 @@ def _ended(ours: ClusterState, theirs: ClusterState) -> list[Record]:
     return [
         run
         for run in ours.runs
-        if run.id in over & unended and run.side_of(ours.identity) == SOURCE
+        if run.id in over & unended and run.role_of(ours.identity) == SOURCE
     ]
 
 
@@ -139,7 +139,7 @@ class _Surveyor:
         unknown = sorted(
             key
             for key in graph.parts(lost) & self._anchors
-            if rules.kind(key).anchor is Anchor.HOST and not self._twin(key)
+            if rules.kind(key).anchor is Anchor.HOST and not self._counterpart(key)
         )
         findings = [
             *self._refusals(chosen | hosts),
@@ -169,7 +169,9 @@ class _Surveyor:
             },
             target_news=notes | dict(each.seen_from(TARGET) for each in allowed),
             demoted=demoted,
-            twins=self._twins({each.source for each in demoted} | half_retired, unknown),
+            counterparts=self._counterparts(
+                {each.source for each in demoted} | half_retired, unknown
+            ),
             ended=self._ended,
             stopped=stopped.union(*self._reach(not_kept)),
             findings=self._session.request.allowances.mark(findings),
@@ -253,8 +255,8 @@ class _Surveyor:
         return evidence
 
     def _transfer(self, key: Key, decision: Decision) -> Transfer:
-        number, twin = ownership.fenced_at(decision)
-        return Transfer(key, decision.source.uid, self._rename(key), twin, number)
+        number, counterpart = ownership.fenced_at(decision)
+        return Transfer(key, decision.source.uid, self._rename(key), counterpart, number)
 
     def _is_retiring(self, uid: str) -> bool:
         """Whether an unfinished move has yet to delete it."""
@@ -277,17 +279,17 @@ class _Surveyor:
         own = {key for key in reached if fates.of[key] is Fate.MOVE}
         return own, {key for key in reached if self._rules.kind(key).allocator} - own
 
-    def _twins(self, units: set[Key], unknown: list[Key]) -> dict[Key, str]:
+    def _counterparts(self, units: set[Key], unknown: list[Key]) -> dict[Key, str]:
         # Nothing else may record the server that such a host runs, so no sync may prune it.
         protected = {
             each
             for key in unknown
             for each in standby.members(self._graph, key)
-            if not self._twin(each)
+            if not self._counterpart(each)
         }
-        return {key: self._twin(key) for key in set().union(*self._reach(units)) - protected}
+        return {key: self._counterpart(key) for key in set().union(*self._reach(units)) - protected}
 
-    def _twin(self, key: Key) -> str:
+    def _counterpart(self, key: Key) -> str:
         obj = self._there.objects.get(self._rename(key))
         return meta.uid(obj) if obj else ""
 
@@ -295,9 +297,9 @@ class _Surveyor:
         """Also what an unfinished run has paused, since its rollback would unpause that."""
         obj = self._graph.objects[key]
         runs = self._ours.runs_in({key.namespace})
-        undoable = {run.id for run in runs if run.side_of(self._ours.identity) == SOURCE}
+        undoable = {run.id for run in runs if run.role_of(self._ours.identity) == SOURCE}
         return bool(self._rules.kind(key).pause) and (
-            not self._rules.is_paused(obj) or marks.held_by(obj) in undoable
+            not self._rules.is_paused(obj) or marks.paused_by(obj) in undoable
         )
 
     def _refusals(self, decisions: dict[Key, Decision]) -> Iterator[Finding]:
@@ -326,10 +328,10 @@ class _Surveyor:
     def _still_running(self, stopped: set[Key]) -> Iterator[Finding]:
         """What no pause stops, and the target has too."""
         for key in sorted(self._graph.unstoppable):
-            twin = self._there.objects.get(self._rename(key))
-            if twin is None:
+            counterpart = self._there.objects.get(self._rename(key))
+            if counterpart is None:
                 continue
-            mark = marks.copy_mark(twin)
+            mark = marks.copy_mark(counterpart)
             is_copy = bool(mark and mark.source_uid == meta.uid(self._graph.objects[key]))
             if key in stopped or (is_copy and self._fates.of[key] is Fate.MOVE):
                 yield standby.NOT_FENCED.on(

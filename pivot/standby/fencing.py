@@ -7,10 +7,10 @@ import trio
 from pivot import tasks
 from pivot.api.controls import Controls
 from pivot.api.events import PhaseStarted
-from pivot.api.failures import ChecksRefusedError, FindingsError, HeldBackError, after_writing
+from pivot.api.failures import ChecksRefusedError, FindingsError, StepDeclinedError, after_writing
 from pivot.api.specs import MoveOptions
 from pivot.apply import pausing
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.errors import UsageError
 from pivot.graph.model import SOURCE
 from pivot.kube import DeniedError
@@ -67,20 +67,22 @@ async def fence(options: MoveOptions, controls: Controls, *, dry_run: bool = Fal
     }
 
 
-async def _stop(session: Session, source: Site, target: Site, found: Survey) -> Survey:
+async def _stop(
+    session: Session, source: LiveCluster, target: LiveCluster, found: Survey
+) -> Survey:
     """Returns the survey that it has carried out."""
-    async with replace(session, books=session.books[:1]).locking() as lock:
+    async with replace(session, stores=session.stores[:1]).leasing() as leases:
         locked: set[str] = set()
         while not locked or not locked >= _namespaces(found):
             locked |= _namespaces(found)
-            await lock.cover({SOURCE: locked}, patience=30)
+            await leases.cover({SOURCE: locked}, patience=30)
             # Whoever held the Leases may have finished a run, or fenced.
             found = await survey(session, source, target)
         await _pause(session, source, found)
         await record_epochs(target, found.target_news)
         await record_epochs(source, found.source_news)
-        if found.demoted or found.twins:
-            await demote(source, found.graph, target.identity, found.twins, found.demoted)
+        if found.demoted or found.counterparts:
+            await demote(source, found.graph, target.identity, found.counterparts, found.demoted)
         if found.ended:
             with after_writing("The source is paused, but its unfinished run is not ended."):
                 await _end(session, source, found)
@@ -92,19 +94,19 @@ def _namespaces(found: Survey) -> set[str]:
     return {*touched, *(key.namespace for key in (*found.stopped, *found.source_news))}
 
 
-async def _pause(session: Session, source: Site, found: Survey) -> None:
+async def _pause(session: Session, source: LiveCluster, found: Survey) -> None:
     rules = session.rules
 
     def fenced(obj: Obj) -> Obj:
         pause = rules.of(obj).pause
         assert pause is not None
-        return pause.applied(pause.lifted(obj), marks.FENCE)
+        return pause.applied(pause.without_pause(obj), marks.FENCE)
 
     # One host that cannot be paused must not keep its cluster running.
     async def pause(step: Step) -> None:
         try:
             await source.edit(step.key, fenced)
-        except (DeniedError, HeldBackError) as error:
+        except (DeniedError, StepDeclinedError) as error:
             failed.append(checks.STEP_FAILED.on(step.key, error.cause))
 
     session.controls.listener(PhaseStarted(Phase.PAUSE))
@@ -115,7 +117,7 @@ async def _pause(session: Session, source: Site, found: Survey) -> None:
         raise FindingsError("Not everything could be paused on the old source.", failed)
 
 
-async def _end(session: Session, source: Site, found: Survey) -> None:
+async def _end(session: Session, source: LiveCluster, found: Survey) -> None:
     """Such a run can be neither resumed nor undone, so what it paused and never handed over would
     have no manager."""
     rules, runs = session.rules, frozenset(record.id for record in found.ended)
@@ -126,5 +128,5 @@ async def _end(session: Session, source: Site, found: Survey) -> None:
     ):
         raise FindingsError("Not everything that was kept could be unpaused.", failed)
     # The source's record last, since it is what brings a later fence back here.
-    for book in reversed(session.books):
-        await tasks.each(book.close, found.ended)
+    for store in reversed(session.stores):
+        await tasks.each(store.close, found.ended)

@@ -25,7 +25,7 @@ from pivot.state.standby_graph import with_needs
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Readiness:
     going: list[Key] = field(default_factory=list)
     # Why each of the others stays paused.
     held: dict[Key, str] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class Verdict:
     epochs: dict[Key, int] = field(default_factory=dict)
 
 
-class Judge:
+class ReadinessReview:
     """Judges the copies as they are now, not only as the last sync left them."""
 
     def __init__(
@@ -63,10 +63,10 @@ class Judge:
         self._taking = taking
         self._only = [Pattern.parse(text).bind(graph.catalog) for text in taking.only]
 
-    async def verdict(self) -> Verdict:
+    async def review(self) -> Readiness:
         decisions = self._decisions()
-        if not decisions and (verdict := self._without_units()):
-            return verdict
+        if not decisions and (review := self._without_units()):
+            return review
         self._check_names(decisions)
         self._refuse_unfinished_runs(decisions)
         done = [key for key, each in decisions.items() if each.action is Action.SKIP]
@@ -81,22 +81,22 @@ class Judge:
         free = [key for key in pending if key not in barred]
         if self._found:
             self._graph = await with_needs(self._inventory, self._graph, self._found, free)
-        verdict = await (self._release(free) if self._taking.release else self._fail_over(free))
+        review = await (self._release(free) if self._taking.release else self._fail_over(free))
         failures = [
             why for key, why in barred.items() if not self._is_spare(key) or self._named(key)
         ]
         return replace(
-            verdict,
-            held=verdict.held | {key: why.message for key, why in barred.items()},
-            failures=[*verdict.failures, *failures],
+            review,
+            held=review.held | {key: why.message for key, why in barred.items()},
+            failures=[*review.failures, *failures],
             done=done,
-            namespaces=tuple({key.namespace for key in verdict.going}),
+            namespaces=tuple({key.namespace for key in review.going}),
             epochs={
-                key: self._epoch(key, pending[key]) for key in (*verdict.going, *verdict.releasable)
+                key: self._epoch(key, pending[key]) for key in (*review.going, *review.releasable)
             },
         )
 
-    def _without_units(self) -> Verdict | None:
+    def _without_units(self) -> Readiness | None:
         """For machines that no Cluster stands above, and that a standby keeps as data."""
         graph, selection = self._graph, self._session.request.selection
         if selection.narrowed or self._taking.release:
@@ -109,7 +109,7 @@ class Judge:
         waiting = {key.namespace for key, obj in machines.items() if unstoppable.is_data(obj)}
         if not (waiting and self._found):
             done = [key for key, obj in machines.items() if marks.copy_mark(obj)]
-            return Verdict(done=done) if done and not self._taking.dry_run else None
+            return Readiness(done=done) if done and not self._taking.dry_run else None
         age = age_at(max((when for _, when in self._found.peaks.values()), default=""))
         limit = self._taking.max_age
         if limit is not None and (age is None or age > limit):
@@ -119,7 +119,7 @@ class Judge:
         if node_check.is_due(age) and not self._allowances.allows(standby.NODES_DIFFER, None):
             message = "the standby is over an hour old, and has no kubeconfig to list Nodes with"
             raise ChecksRefusedError([standby.NODES_DIFFER.on(None, message)])
-        return Verdict(namespaces=tuple(waiting))
+        return Readiness(namespaces=tuple(waiting))
 
     def _epoch(self, key: Key, decision: Decision) -> int:
         """A handover that the user has overridden need not be overridden again for `release`."""
@@ -132,7 +132,7 @@ class Judge:
         decisions = {}
         for key in self._selected():
             obj = graph.objects.get(key)
-            if obj and key not in self._units and any(each.claims(key, obj) for each in others):
+            if obj and key not in self._units and any(each.owns(key, obj) for each in others):
                 continue
             evidence = state.evidence(key, obj, graph.rules)
             allows = partial(self._allowances.allows, key=key)
@@ -200,12 +200,12 @@ class Judge:
             return standby.NO_STANDBY.on(key, "it is paused, and no standby's record has it")
         return None
 
-    async def _fail_over(self, keys: list[Key]) -> Verdict:
+    async def _fail_over(self, keys: list[Key]) -> Readiness:
         graph, units, max_age = self._graph, self._units, self._taking.max_age
         held = {
             key: why
             for key in keys
-            if (why := standby.objection(units[key], graph, key, age_of(units[key]), max_age))
+            if (why := standby.why_held_back(units[key], graph, key, age_of(units[key]), max_age))
         }
         old = [key for key in keys if key not in held and node_check.is_due(age_of(units[key]))]
         differing = await node_check.compare(self._inventory, graph, old, self._allowances)
@@ -223,9 +223,9 @@ class Judge:
             failures.append(
                 standby.HELD_BACK.on(each.key, held[each.key], *each.details, remedy=remedy)
             )
-        return Verdict([key for key in keys if key not in held], held, list(held), failures)
+        return Readiness([key for key in keys if key not in held], held, list(held), failures)
 
-    async def _release(self, keys: list[Key]) -> Verdict:
+    async def _release(self, keys: list[Key]) -> Readiness:
         """A person's word settles age and mid-change. It does not make a half-made copy whole."""
         graph, units = self._graph, self._units
         held = {
@@ -256,7 +256,7 @@ class Judge:
         if any(finding.blocks for finding in findings):
             raise ChecksRefusedError(findings)
         held |= dict.fromkeys(unvouched, "no failover has taken it from its source")
-        return Verdict(asked, held, [key for key in held if units[key].source_down])
+        return Readiness(asked, held, [key for key in held if units[key].source_down])
 
     def _named(self, key: Key) -> bool:
         """Whether the user has asked for a unit that is meant to wait."""

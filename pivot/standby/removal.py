@@ -11,7 +11,7 @@ from pivot.api.events import PhaseStarted
 from pivot.api.failures import ChecksRefusedError, FindingsError
 from pivot.api.specs import MoveOptions
 from pivot.apply.removal import Remover
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.graph.fates import Fate, decide
 from pivot.graph.model import TARGET, ClusterGraph, FleetGraph
 from pivot.kube import ForbiddenError
@@ -38,14 +38,14 @@ async def remove_standby(options: MoveOptions, controls: Controls, *, dry_run: b
     """Returns the report. It needs the target alone."""
     started = trio.current_time()
     with controls.stop.watching():
-        async with target_session(options, controls) as session, session.locking() as lock:
+        async with target_session(options, controls) as session, session.leasing() as leases:
             target = session.target
             assert target is not None
             controls.listener(PhaseStarted(Phase.DISCOVER))
             removal = await _Removal.read(session, target)
             if not dry_run and (removal.units or removal.doomed or removal.concerned):
                 names = {key.namespace for key in (*removal.units, *removal.doomed)}
-                await lock.cover({TARGET: names}, patience=30)
+                await leases.cover({TARGET: names}, patience=30)
                 # A failover may have come and gone before the Leases were ours.
                 removal = await _Removal.read(session, target)
                 await removal.run()
@@ -60,7 +60,7 @@ async def remove_standby(options: MoveOptions, controls: Controls, *, dry_run: b
     }
 
 
-async def _require_namespace(target: Site, name: str) -> None:
+async def _require_namespace(target: LiveCluster, name: str) -> None:
     with suppress(ForbiddenError):
         if await target.client.get(NAMESPACES, "", name) is None:
             message = f"the target has no namespace {name}"
@@ -69,7 +69,7 @@ async def _require_namespace(target: Site, name: str) -> None:
 
 class _Removal:
     @classmethod
-    async def read(cls, session: Session, target: Site) -> "_Removal":
+    async def read(cls, session: Session, target: LiveCluster) -> "_Removal":
         """Raises if something must stay."""
         selection, rules = session.request.selection, session.rules
         # Unlike the evidence, this reading fails on a record that cannot be read whole.
@@ -79,7 +79,7 @@ class _Removal:
         known = (*(key for each in records for key in each.keys), *state.epochs)
         names |= {key.namespace for key in known}
         await session.read_graph(target, names)
-        data = [entry for each in records for entry in each.vault.dormant]
+        data = [entry for each in records for entry in each.data.unstoppable]
 
         def whole() -> ClusterGraph:
             objects = unstoppable.with_data(target.inventory.objects, data)
@@ -99,7 +99,7 @@ class _Removal:
         return removal
 
     def __init__(
-        self, session: Session, target: Site, state: ClusterState, graph: ClusterGraph
+        self, session: Session, target: LiveCluster, state: ClusterState, graph: ClusterGraph
     ) -> None:
         self._session, self._target, self._state, self._graph = session, target, state, graph
         self._selection = session.request.selection
@@ -136,7 +136,7 @@ class _Removal:
     def _is_concerned(self, record: Standby) -> bool:
         objects = self._graph.objects
         if self.units.intersection(record.units) or any(
-            record.claims(k, objects[k]) for k in self.doomed
+            record.owns(k, objects[k]) for k in self.doomed
         ):
             return True
         # A removal that was cut short has left only the record.
@@ -174,7 +174,7 @@ class _Removal:
         if now is None:
             return None
         gone = {meta.uid(self._graph.objects[key]) for key in self.doomed}
-        left = now.without(self.units, gone & now.vault.adopted.keys(), self.data)
+        left = now.without(self.units, gone & now.data.adopted.keys(), self.data)
         return left.unless_empty(self._target.inventory.objects.values())
 
     def _review(self) -> list[Finding]:
@@ -190,9 +190,9 @@ class _Removal:
         ]
         names = {key.namespace for key in (*self.units, *self.doomed)}
         for run in self._state.runs:
-            side = run.side_of(self._target.identity)
-            over = run.state.finished or (side == TARGET and run.state is State.RELEASED)
-            if not over and names.intersection(run.namespaces.get(side, ())):
+            role = run.role_of(self._target.identity)
+            over = run.state.finished or (role == TARGET and run.state is State.RELEASED)
+            if not over and names.intersection(run.namespaces.get(role, ())):
                 findings.append(unfinished(run, session.commands.to_finish(run)))
         findings += [
             standby.ONLY_COPY.on(key, "a failover has held it back, and this may be its only copy")

@@ -12,13 +12,13 @@ from pivot.api.controls import Controls
 from pivot.api.events import Notice, PhaseStarted
 from pivot.api.failures import ChecksRefusedError, after_writing
 from pivot.api.specs import MoveOptions, TakeoverOptions, refuse_translation
-from pivot.cluster.run_leases import Lock
+from pivot.cluster.run_leases import RunLeases
 from pivot.errors import RefusedError, UsageError
 from pivot.graph.mapping import KeyMapping
 from pivot.graph.model import TARGET, ClusterGraph
 from pivot.kube import Access
 from pivot.move import probing
-from pivot.move.outage import release_target
+from pivot.move.outage import unpause_target
 from pivot.move.phases.health_wait import require_health
 from pivot.move.session import Session, Stored, all_checks, open_session
 from pivot.move.status.standbys import oldest
@@ -29,7 +29,7 @@ from pivot.objects.keys import Key, Obj
 from pivot.objects.patterns import Pattern
 from pivot.plan import standby
 from pivot.plan.allowances import Allowances, parse_allowances
-from pivot.plan.copies import Claim
+from pivot.plan.copies import OwnedCopies
 from pivot.plan.steps import Phase
 from pivot.providers.described import paused_by_other_rules
 from pivot.providers.model import Anchor
@@ -37,7 +37,7 @@ from pivot.standby import readiness
 from pivot.standby.unpausing import Activation
 from pivot.state.epochs import Transfer
 from pivot.state.evidence import ClusterState, read_state
-from pivot.state.records import TAKEOVER, Record, State
+from pivot.state.records import SOURCE_DOWN_FAILOVER, Record, State
 from pivot.state.standby import Standby, Standbys
 from pivot.state.standby_graph import graph_with_data
 
@@ -108,29 +108,29 @@ async def take_over(
     """`source` picks the standby where the caller knows whose it is, and has found it down."""
     started = trio.current_time()
     with controls.stop.watching():
-        async with target_session(options, controls) as session, session.locking() as lock:
-            result = await _Taker(session, lock, taking, source).run()
+        async with target_session(options, controls) as session, session.leasing() as leases:
+            result = await _Taker(session, leases, taking, source).run()
     return replace(result, seconds=trio.current_time() - started)
 
 
 async def end_runs(options: MoveOptions, controls: Controls, source: Identity) -> bool:
     """Refuses if the source answers. Otherwise finishes or closes what its death cut short, and
     returns whether there was any such run."""
-    async with target_session(options, controls) as session, session.locking() as lock:
-        return await _Taker(session, lock, TakeoverOptions(), source).end_runs()
+    async with target_session(options, controls) as session, session.leasing() as leases:
+        return await _Taker(session, leases, TakeoverOptions(), source).end_runs()
 
 
 class _Taker:
     def __init__(
-        self, session: Session, lock: Lock, taking: TakeoverOptions, source: Identity | None
+        self, session: Session, leases: RunLeases, taking: TakeoverOptions, source: Identity | None
     ) -> None:
         assert session.target is not None
         self._session = session
         self._target = session.target
-        self._book = session.books[0]
+        self._store = session.stores[0]
         self._standbys = Standbys(self._target)
         self._selection = session.request.selection
-        self._lock = lock
+        self._leases = leases
         self._taking = taking
         self._source = source
         # The runs that had committed, and that this command has finished.
@@ -165,63 +165,63 @@ class _Taker:
         cut_short = _cut_short(records, stored.source) if stored else []
         found = stored and _completed(stored, cut_short, graph)
         if found:
-            copies = filter(found.claim().covers, graph.objects.values())
+            copies = filter(found.owned().covers, graph.objects.values())
             if unknown := list(paused_by_other_rules(copies, session.rules)):
                 raise ChecksRefusedError(unknown)
             standbys = [found if each.id == found.id else each for each in state.standbys]
             state = replace(state.without_runs({run.id for run in cut_short}), standbys=standbys)
-        verdict = await readiness.Judge(session, state, found, graph, taking).verdict()
+        review = await readiness.ReadinessReview(session, state, found, graph, taking).review()
         last = next((run for run in reversed(records) if run.transfers), None)
         source = found.source if found else last and last.source
         result = Takeover(
             outcome="checked",
             source=source.server if source else None,
             target=self._target.identity.server,
-            age=oldest(found, [*verdict.going, *verdict.releasable]) if found else None,
-            released=verdict.going,
-            held=verdict.held,
-            failures=verdict.failures,
+            age=oldest(found, [*review.going, *review.releasable]) if found else None,
+            released=review.going,
+            held=review.held,
+            failures=review.failures,
         )
-        await self._refuse_if_alive(found, verdict)
+        await self._refuse_if_alive(found, review)
         if taking.dry_run:
             return result
         run = None
-        if found and (verdict.namespaces or verdict.releasable):
-            activation = await Activation.prepare(session, self._lock, found, graph, verdict)
+        if found and (review.namespaces or review.releasable):
+            activation = await Activation.prepare(session, self._leases, found, graph, review)
             if not taking.release:
-                await self._vouch(stored, cut_short, graph, verdict.epochs)
-            run = await activation.run(state) if verdict.namespaces else None
+                await self._vouch(stored, cut_short, graph, review.epochs)
+            run = await activation.run(state) if review.namespaces else None
         record = run or last
-        if record and verdict.done and not run:
+        if record and review.done and not run:
             await require_health(session, record)
         outcome = "released" if taking.release else "failed-over"
         return replace(
             result,
-            outcome=outcome if run or verdict.held else "already-failed-over",
-            run=record.id if record and (run or not verdict.held) else None,
+            outcome=outcome if run or review.held else "already-failed-over",
+            run=record.id if record and (run or not review.held) else None,
             next_steps=list(
-                self._next_steps(found, verdict, run or next(iter(self._finished), None))
+                self._next_steps(found, review, run or next(iter(self._finished), None))
             ),
         )
 
-    async def _refuse_if_alive(self, found: Standby | None, verdict: readiness.Verdict) -> None:
+    async def _refuse_if_alive(self, found: Standby | None, review: readiness.Readiness) -> None:
         """`release` goes by the word that a failover has recorded, and a dry run asks only a
         source that the user has named."""
         taking = self._taking
         if not (found and taking.source_is_down) or self._source:
             return
-        unvouched = [key for key in verdict.releasable if not found.units[key].source_down]
-        if verdict.namespaces or unvouched:
+        unvouched = [key for key in review.releasable if not found.units[key].source_down]
+        if review.namespaces or unvouched:
             recorded = None if taking.dry_run else found.source
             if answering := await probing.ask_source(self._session, recorded):
                 raise ChecksRefusedError(answering)
 
     def _next_steps(
-        self, found: Standby | None, verdict: readiness.Verdict, run: Record | None
+        self, found: Standby | None, review: readiness.Readiness, run: Record | None
     ) -> Iterator[str]:
         commands = self._session.commands.whole
-        waiting = {key: found.units[key] for key in verdict.releasable} if found else {}
-        failed = {each.key for each in verdict.failures}
+        waiting = {key: found.units[key] for key in review.releasable} if found else {}
+        failed = {each.key for each in review.failures}
         if any(unit.spare for unit in waiting.values()):
             yield commands.to_release_spares()
         for key in (key for key, unit in waiting.items() if unit.self_hosted and key not in failed):
@@ -244,13 +244,13 @@ class _Taker:
         known = {key.namespace for key in (*(found.keys if found else ()), *state.epochs)}
         names = selection.namespaces or known
         graph = await self._session.read_graph(self._target, names)
-        if found and found.vault.dormant:
+        if found and found.data.unstoppable:
             return graph_with_data(inventory, graph, found)
         return graph
 
     async def _read(self) -> tuple[Standby | None, list[Record]]:
         """The selection's standby, and the runs that have had its namespaces as their target."""
-        everything, records = await tasks.both(self._standbys.all, self._book.records)
+        everything, records = await tasks.both(self._standbys.all, self._store.records)
         covers, source = self._selection.covers, self._source
         found = [
             each
@@ -276,7 +276,7 @@ class _Taker:
         return next(iter(found), None), [
             record
             for record in records
-            if record.side_of(self._target.identity) == TARGET
+            if record.role_of(self._target.identity) == TARGET
             and any(map(covers, record.namespaces.get(TARGET, ())))
         ]
 
@@ -300,7 +300,7 @@ class _Taker:
         }
         names |= {k.namespace for k in (found.keys if found else ()) if self._may_be_selected(k)}
         # A sync that follows changes takes the Lease for a moment at a time.
-        await self._lock.cover({TARGET: names}, patience=30)
+        await self._leases.cover({TARGET: names}, patience=30)
         records = (await self._read())[1]
         for record in records:
             journal = session.journal(record)
@@ -308,11 +308,13 @@ class _Taker:
                 session.controls.listener(
                     Notice(f"Finishing run {record.id}, which had committed.")
                 )
-                await release_target(
+                await unpause_target(
                     session.rules, self._target, journal, session.walker, session.options.allow
                 )
                 self._finished.append(record)
-            if record.operation == TAKEOVER and (_needs_ending(record) or record is records[-1]):
+            if record.operation == SOURCE_DOWN_FAILOVER and (
+                _needs_ending(record) or record is records[-1]
+            ):
                 # Also for one that was killed after its last record, and left its manifest.
                 await journal.finish(State.DONE)
 
@@ -341,13 +343,13 @@ class _Taker:
         if found:
             await self._standbys.change(found, change)
         for record in cut_short:
-            await self._book.close(record)
+            await self._store.close(record)
 
 
 def _needs_ending(record: Record) -> bool:
     """A move that is released has only its source left to retire, and that is down."""
     if record.state is State.RELEASED:
-        return record.operation == TAKEOVER
+        return record.operation == SOURCE_DOWN_FAILOVER
     return not record.state.finished
 
 
@@ -362,7 +364,7 @@ def _cut_short(records: Sequence[Record], source: Identity) -> list[Record]:
 def _completed(found: Standby, runs: Sequence[Record], graph: ClusterGraph) -> Standby:
     """The record with all that is on the target in its name, whether or not it was written down."""
     found = _with_runs(found, runs, graph)
-    strays = standby.strays(graph, found.claim(), found.units.keys())
+    strays = standby.strays(graph, found.owned(), found.units.keys())
     return replace(found, units={**found.units, **strays})
 
 
@@ -370,9 +372,9 @@ def _with_runs(found: Standby, runs: Sequence[Record], graph: ClusterGraph) -> S
     """The standby with the copies of runs that were writing to it when the source died."""
     if not runs:
         return found
-    claim = Claim("", frozenset(record.id for record in runs))
+    owned = OwnedCopies("", frozenset(record.id for record in runs))
     adopted = {
-        meta.uid(obj): origin for obj in graph.objects.values() if (origin := claim.origin(obj))
+        meta.uid(obj): origin for obj in graph.objects.values() if (origin := owned.origin(obj))
     }
     # Of a run that did not say which copies it was writing, it may have been any.
     touched = {

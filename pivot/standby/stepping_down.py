@@ -31,9 +31,9 @@ async def step_down(session: Session, record: Record, verified: Manifest) -> Man
         of_kinds=kinds_of(verified, SOURCE),
     )
     present = {key for key, entry in moved.items() if graph.by_uid.get(entry.uid) == key}
-    restless = graph.unstoppable.intersection(present)
+    changing = graph.unstoppable.intersection(present)
     remaining = {
-        key: entry._replace(fate=Fate.STAY) for key, entry in moved.items() if key not in restless
+        key: entry._replace(fate=Fate.STAY) for key, entry in moved.items() if key not in changing
     }
 
     handed = [Transfer.from_json(row) for row in record.transfers]
@@ -56,10 +56,10 @@ async def step_down(session: Session, record: Record, verified: Manifest) -> Man
         source,
         FleetGraph(rules).add_cluster(SOURCE, after, graph.catalog),
         target.identity,
-        {key: moved[key].copy_uid for key in present - restless},
+        {key: moved[key].copy_uid for key in present - changing},
         handed,
         synced_at=record.times["committed"],
         self_hosted={each.target for each in handed if each.source in hosts},
-        dormant=[each for each in data if Key(*each["key"]) in present],
+        unstoppable=[each for each in data if Key(*each["key"]) in present],
     )
     return verified | remaining

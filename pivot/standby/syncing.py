@@ -12,7 +12,7 @@ from pivot.api.events import Event, PhaseStarted, StepEnded
 from pivot.api.failures import ChecksRefusedError, FindingsError, StoppedError
 from pivot.api.specs import MoveOptions, refuse_translation
 from pivot.apply.convergence import converge
-from pivot.apply.planner import Assessor
+from pivot.apply.planner import Planner
 from pivot.cluster.reading.survey import Reading
 from pivot.cluster.self_hosting import self_hosted
 from pivot.errors import PivotError, UsageError
@@ -25,11 +25,11 @@ from pivot.move.status.standbys import describe_units
 from pivot.objects.findings import Finding, Severity
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, standby
-from pivot.plan.model import Assessment, namespaces_concerned, namespaces_of
+from pivot.plan.model import Plan, namespaces_concerned, namespaces_of
 from pivot.plan.ownership import HANDED_OVER, Command
 from pivot.plan.standby import Unit
 from pivot.plan.steps import Action, Phase, Step
-from pivot.standby.adoption import release_from_others
+from pivot.standby.adoption import take_from_others
 from pivot.state import standby_updates
 from pivot.state.epochs import record_epochs
 from pivot.state.standby import Standby, Standbys
@@ -112,12 +112,12 @@ def for_standby(session: Session) -> Session:
         skip_unready=False,
         probe_health=False,
     )
-    return replace(session, request=request, books=session.books[-1:])
+    return replace(session, request=request, stores=session.stores[-1:])
 
 
-def triaged(session: Session, assessor: Assessor, assessment: Assessment) -> list[Finding]:
+def triaged(session: Session, planner: Planner, plan: Plan) -> list[Finding]:
     """The findings as they bear on paused copies. Raises if one of them rules those out."""
-    findings = list(assessment.findings)
+    findings = list(plan.findings)
     if session.is_one_cluster:
         findings.append(
             checks.SAME_CLUSTER.on(None, "the source and the target are the same cluster")
@@ -128,15 +128,15 @@ def triaged(session: Session, assessor: Assessor, assessment: Assessment) -> lis
         if each.blocks
         and (each.check in _REFUSED_FOR or not (each.check.overridable or each.check.transient))
     ]
-    if assessor.skipped and not assessment.has_units_to_go:
+    if planner.skipped and not plan.has_units_to_go:
         runs = [each for each in refusals if each.check is checks.UNFINISHED_RUN]
-        refusals = runs or list(assessor.skipped.values())
+        refusals = runs or list(planner.skipped.values())
     elif refusals:
         refusals += [each for each in findings if each.check is checks.SKIPPED]
     if refusals:
         raise ChecksRefusedError(refusals)
     # Being left out is as it should be for what was handed over, and a failure for anything else.
-    failed = {key: why for key, why in assessor.skipped.items() if why.check.id != HANDED_OVER.id}
+    failed = {key: why for key, why in planner.skipped.items() if why.check.id != HANDED_OVER.id}
     return [
         *failed.values(),
         *(
@@ -161,8 +161,8 @@ class Syncer:
         self._origin = origin
         self._standbys = Standbys(self._target)
         self._fresh = Standby.new(session.source_identity)
-        self._assessor = session.assessor(self._fresh.claim())
-        self.latest: Assessment | None = None
+        self._planner = session.planner(self._fresh.owned())
+        self.latest: Plan | None = None
         self._inspected = False
 
     @property
@@ -173,7 +173,7 @@ class Syncer:
     async def has_units(self) -> bool:
         """Whether a round would keep a copy of any cluster or spare."""
         history = await read_history(self.session)
-        return (await self._assess(history, datetime.now(UTC))).has_units_to_go
+        return (await self._read_plan(history, datetime.now(UTC))).has_units_to_go
 
     async def round(self, *, dry_run: bool = False) -> SyncReport:
         session, started = self.session, trio.current_time()
@@ -182,62 +182,58 @@ class Syncer:
             # The source is read before the Lease is taken. If it dies, a failover needs that Lease.
             history = await (read_history if self.latest else first_history)(session)
             read_at = self._origin.read_at if self._origin else datetime.now(UTC)
-            assessment = await self._assess(history, read_at)
+            plan = await self._read_plan(history, read_at)
             if not dry_run:
                 # Even a refusal leaves this note, or the standby could take over a second time.
-                await record_epochs(self._target, assessment.notes)
-            findings = triaged(session, self._assessor, assessment)
-            findings += await self._inspect(assessment, dry_run=dry_run)
+                await record_epochs(self._target, plan.notes)
+            findings = triaged(session, self._planner, plan)
+            findings += await self._inspect(plan, dry_run=dry_run)
             if dry_run:
                 found = history.standby or self._fresh
-                return self._report(found, assessment, _planned(assessment), findings, started)
-            hosting = await self._self_hosted(assessment)
-            units = standby_updates.units_of(assessment, hosting)
-            async with session.locking() as lock:
-                await lock.cover(namespaces_of(assessment))
+                return self._report(found, plan, _planned(plan), findings, started)
+            hosting = await self._self_hosted(plan)
+            units = standby_updates.units_of(plan, hosting)
+            async with session.leasing() as leases:
+                await leases.cover(namespaces_of(plan))
                 # A failover may have come and gone before the Lease was ours.
                 now = await read_history(session)
-                if (now.records, now.claim("")) == (history.records, history.claim("")):
-                    return await self._write(
-                        now.standby, assessment, units, findings, read_at, started
-                    )
+                if (now.records, now.owned("")) == (history.records, history.owned("")):
+                    return await self._write(now.standby, plan, units, findings, read_at, started)
 
-    async def _assess(self, history: History, read_at: datetime) -> Assessment:
+    async def _read_plan(self, history: History, read_at: datetime) -> Plan:
         if history.standby is None and self.latest:
             # The last standby was handed over whole, and its id must never mark a copy again.
             self._fresh = Standby.new(self.session.source_identity)
-        self._assessor.claim = (history.standby or self._fresh).claim()
-        self._assessor.reconsider()
+        self._planner.owned = (history.standby or self._fresh).owned()
+        self._planner.reconsider()
         reading = Reading.QUICK if self.latest else Reading.FULL
-        assessment = self.latest = await self._assessor.assess(reading)
+        plan = self.latest = await self._planner.plan(reading)
         # No run is a sync's own, not even a move with the same flags.
         others = replace(history, latest=None)
-        more = list(rivals(self.session, others, namespaces_concerned(assessment)))
+        more = list(rivals(self.session, others, namespaces_concerned(plan)))
         if self._origin and history.standby:
-            newer = standby.review_age(
-                history.standby.units, assessment.copies, read_at.isoformat()
-            )
+            newer = standby.review_age(history.standby.units, plan.copies, read_at.isoformat())
             more += self.session.request.allowances.mark(newer)
-        if not any(each.check is standby.SOURCE_SHRANK for each in assessment.findings):
+        if not any(each.check is standby.SOURCE_SHRANK for each in plan.findings):
             peak = standby_updates.peak_of(history.standby, self.session.request.selection, read_at)
-            decline = standby.review_decline(standby_updates.size_of(assessment), peak)
+            decline = standby.review_decline(standby_updates.size_of(plan), peak)
             more += self.session.request.allowances.mark(decline)
-        return replace(assessment, findings=[*more, *assessment.findings])
+        return replace(plan, findings=[*more, *plan.findings])
 
-    async def _inspect(self, assessment: Assessment, *, dry_run: bool) -> list[Finding]:
+    async def _inspect(self, plan: Plan, *, dry_run: bool) -> list[Finding]:
         """A move's preflight, before the first round that has something to write."""
-        if self._inspected or not any(_planned(assessment).values()):
+        if self._inspected or not any(_planned(plan).values()):
             return []
         session = self.session
-        subject = preflight.Subject(
-            assessment=replace(assessment, findings=[]),
+        planned = preflight.PlannedWrites(
+            plan=replace(plan, findings=[]),
             source=session.source,
             target=self._target,
-            journals=session.sites,
+            journals=session.writable,
             selected=session.request.selection.namespaces or [""],
             writes=preflight.Writes.COPY,
         )
-        found = session.request.allowances.mark(await preflight.inspect(subject))
+        found = session.request.allowances.mark(await preflight.inspect(planned))
         if refusals := [each for each in found if each.blocks and not each.check.overridable]:
             raise ChecksRefusedError(refusals)
         self._inspected = True
@@ -249,7 +245,7 @@ class Syncer:
     async def _write(
         self,
         found: Standby | None,
-        assessment: Assessment,
+        plan: Plan,
         units: dict[Key, Unit],
         findings: list[Finding],
         read_at: datetime,
@@ -257,9 +253,9 @@ class Syncer:
     ) -> SyncReport:
         session = self.session
         # Before the first copy: it says whose the copies are, and that they are not whole yet.
-        behind = standby_updates.behind(assessment, units)
-        if adopted := assessment.adopted:
-            await release_from_others(self._standbys, self._assessor.claim.run, assessment)
+        behind = standby_updates.behind(plan, units)
+        if adopted := plan.adopted:
+            await take_from_others(self._standbys, self._planner.owned.run, plan)
         if behind or adopted or found is None:
             await self._save(
                 lambda now: standby_updates.with_incomplete(now.adopting(adopted), units, behind)
@@ -274,33 +270,31 @@ class Syncer:
         session.controls.listener(PhaseStarted(Phase.COPY))
         walker = replace(session.walker, listener=count)
         try:
-            await converge(
-                self._target, self._assessor, assessment, walker, frozen=False, persist=True
-            )
+            await converge(self._target, self._planner, plan, walker, frozen=False, persist=True)
             behind = set()
         except FindingsError as error:
             findings = [*findings, *error.findings]
-            behind = standby_updates.behind(assessment, units)
+            behind = standby_updates.behind(plan, units)
         saved = await self._save(
             lambda now: standby_updates.completed(
                 now,
-                assessment,
+                plan,
                 self._target.inventory,
                 session.request.selection,
                 {k: u for k, u in units.items() if k not in behind},
                 read_at,
             )
         )
-        return self._report(saved, assessment, _counted(done), findings, started)
+        return self._report(saved, plan, _counted(done), findings, started)
 
-    async def _self_hosted(self, assessment: Assessment) -> Sequence[Key]:
+    async def _self_hosted(self, plan: Plan) -> Sequence[Key]:
         if source := self.session.source:
-            return await self_hosted(source, assessment.fates)
+            return await self_hosted(source, plan.fates)
         return self._origin.self_hosted if self._origin else ()
 
     async def _save(self, change: Callable[[Standby], Standby]) -> Standby:
         def checked(now: Standby | None) -> Standby:
-            standby_id = self._assessor.claim.run
+            standby_id = self._planner.owned.run
             if (now or self._fresh).id != standby_id:
                 raise PivotError("Another run has replaced the standby's record.", "Sync again.")
             # The source's address and its CA may have changed since the record was made.
@@ -313,19 +307,19 @@ class Syncer:
     def _report(
         self,
         saved: Standby,
-        assessment: Assessment,
+        plan: Plan,
         written: dict[str, int],
         findings: list[Finding],
         started: float,
     ) -> SyncReport:
-        units = [key for key in saved.units if key in assessment.copies.sources]
-        objects = len(assessment.copies.sources)
+        units = [key for key in saved.units if key in plan.copies.sources]
+        objects = len(plan.copies.sources)
         return SyncReport(saved, units, objects, written, findings, trio.current_time() - started)
 
 
-def _planned(assessment: Assessment) -> dict[str, int]:
-    _, prune = assessment.prune_steps()
-    return _counted([*prune, *assessment.write_steps(frozen=False, after=prune)])
+def _planned(plan: Plan) -> dict[str, int]:
+    _, prune = plan.prune_steps()
+    return _counted([*prune, *plan.write_steps(frozen=False, after=prune)])
 
 
 def _counted(steps: Iterable[Step]) -> dict[str, int]:

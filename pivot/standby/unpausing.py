@@ -8,15 +8,15 @@ from typing import Self
 from pivot import tasks
 from pivot.api.events import PhaseStarted
 from pivot.api.failures import ChecksRefusedError, FindingsError
-from pivot.cluster.live import Site
-from pivot.cluster.outside import Lookout
-from pivot.cluster.run_leases import Lock
+from pivot.cluster.live import LiveCluster
+from pivot.cluster.outside import OutsideReader
+from pivot.cluster.run_leases import RunLeases
 from pivot.errors import PivotError
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph, FleetGraph
 from pivot.move.announcing import announcing
 from pivot.move.phases.health_wait import require_health
-from pivot.move.phases.unpause import Release
+from pivot.move.phases.unpause import Unpause
 from pivot.move.reports import UnfinishedError
 from pivot.move.rereading import Rereading
 from pivot.move.session import Session
@@ -25,11 +25,11 @@ from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, ownership, standby, unstoppable
 from pivot.plan.steps import Phase
 from pivot.standby import creating
-from pivot.standby.readiness import Verdict
+from pivot.standby.readiness import Readiness
 from pivot.state.epochs import Transfer
 from pivot.state.evidence import ClusterState
 from pivot.state.manifest import Entry
-from pivot.state.records import TAKEOVER, Record, State
+from pivot.state.records import SOURCE_DOWN_FAILOVER, Record, State
 from pivot.state.standby import Standby
 from pivot.state.standby_graph import with_needs
 
@@ -37,7 +37,7 @@ from pivot.state.standby_graph import with_needs
 @dataclass(frozen=True)
 class Activation:
     session: Session
-    target: Site
+    target: LiveCluster
     found: Standby
     going: Sequence[Key]
     # The copies that become live, and the objects to create from the standby's data.
@@ -46,30 +46,35 @@ class Activation:
 
     @classmethod
     async def prepare(
-        cls, session: Session, lock: Lock, found: Standby, graph: ClusterGraph, verdict: Verdict
+        cls,
+        session: Session,
+        leases: RunLeases,
+        found: Standby,
+        graph: ClusterGraph,
+        review: Readiness,
     ) -> Self:
         """Makes the last checks, and writes nothing."""
-        target, claim, allowances = session.target, found.claim(), session.request.allowances
+        target, owned, allowances = session.target, found.owned(), session.request.allowances
         assert target is not None
-        going, namespaces = verdict.going, verdict.namespaces
+        going, namespaces = review.going, review.namespaces
         if not namespaces:
             return cls(session, target, found, going, set(), [])
         graph = await with_needs(target.inventory, graph, found, going)
         live = {
             key
             for key in standby.handed_over(graph, set(going), found.units, namespaces)
-            if found.claims(key, graph.objects[key])
+            if found.owns(key, graph.objects[key])
         }
         waiting = graph.parts(found.units.keys() - set(going)) - live
         data = unstoppable.needed_by(
-            (each for each in found.vault.dormant if Key(*each["key"]) not in waiting), live
+            (each for each in found.data.unstoppable if Key(*each["key"]) not in waiting), live
         )
         wanted = {Key(*each["key"]): each["object"] for each in data}
-        await lock.cover({TARGET: {key.namespace for key in (*live, *wanted)}}, patience=30)
-        lookout = Lookout(session.rules, [target], session.request.mapping, allowances)
+        await leases.cover({TARGET: {key.namespace for key in (*live, *wanted)}}, patience=30)
+        outside = OutsideReader(session.rules, [target], session.request.mapping, allowances)
         findings = [
-            *await lookout.running_for(wanted),
-            *allowances.mark(await creating.review_names(target, claim, data)),
+            *await outside.running_for(wanted),
+            *allowances.mark(await creating.review_names(target, owned, data)),
         ]
         if any(finding.blocks for finding in findings):
             raise ChecksRefusedError(findings)
@@ -77,7 +82,7 @@ class Activation:
 
     async def run(self, state: ClusterState) -> Record:
         session, inventory = self.session, self.target.inventory
-        await creating.wake(self.target, self.found.claim(), self.data)
+        await creating.wake(self.target, self.found.owned(), self.data)
         live = self.copies | {Key(*each["key"]) for each in self.data}
         # As they were judged. One that is replaced from here on counts as lost.
         uids = {key: meta.uid(inventory.objects[key]) for key in live if key in inventory.objects}
@@ -97,7 +102,7 @@ class Activation:
         }
         journal = session.journal(record)
         graph = FleetGraph(session.rules).add_cluster(TARGET, inventory.objects, inventory.catalog)
-        release = Release(
+        release = Unpause(
             rules=session.rules,
             source=None,
             target=self.target,
@@ -112,7 +117,7 @@ class Activation:
                 # With no source to agree with, the record's first write is the commit.
                 journal.record = replace(record, manifest=await journal.save_manifest(verified))
                 try:
-                    async with rereading.on_failure(session.books):
+                    async with rereading.on_failure(session.stores):
                         await journal.begin()
                         await release.run(verified, {TARGET: graph})
                         await journal.finish(State.DONE)
@@ -134,14 +139,14 @@ class Activation:
             transfer(k, found.units[k].source, found.units[k].source_uid) for k in self.going
         ]
         hosts = [
-            transfer(key, key, found.claim().origin(objects[key]) or "")
+            transfer(key, key, found.owned().origin(objects[key]) or "")
             for key in sorted(live.intersection(state.epochs).difference(self.going))
         ]
         uids = sorted(meta.uid(objects[key]) for key in live if key in objects)
         record = Record(
             # The same for a rerun, which so drops the manifest of one killed before its record.
             id=hashlib.sha256(repr((sorted(transfers), uids)).encode()).hexdigest()[:10],
-            operation=TAKEOVER,
+            operation=SOURCE_DOWN_FAILOVER,
             state=State.COMMITTED,
             source=found.source,
             target=self.target.identity,
@@ -158,20 +163,20 @@ class Activation:
         return replace(record, times=record.stamped("started") | record.stamped("committed"))
 
     async def _clear_probe(self, key: Key, uid: str) -> None:
-        site, probe = self.target, self.session.rules.kind(key).health_probe
+        cluster, probe = self.target, self.session.rules.kind(key).health_probe
 
         async def clear(obj: Obj) -> bool:
             if meta.uid(obj) == uid and paths.get(obj, probe):
                 patch = paths.nest(paths.parse(probe), None)
                 patch["metadata"] = {"resourceVersion": meta.version(obj)}
-                resource = site.inventory.resource(key)
-                site.inventory.put(
-                    await site.client.patch(
+                resource = cluster.inventory.resource(key)
+                cluster.inventory.put(
+                    await cluster.client.patch(
                         resource, key.namespace, key.name, patch, subresource="status"
                     )
                 )
             return meta.uid(obj) == uid
 
-        if probe and not await site.until_no_conflict(key, clear):
+        if probe and not await cluster.until_no_conflict(key, clear):
             lost = checks.STEP_FAILED.on(key, "its copy was deleted or replaced just now")
             raise FindingsError("Nothing was unpaused.", [lost], "Run the same command again.")

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pivot import tasks
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.graph.model import SOURCE
 from pivot.objects.keys import Key, Obj
 from pivot.plan.epochs import Epoch, Epochs, merged
-from pivot.state.store import Pages
+from pivot.state.store import Store
 
 EPOCHS_VERSION = 1
 
@@ -30,17 +30,17 @@ class Transfer(NamedTuple):
         stored = cls(*row)
         return stored._replace(source=Key(*stored.source), target=Key(*stored.target))
 
-    def seen_from(self, side: str) -> tuple[Key, Epoch]:
-        if side == SOURCE:
+    def seen_from(self, role: str) -> tuple[Key, Epoch]:
+        if role == SOURCE:
             return self.source, Epoch(self.epoch, False, (self.target_uid, self.source_uid))
         return self.target, Epoch(self.epoch, True, (self.source_uid, self.target_uid))
 
 
-async def record_transfers(site: Site, side: str, handed: Iterable[Transfer]) -> None:
-    await record_epochs(site, dict(each.seen_from(side) for each in handed))
+async def record_transfers(cluster: LiveCluster, role: str, handed: Iterable[Transfer]) -> None:
+    await record_epochs(cluster, dict(each.seen_from(role) for each in handed))
 
 
-async def record_epochs(site: Site, news: Epochs) -> None:
+async def record_epochs(cluster: LiveCluster, news: Epochs) -> None:
     async def record(namespace: str) -> None:
         async def change(page: Obj | None) -> Obj:
             epochs = decode(page) if page else {}
@@ -50,13 +50,13 @@ async def record_epochs(site: Site, news: Epochs) -> None:
             rows = [[list(k), e.number, e.here, list(e.lineage)] for k, e in sorted(epochs.items())]
             return {"epochs": rows}
 
-        await pages(site).change(f"pivot-epochs.{namespace}".rstrip("."), change)
+        await pages(cluster).change(f"pivot-epochs.{namespace}".rstrip("."), change)
 
     await tasks.each(record, sorted({key.namespace for key in news}))
 
 
-def pages(site: Site) -> Pages:
-    return Pages(site, "epochs", EPOCHS_VERSION)
+def pages(cluster: LiveCluster) -> Store:
+    return Store(cluster, "epochs", EPOCHS_VERSION)
 
 
 def decode(page: Obj) -> dict[Key, Epoch]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pivot import tasks
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph
 from pivot.kube import ForbiddenError
 from pivot.objects import marks, meta
@@ -18,7 +18,7 @@ from pivot.plan.ownership import Evidence
 from pivot.providers.rules import Rules
 from pivot.state import epochs
 from pivot.state.epochs import Transfer
-from pivot.state.journal import Book, leads_to
+from pivot.state.journal import RunStore, leads_to
 from pivot.state.records import Record, State
 from pivot.state.standby import Standby, Standbys
 from pivot.state.store import ROLE
@@ -37,12 +37,12 @@ class ClusterState:
 
     def informed_by(self, other: "ClusterState") -> "ClusterState":
         """With each run as far as either cluster knows it to have come."""
-        twins = {record.id: record for record in other.runs}
+        mirrors = {record.id: record for record in other.runs}
 
         def further(record: Record) -> Record:
-            twin = twins.get(record.id, record)
-            ahead = twin.state is not record.state and leads_to(record.state, twin.state)
-            return twin if ahead else record
+            mirrored = mirrors.get(record.id, record)
+            ahead = mirrored.state is not record.state and leads_to(record.state, mirrored.state)
+            return mirrored if ahead else record
 
         return replace(self, runs=[further(record) for record in self.runs])
 
@@ -50,7 +50,7 @@ class ClusterState:
         return replace(self, runs=[record for record in self.runs if record.id not in ids])
 
     def standby_with(self, key: Key, obj: Obj) -> Standby | None:
-        return next((each for each in self.standbys if each.claims(key, obj)), None)
+        return next((each for each in self.standbys if each.owns(key, obj)), None)
 
     def certain_copies(self, graph: ClusterGraph) -> Callable[[Key], object] | None:
         """For `free_to_take`. None in a cluster that has never become a manager by a handover."""
@@ -67,7 +67,7 @@ class ClusterState:
         """A pause by one of the `own` runs does not count, since the asker will settle it. Nor
         does that of a run away from here, until it commits."""
         runs = self.runs_in({key.namespace})
-        passing = {*own, *(run.id for run in runs if run.side_of(self.identity) == SOURCE)}
+        passing = {*own, *(run.id for run in runs if run.role_of(self.identity) == SOURCE)}
         known = Evidence(
             readable=self.readable,
             epoch=self._epochs.get(key),
@@ -80,14 +80,14 @@ class ClusterState:
         unit = standby.units.get(key) if standby else None
         origins = {
             mark.source_uid if mark else "",
-            standby.vault.adopted.get(uid, "") if standby else "",
+            standby.data.adopted.get(uid, "") if standby else "",
             unit.source_uid if unit and unstoppable.is_data(obj) else "",
         }
         held = unstoppable.is_data(obj) or (
             rules.is_paused(obj) and bool(standby or (pause and pause.run not in passing))
         )
         committed = uid in self._handed_over
-        inbound = any(run.side_of(self.identity) == TARGET for run in runs)
+        inbound = any(run.role_of(self.identity) == TARGET for run in runs)
         return replace(
             known,
             uid=uid,
@@ -102,7 +102,7 @@ class ClusterState:
     @cached_property
     def _committed(self) -> list[tuple[Record, str, Transfer]]:
         return [
-            (record, record.side_of(self.identity), Transfer.from_json(row))
+            (record, record.role_of(self.identity), Transfer.from_json(row))
             for record in self.runs
             if record.state is State.COMMITTED
             for row in (*record.transfers, *record.host_transfers)
@@ -111,15 +111,15 @@ class ClusterState:
     @cached_property
     def _epochs(self) -> Mapping[Key, Epoch]:
         known = dict(self.epochs)
-        for _, side, transfer in self._committed:
-            key, epoch = transfer.seen_from(side)
+        for _, role, transfer in self._committed:
+            key, epoch = transfer.seen_from(role)
             known[key] = merged(known.get(key), epoch)
         return known
 
     @cached_property
     def _handed_over(self) -> set[str]:
         """Copies that a committed run has yet to unpause, and that nothing can take back."""
-        return {each.target_uid for _, side, each in self._committed if side == TARGET}
+        return {each.target_uid for _, role, each in self._committed if role == TARGET}
 
     def runs_in(self, namespaces: Set[str]) -> list[Record]:
         """The runs in these namespaces that have neither committed nor been rolled back."""
@@ -127,31 +127,35 @@ class ClusterState:
             record
             for record in self.runs
             if record.state in (State.OPEN, State.ABORTED)
-            and not namespaces.isdisjoint(record.namespaces.get(record.side_of(self.identity), ()))
+            and not namespaces.isdisjoint(record.namespaces.get(record.role_of(self.identity), ()))
         ]
 
 
-async def read_state(site: Site, standbys: Standbys | None = None) -> ClusterState:
+async def read_state(cluster: LiveCluster, standbys: Standbys | None = None) -> ClusterState:
     """One list. Pass the same `standbys` again, and their Secrets are not read twice."""
     try:
-        listing = await site.client.list(
-            CONFIG_MAPS, site.state_namespace, label_selector=f"{ROLE} in (record,epochs,standby)"
+        listing = await cluster.client.list(
+            CONFIG_MAPS,
+            cluster.state_namespace,
+            label_selector=f"{ROLE} in (record,epochs,standby)",
         )
     except ForbiddenError:
-        return ClusterState(site.identity, readable=False)
+        return ClusterState(cluster.identity, readable=False)
 
     def pages(role: str) -> list[Obj]:
         return [page for page in listing.items if meta.labels(page)[ROLE] == role]
 
-    documents = map(epochs.pages(site).decode, pages("epochs"))
+    documents = map(epochs.pages(cluster).decode, pages("epochs"))
     return ClusterState(
-        site.identity,
+        cluster.identity,
         {key: epoch for each in documents for key, epoch in epochs.decode(each).items()},
-        await tasks.each((standbys or Standbys(site)).as_evidence, pages("standby")),
-        Book(site).decode(pages("record")),
+        await tasks.each((standbys or Standbys(cluster)).as_evidence, pages("standby")),
+        RunStore(cluster).decode(pages("record")),
     )
 
 
-async def read_states(source: Site, target: Site) -> tuple[ClusterState, ClusterState]:
+async def read_states(
+    source: LiveCluster, target: LiveCluster
+) -> tuple[ClusterState, ClusterState]:
     ours, theirs = await tasks.each(read_state, (source, target))
     return ours.informed_by(theirs), theirs.informed_by(ours)

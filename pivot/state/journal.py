@@ -16,7 +16,7 @@ from typing import Any
 
 from pivot import tasks
 from pivot.api.failures import LeaseLostError
-from pivot.cluster.live import MOST_CONFLICTS, Site
+from pivot.cluster.live import MOST_CONFLICTS, LiveCluster
 from pivot.errors import PivotError
 from pivot.kube import AlreadyExistsError, ConflictError, NotFoundError
 from pivot.objects import meta, paths
@@ -56,13 +56,13 @@ class ManifestLostError(PivotError):
     """Nothing says any longer what was verified, so nothing may be deleted from the source."""
 
 
-class Book:
+class RunStore:
     """The journal's pages in one cluster."""
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
-        self._client = site.client
-        self._namespace = site.state_namespace
+    def __init__(self, cluster: LiveCluster) -> None:
+        self.cluster = cluster
+        self._client = cluster.client
+        self._namespace = cluster.state_namespace
         self._stored: dict[str, Obj] = {}
 
     async def records(self) -> list[Record]:
@@ -98,7 +98,7 @@ class Book:
                 body = meta.with_metadata(body, resourceVersion=meta.version(stored))
             send = self._client.replace if stored else self._client.create
             try:
-                return self._remember(await self.site.write(partial(send, CONFIG_MAPS, body)))
+                return self._remember(await self.cluster.write(partial(send, CONFIG_MAPS, body)))
             except (ConflictError, AlreadyExistsError, NotFoundError):
                 self._stored.pop(run, None)
                 if found := await self._client.get(CONFIG_MAPS, self._namespace, name):
@@ -117,7 +117,7 @@ class Book:
             name, run, "manifest", binaryData={_SHARD: base64.b64encode(shard).decode()}
         )
         with suppress(AlreadyExistsError):
-            await self.site.write(lambda: self._client.create(CONFIG_MAPS, body))
+            await self.cluster.write(lambda: self._client.create(CONFIG_MAPS, body))
         return name
 
     async def manifest(self, record: Record) -> Manifest:
@@ -132,7 +132,8 @@ class Book:
             )
         except ValueError as error:
             raise ManifestLostError(
-                f"The manifest of run {record.id} on the {self.site.name} cannot be read: {error}.",
+                f"The manifest of run {record.id} on the {self.cluster.name} "
+                f"cannot be read: {error}.",
                 "The runbook says how to finish without it.",
             ) from None
 
@@ -141,7 +142,7 @@ class Book:
 
         async def delete(page: Obj) -> None:
             name, uid = page["metadata"]["name"], meta.uid(page)
-            await self.site.write(
+            await self.cluster.write(
                 lambda: self._client.delete(CONFIG_MAPS, self._namespace, name, uid=uid)
             )
 
@@ -159,7 +160,7 @@ class Book:
         return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, **content}
 
     def _remember(self, page: Obj) -> Record:
-        where = f"{self._namespace}/{page['metadata']['name']} on the {self.site.name}"
+        where = f"{self._namespace}/{page['metadata']['name']} on the {self.cluster.name}"
         record = Record.decode(_text(page), where)
         self._stored[record.id] = page
         return record
@@ -168,17 +169,17 @@ class Book:
 class Journal:
     """One run's record. The first book decides, and the others mirror it."""
 
-    def __init__(self, books: Sequence[Book], record: Record) -> None:
-        self._authority, *self._mirrors = books
+    def __init__(self, stores: Sequence[RunStore], record: Record) -> None:
+        self._authority, *self._mirrors = stores
         self.record = record
 
     @property
-    def target_is_released(self) -> bool:
+    def target_is_unpaused(self) -> bool:
         """Whether the target was unpaused without the source, as of the latest reading."""
         return any(
-            twin.id == self.record.id and twin.state in (State.RELEASED, State.DONE)
-            for book in self._mirrors
-            for twin in book.seen()
+            mirrored.id == self.record.id and mirrored.state in (State.RELEASED, State.DONE)
+            for store in self._mirrors
+            for mirrored in store.seen()
         )
 
     async def begin(self) -> None:
@@ -191,10 +192,10 @@ class Journal:
 
     async def abort(self) -> None:
         """Decide against the commit, for good. Raises OutcomeError if the commit came first."""
-        for book in self._mirrors:
-            for twin in book.seen():
-                if twin.id == self.record.id:
-                    self._heed(twin)
+        for store in self._mirrors:
+            for mirrored in store.seen():
+                if mirrored.id == self.record.id:
+                    self._heed(mirrored)
         if self.record.state is State.OPEN:
             # The write that began the run may have failed, or may still be on its way.
             await self._ensure_stored()
@@ -206,11 +207,11 @@ class Journal:
     async def _ensure_stored(self) -> None:
         self.record = await self._authority.save(self.record.id, lambda found: found or self.record)
 
-    def _heed(self, twin: Record) -> None:
+    def _heed(self, mirrored: Record) -> None:
         """A mirror learns of a commit last, unless the deciding record came from an old backup."""
-        if twin.state.handed_over and not self.record.state.handed_over:
-            self.record = twin
-            raise OutcomeError(twin)
+        if mirrored.state.handed_over and not self.record.state.handed_over:
+            self.record = mirrored
+            raise OutcomeError(mirrored)
 
     async def update(self, *, mirror: bool = True, **changes: Any) -> None:
         """Change the record, provided that its state is still the one that this process knows."""
@@ -242,12 +243,12 @@ class Journal:
             behind = found is None or leads_to(found.state, self.record.state)
             return self.record if behind or found is None else found
 
-        for book in self._mirrors:
-            twin = await book.save(self.record.id, follow)
-            self._heed(twin)
+        for store in self._mirrors:
+            mirrored = await store.save(self.record.id, follow)
+            self._heed(mirrored)
             # The target may have been unpaused while the source did not answer.
-            if twin.state.handed_over and "unpaused" in twin.times:
-                self.record = replace(self.record, times=twin.times | self.record.times)
+            if mirrored.state.handed_over and "unpaused" in mirrored.times:
+                self.record = replace(self.record, times=mirrored.times | self.record.times)
 
     async def commit(self, verified: Manifest, **changes: Any) -> None:
         shards = await self.save_manifest(verified)
@@ -258,7 +259,7 @@ class Journal:
         """A standby's marks do not say which copies were handed over, so its side gets one too."""
         run, shards = self.record.id, manifest.encode(verified)
         names = await tasks.each(
-            lambda book: tasks.each(lambda shard: book.save_shard(run, shard), shards),
+            lambda store: tasks.each(lambda shard: store.save_shard(run, shard), shards),
             [self._authority, *(self._mirrors if self.record.standby else ())],
         )
         return names[0]
@@ -276,15 +277,15 @@ class Journal:
         await self.mirror()
         mine = self.record
 
-        async def tidy_book(book: Book) -> None:
+        async def tidy_store(store: RunStore) -> None:
             records, _ = await tasks.both(
-                book.records, lambda: book.discard(mine.id, record_too=False)
+                store.records, lambda: store.discard(mine.id, record_too=False)
             )
             for other in records:
                 if other.id != mine.id and other.state.finished and _same_request(other, mine):
-                    await book.discard(other.id, record_too=True)
+                    await store.discard(other.id, record_too=True)
 
-        await tasks.each(tidy_book, [self._authority, *self._mirrors])
+        await tasks.each(tidy_store, [self._authority, *self._mirrors])
 
 
 def leads_to(earlier: State, later: State) -> bool:

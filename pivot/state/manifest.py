@@ -12,8 +12,8 @@ from pivot.graph.model import SOURCE
 from pivot.objects import meta
 from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.plan import content
-from pivot.plan.model import Assessment
-from pivot.plan.precomputed import Groundwork
+from pivot.plan.model import Plan
+from pivot.plan.precomputed import Precomputed
 
 MANIFEST_VERSION = 1
 # Far enough below etcd's 1 MiB for an object, after base64.
@@ -38,8 +38,8 @@ class Entry(NamedTuple):
 Manifest = dict[Key, Entry]
 
 
-def build(assessment: Assessment, groundwork: Groundwork) -> Manifest:
-    fates, copies = assessment.fates, assessment.copies
+def build(plan: Plan, precomputed: Precomputed) -> Manifest:
+    fates, copies = plan.fates, plan.copies
     graph = fates.graph
     doomed = fates.having(Fate.MOVE, Fate.DROP)
 
@@ -53,7 +53,7 @@ def build(assessment: Assessment, groundwork: Groundwork) -> Manifest:
             fate,
             meta.uid(obj),
             meta.version(obj),
-            groundwork.digest(key, obj),
+            precomputed.digest(key, obj),
             tuple(meta.finalizers(obj)),
             tuple(ref["uid"] for ref in meta.owners(obj)),
             tuple(sorted(fates.anchors.get(key, ()))),
@@ -68,10 +68,10 @@ def build(assessment: Assessment, groundwork: Groundwork) -> Manifest:
     return {key: entry(key, graph.objects[key]) for key in sorted(keys)}
 
 
-def kinds_of(manifest: Manifest, side: str) -> set[GroupKind]:
+def kinds_of(manifest: Manifest, role: str) -> set[GroupKind]:
     carried = (entry for entry in manifest.values() if entry.copy)
     return {
-        (entry.key if side == SOURCE else entry.copy or entry.key).group_kind for entry in carried
+        (entry.key if role == SOURCE else entry.copy or entry.key).group_kind for entry in carried
     }
 
 

@@ -14,7 +14,7 @@ from pivot.objects.keys import Obj
 
 RECORD_VERSION = 1
 # The operation of a failover from a source that is down, or of a `release`.
-TAKEOVER = "takeover"
+SOURCE_DOWN_FAILOVER = "takeover"
 
 
 class State(StrEnum):
@@ -92,7 +92,7 @@ class Record:
         """Whether a failover from a dead source closed it before the target knew of a commit."""
         return self.state is State.DONE and "committed" not in self.times
 
-    def side_of(self, cluster: Identity) -> str:
+    def role_of(self, cluster: Identity) -> str:
         return TARGET if self.target.same_as(cluster) else SOURCE
 
     def time(self, name: str) -> datetime | None:

@@ -13,32 +13,32 @@ from functools import partial
 import orjson
 
 from pivot import tasks
-from pivot.cluster.live import MOST_CONFLICTS, Site
+from pivot.cluster.live import MOST_CONFLICTS, LiveCluster
 from pivot.errors import PivotError, RefusedError
 from pivot.kube import AlreadyExistsError, ForbiddenError
 from pivot.objects import marks, paths
 from pivot.objects.identity import Identity
 from pivot.objects.keys import Key, Obj
 from pivot.objects.resources import SECRETS
-from pivot.plan.copies import Claim
+from pivot.plan.copies import OwnedCopies
 from pivot.plan.standby import Unit
 from pivot.plan.unstoppable import is_data
 from pivot.state.manifest import SHARD_BYTES
-from pivot.state.store import ROLE, Pages
+from pivot.state.store import ROLE, Store
 
 STANDBY_VERSION = 1
 
 
 @dataclass(frozen=True, slots=True)
-class Vault:
-    """The bulky part of the record. It lives in Secrets, since `dormant` holds whole objects."""
+class StandbyData:
+    """The bulky part of the record. It lives in Secrets, since it holds whole objects."""
 
     # Objects that became the standby's without a mark, each with the UID of its original.
     adopted: Mapping[str, str] = field(default_factory=dict)
     # Objects that bear the standby's mark, but have been handed over.
     released: frozenset[str] = frozenset()
     # Unstoppable objects, kept as data until a failover creates them.
-    dormant: tuple[Obj, ...] = ()
+    unstoppable: tuple[Obj, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,35 +49,37 @@ class Standby:
     source: Identity
     # By their keys in this cluster.
     units: Mapping[Key, Unit] = field(default_factory=dict)
-    vault: Vault = Vault()
+    data: StandbyData = StandbyData()
     # By selection: the most objects that a sync has lately found, and when.
     peaks: Mapping[str, tuple[int, str]] = field(default_factory=dict)
     # False where the user may read the record's ConfigMap, but not its Secrets.
-    has_vault: bool = True
+    has_data: bool = True
 
     @classmethod
     def new(cls, source: Identity) -> "Standby":
         return cls(id=f"{marks.STANDBY}{secrets.token_hex(5)}", source=source)
 
-    def claim(self, run: str | None = None) -> Claim:
+    def owned(self, run: str | None = None) -> OwnedCopies:
         """With `run`, new copies get that run's mark, so that its rollback removes only those."""
         runs = frozenset({self.id, run or self.id})
-        return Claim(run or self.id, runs, self.vault.adopted, self.vault.released, standby=True)
+        return OwnedCopies(
+            run or self.id, runs, self.data.adopted, self.data.released, standby=True
+        )
 
     @property
     def keys(self) -> set[Key]:
         """Its clusters and spares, and what it keeps as data."""
-        return {*self.units, *(Key(*each["key"]) for each in self.vault.dormant)}
+        return {*self.units, *(Key(*each["key"]) for each in self.data.unstoppable)}
 
-    def claims(self, key: Key, obj: Obj) -> bool:
+    def owns(self, key: Key, obj: Obj) -> bool:
         if is_data(obj):
-            return any(Key(*each["key"]) == key for each in self.vault.dormant)
-        return self.claim().covers(obj) if self.has_vault else key in self.units
+            return any(Key(*each["key"]) == key for each in self.data.unstoppable)
+        return self.owned().covers(obj) if self.has_data else key in self.units
 
     def adopting(self, origins: Mapping[str, str]) -> "Standby":
-        vault = self.vault
-        adopted, released = {**vault.adopted, **origins}, vault.released.difference(origins)
-        return replace(self, vault=replace(vault, adopted=adopted, released=released))
+        data = self.data
+        adopted, released = {**data.adopted, **origins}, data.released.difference(origins)
+        return replace(self, data=replace(data, adopted=adopted, released=released))
 
     def without(
         self, units: Iterable[Key], uids: Iterable[str], created: Iterable[Key]
@@ -85,26 +87,26 @@ class Standby:
         """What is left after a handover."""
         gone, released, woken = set(units), set(uids), set(created)
         left = {key: unit for key, unit in self.units.items() if key not in gone}
-        vault = Vault(
-            {uid: origin for uid, origin in self.vault.adopted.items() if uid not in released},
-            self.vault.released | released,
-            tuple(each for each in self.vault.dormant if Key(*each["key"]) not in woken),
+        data = StandbyData(
+            {uid: origin for uid, origin in self.data.adopted.items() if uid not in released},
+            self.data.released | released,
+            tuple(each for each in self.data.unstoppable if Key(*each["key"]) not in woken),
         )
-        return replace(self, units=left, vault=vault, peaks={})
+        return replace(self, units=left, data=data, peaks={})
 
     def unless_empty(self, objects: Iterable[Obj]) -> "Standby | None":
         """A class that no cluster used is still paused, and needs a record that claims it."""
-        return self if self.keys or any(map(self.claim().covers, objects)) else None
+        return self if self.keys or any(map(self.owned().covers, objects)) else None
 
 
 class Standbys:
     """The standby records of one cluster."""
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
-        self._pages = Pages(site, "standby", STANDBY_VERSION)
+    def __init__(self, cluster: LiveCluster) -> None:
+        self.cluster = cluster
+        self._pages = Store(cluster, "standby", STANDBY_VERSION)
         # By the standby's id: the names of its Secrets, and what they hold.
-        self._vaults: dict[str, tuple[list[str], Vault]] = {}
+        self._data: dict[str, tuple[list[str], StandbyData]] = {}
 
     async def all(self) -> list[Standby]:
         return await tasks.each(self._open, await self._pages.read_all())
@@ -121,7 +123,7 @@ class Standbys:
         try:
             return await self._open(page)
         except (ForbiddenError, RefusedError):
-            return replace(self._decode(page), has_vault=False)
+            return replace(self._decode(page), has_data=False)
 
     async def change(
         self, standby: Standby, change: Callable[[Standby | None], Standby | None]
@@ -134,7 +136,7 @@ class Standbys:
         result: Standby | None = None
         # The Secrets that this call has announced, and the vault that they hold.
         shards: dict[str, bytes] = {}
-        announced = Vault()
+        announced = StandbyData()
 
         async def encode(page: Obj | None) -> Obj | None:
             nonlocal result, shards, announced
@@ -144,15 +146,15 @@ class Standbys:
             if page is None and result is None:
                 return None
             used, unused = (page["vault"], page.get("unused", [])) if page else ([], [])
-            vault = (result or empty).vault
-            if vault == (current or empty).vault:
+            data = (result or empty).data
+            if data == (current or empty).data:
                 names = used
-            elif vault == Vault():
+            elif data == StandbyData():
                 names = []
-            elif page and vault == announced and page.get("writing") == list(shards):
+            elif page and data == announced and page.get("writing") == list(shards):
                 names = list(shards)
             else:
-                shards, announced = _packed(empty.id, vault), vault
+                shards, announced = _packed(empty.id, data), data
                 news = {"vault": used, "unused": [*unused, *shards], "writing": list(shards)}
                 return _encode(current or empty) | news
             # This ends every other writer's announcement, so its Secrets can go too.
@@ -180,16 +182,20 @@ class Standbys:
             return {key: value for key, value in page.items() if key != "unused"} | _listing(left)
 
         if unused:
-            delete = partial(self.site.client.delete, SECRETS, self.site.state_namespace)
-            await tasks.each(lambda secret: self.site.write(partial(delete, secret)), unused)
+            delete = partial(self.cluster.client.delete, SECRETS, self.cluster.state_namespace)
+            await tasks.each(lambda secret: self.cluster.write(partial(delete, secret)), unused)
             await self._pages.change(name, forget)
 
     async def _create(self, name: str, shard: bytes) -> None:
-        metadata = {"name": name, "namespace": self.site.state_namespace, "labels": {ROLE: "vault"}}
-        data = {"vault": base64.b64encode(shard).decode()}
-        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
+        metadata = {
+            "name": name,
+            "namespace": self.cluster.state_namespace,
+            "labels": {ROLE: "vault"},
+        }
+        content = {"vault": base64.b64encode(shard).decode()}
+        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": content}
         with suppress(AlreadyExistsError):
-            await self.site.write(partial(self.site.client.create, SECRETS, secret))
+            await self.cluster.write(partial(self.cluster.client.create, SECRETS, secret))
 
     def _decode(self, page: Obj) -> Standby:
         try:
@@ -208,14 +214,14 @@ class Standbys:
             return Standby(id=page["id"], source=source, units=units, peaks=peaks)
         except (KeyError, TypeError, ValueError):
             raise RefusedError(
-                f"A standby's record in {self.site.state_namespace} is damaged.",
+                f"A standby's record in {self.cluster.state_namespace} is damaged.",
                 "Delete its ConfigMap, pivot-standby-*, and sync again.",
             ) from None
 
     async def _open(self, page: Obj) -> Standby:
         standby, names = self._decode(page), page["vault"]
-        if names and self._vaults.get(standby.id, ([],))[0] != names:
-            client, namespace = self.site.client, self.site.state_namespace
+        if names and self._data.get(standby.id, ([],))[0] != names:
+            client, namespace = self.cluster.client, self.cluster.state_namespace
             shards = await tasks.each(lambda name: client.get(SECRETS, namespace, name), names)
             packed = b"".join(
                 base64.b64decode(paths.get(each, "data.vault", "")) for each in shards
@@ -228,11 +234,11 @@ class Standbys:
                     "Try again. If they were deleted, delete the ConfigMap "
                     f"{_name(standby.source)} too, and sync again.",
                 ) from None
-            vault = Vault(
+            data = StandbyData(
                 stored["adopted"], frozenset(stored["released"]), tuple(stored["dormant"])
             )
-            self._vaults[standby.id] = names, vault
-        return replace(standby, vault=self._vaults[standby.id][1]) if names else standby
+            self._data[standby.id] = names, data
+        return replace(standby, data=self._data[standby.id][1]) if names else standby
 
 
 def _encode(standby: Standby) -> Obj:
@@ -253,11 +259,11 @@ def _listing(unused: list[str]) -> Obj:
     return {"unused": unused} if unused else {}
 
 
-def _packed(standby_id: str, vault: Vault) -> dict[str, bytes]:
+def _packed(standby_id: str, data: StandbyData) -> dict[str, bytes]:
     stored = {
-        "adopted": vault.adopted,
-        "released": sorted(vault.released),
-        "dormant": vault.dormant,
+        "adopted": data.adopted,
+        "released": sorted(data.released),
+        "dormant": data.unstoppable,
     }
     packed = gzip.compress(orjson.dumps(stored), compresslevel=3, mtime=0)
     # Never a name that an older record had, since the writer of that one may yet delete it.

@@ -12,7 +12,7 @@ from pivot.state.standby import Standby
 
 def graph_with_data(inventory: Inventory, graph: ClusterGraph, found: Standby) -> ClusterGraph:
     """The cluster as it is known now, with what its standby keeps as data."""
-    objects = unstoppable.with_data(inventory.objects, found.vault.dormant)
+    objects = unstoppable.with_data(inventory.objects, found.data.unstoppable)
     return FleetGraph(graph.rules).add_cluster(graph.name, objects, inventory.catalog)
 
 

@@ -16,7 +16,7 @@ from pivot.graph.selection import Selection
 from pivot.objects import meta
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, epochs, standby, unstoppable
-from pivot.plan.model import Assessment
+from pivot.plan.model import Plan
 from pivot.plan.standby import Unit
 from pivot.providers.model import Anchor
 from pivot.state.records import Record
@@ -27,13 +27,13 @@ _HARMLESS = (checks.LIVE_ON_BOTH_SIDES, checks.TARGET_DIFFERS)
 _PEAK_LASTS = timedelta(hours=1)
 
 
-def units_of(assessment: Assessment, self_hosted: Sequence[Key] = ()) -> dict[Key, Unit]:
+def units_of(plan: Plan, self_hosted: Sequence[Key] = ()) -> dict[Key, Unit]:
     """The selection's clusters and spares, by their keys on the target."""
-    fates = assessment.fates
+    fates = plan.fates
     graph = fates.graph
     keys = {key for key in epochs.units(graph, fates.anchors) if fates.of[key] is Fate.MOVE}
     unsettled: dict[Key, str] = {}
-    for finding in assessment.blocking:
+    for finding in plan.blocking:
         key = finding.key
         if finding.check in _HARMLESS or (key and key not in fates.of):
             continue
@@ -41,10 +41,10 @@ def units_of(assessment: Assessment, self_hosted: Sequence[Key] = ()) -> dict[Ke
         for each in concerned:
             unsettled.setdefault(each, str(finding))
     return {
-        assessment.copies.mapping.key(key): Unit(
+        plan.copies.mapping.key(key): Unit(
             source=key,
             source_uid=meta.uid(graph.objects[key]),
-            epoch=assessment.decisions[key].source.number,
+            epoch=plan.decisions[key].source.number,
             spare=graph.rules.kind(key).anchor is Anchor.HOST,
             complete=False,
             unsettled=unsettled.get(key, ""),
@@ -54,13 +54,13 @@ def units_of(assessment: Assessment, self_hosted: Sequence[Key] = ()) -> dict[Ke
     }
 
 
-def behind(assessment: Assessment, units: dict[Key, Unit]) -> set[Key]:
+def behind(plan: Plan, units: dict[Key, Unit]) -> set[Key]:
     """The clusters and spares for which there is something to write."""
-    target, prune = assessment.prune_steps()
-    keys = {step.key for step in (*prune, *assessment.write_steps(frozen=False, after=prune))}
+    target, prune = plan.prune_steps()
+    keys = {step.key for step in (*prune, *plan.write_steps(frozen=False, after=prune))}
     if not keys:
         return set()
-    source, rename = assessment.fates.graph, assessment.copies.mapping.key
+    source, rename = plan.fates.graph, plan.copies.mapping.key
 
     def members(key: Key) -> Iterator[Key]:
         yield from map(rename, standby.members(source, units[key].source))
@@ -72,11 +72,11 @@ def behind(assessment: Assessment, units: dict[Key, Unit]) -> set[Key]:
 
 @asynccontextmanager
 async def rewriting(
-    standbys: Standbys, run: Record, assessment: Assessment, selection: Selection
+    standbys: Standbys, run: Record, plan: Plan, selection: Selection
 ) -> AsyncIterator[None]:
     """Around a run's writes to a standby: no failover may trust what is half written."""
-    units = units_of(assessment) if assessment.copies.claim.standby else {}
-    keys = behind(assessment, units) if units else set()
+    units = units_of(plan) if plan.copies.owned.standby else {}
+    keys = behind(plan, units) if units else set()
     found = await standbys.of(run.source) if keys else None
     if found is None:
         yield
@@ -98,13 +98,11 @@ async def rewriting(
     yield
 
     def with_data(now: Standby | None) -> Standby | None:
-        return now and replace(
-            now, vault=replace(now.vault, dormant=_data(now, assessment, selection))
-        )
+        return now and replace(now, data=replace(now.data, unstoppable=_data(now, plan, selection)))
 
     # What is kept as data must be as new as the copies, before these count as whole.
     await standbys.change(found, with_data)
-    graph = assessment.graph_of_copies()
+    graph = plan.graph_of_copies()
     await change(
         complete=lambda key: key in graph.objects,
         members=lambda key: standby.fingerprint(graph, key),
@@ -120,16 +118,16 @@ def with_incomplete(now: Standby, units: dict[Key, Unit], keys: set[Key]) -> Sta
 
 def completed(
     now: Standby,
-    assessment: Assessment,
+    plan: Plan,
     target: Inventory,
     selection: Selection,
     whole: dict[Key, Unit],
     read_at: datetime,
 ) -> Standby:
-    fates, copies = assessment.fates, assessment.copies
+    fates, copies = plan.fates, plan.copies
     rename = copies.mapping.key
-    asleep = _data(now, assessment, selection)
-    objects = unstoppable.with_data(target.objects, asleep)
+    data = _data(now, plan, selection)
+    objects = unstoppable.with_data(target.objects, data)
     graph = FleetGraph(copies.rules).add_cluster(TARGET, objects, target.catalog)
     synced = {
         key: replace(
@@ -149,15 +147,15 @@ def completed(
         return key in graph.objects or not target.covers(key)
 
     return replace(
-        with_peak(now, selection, size_of(assessment), read_at),
+        with_peak(now, selection, size_of(plan), read_at),
         units={key: unit for key, unit in now.units.items() if remains(key)} | synced,
-        vault=replace(now.vault, dormant=asleep),
+        data=replace(now.data, unstoppable=data),
     )
 
 
-def _data(now: Standby, assessment: Assessment, selection: Selection) -> tuple[Obj, ...]:
+def _data(now: Standby, plan: Plan, selection: Selection) -> tuple[Obj, ...]:
     """The unstoppable objects: those that this sync leaves alone, and then its own."""
-    fates, copies = assessment.fates, assessment.copies
+    fates, copies = plan.fates, plan.copies
     rename = copies.mapping.key
     chosen = standby.on_target(selection, copies.mapping, ())
 
@@ -175,7 +173,7 @@ def _data(now: Standby, assessment: Assessment, selection: Selection) -> tuple[O
         fates.graph, fates.carried, rename, lambda key: copies.wanted(rename(key))
     )
     return (
-        *filter(is_kept, now.vault.dormant),
+        *filter(is_kept, now.data.unstoppable),
         *(each for each in ours if Key(*each["key"]) not in copies.spared),
     )
 
@@ -185,15 +183,15 @@ def peak_of(now: Standby | None, selection: Selection, read_at: datetime) -> int
     return size if when and read_at - datetime.fromisoformat(when) < _PEAK_LASTS else 0
 
 
-def size_of(assessment: Assessment) -> int:
+def size_of(plan: Plan) -> int:
     """What is skipped for now has not been lost."""
-    copies = assessment.copies
+    copies = plan.copies
     if not copies.spared:
         return len(copies.sources)
     namespaces = {key.namespace for key in copies.sources}
     spared = (key for key in copies.spared if key.namespace in namespaces)
     return len(copies.sources) + sum(
-        copies.claim.covers(copies.target[key]) for key in spared if key in copies.target
+        copies.owned.covers(copies.target[key]) for key in spared if key in copies.target
     )
 
 

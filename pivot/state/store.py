@@ -5,7 +5,7 @@ from functools import partial
 
 import orjson
 
-from pivot.cluster.live import MOST_CONFLICTS, Site
+from pivot.cluster.live import MOST_CONFLICTS, LiveCluster
 from pivot.errors import PivotError, RefusedError
 from pivot.kube import AlreadyExistsError, ConflictError, NotFoundError
 from pivot.objects import meta, paths
@@ -15,17 +15,17 @@ from pivot.objects.resources import CONFIG_MAPS
 ROLE = "pivot.internal/journal"
 
 
-class Pages:
+class Store:
     """The documents of one role. Each is a ConfigMap with the one key `<role>.json`."""
 
-    def __init__(self, site: Site, role: str, version: int) -> None:
-        self._site = site
+    def __init__(self, cluster: LiveCluster, role: str, version: int) -> None:
+        self._cluster = cluster
         self._role = role
         self._version = version
 
     async def read_all(self) -> list[Obj]:
-        listing = await self._site.client.list(
-            CONFIG_MAPS, self._site.state_namespace, label_selector=f"{ROLE}={self._role}"
+        listing = await self._cluster.client.list(
+            CONFIG_MAPS, self._cluster.state_namespace, label_selector=f"{ROLE}={self._role}"
         )
         return [self.decode(page) for page in listing.items]
 
@@ -33,7 +33,7 @@ class Pages:
         self, name: str, change: Callable[[Obj | None], Awaitable[Obj | None]]
     ) -> Obj | None:
         """`change` is asked again whenever another writer came first. None deletes the page."""
-        client, namespace = self._site.client, self._site.state_namespace
+        client, namespace = self._cluster.client, self._cluster.state_namespace
         for _ in range(MOST_CONFLICTS):
             page = await client.get(CONFIG_MAPS, namespace, name)
             current = self.decode(page) if page else None
@@ -45,14 +45,14 @@ class Pages:
             version = meta.version(page) if page else ""
             try:
                 if wanted is None:
-                    await self._site.write(
+                    await self._cluster.write(
                         partial(
                             client.delete, CONFIG_MAPS, namespace, name, resource_version=version
                         )
                     )
                 else:
                     send = client.replace if page else client.create
-                    await self._site.write(
+                    await self._cluster.write(
                         partial(send, CONFIG_MAPS, self._encode(name, wanted, version))
                     )
             except (ConflictError, AlreadyExistsError, NotFoundError):
@@ -63,7 +63,7 @@ class Pages:
     def _encode(self, name: str, document: Obj, version: str) -> Obj:
         metadata = {
             "name": name,
-            "namespace": self._site.state_namespace,
+            "namespace": self._cluster.state_namespace,
             "labels": {ROLE: self._role},
         }
         data = {f"{self._role}.json": orjson.dumps(document).decode()}
@@ -71,7 +71,8 @@ class Pages:
         return meta.with_metadata(page, resourceVersion=version)
 
     def decode(self, page: Obj) -> Obj:
-        where = f"{self._site.state_namespace}/{page['metadata']['name']} on the {self._site.name}"
+        cluster = self._cluster
+        where = f"{cluster.state_namespace}/{page['metadata']['name']} on the {cluster.name}"
         try:
             document: Obj = orjson.loads(paths.get(page, ("data", f"{self._role}.json"), ""))
             version = document["version"]

@@ -7,18 +7,18 @@ import time
 
 from pivot.plan.document import describe
 from pivot.sandbox.fleet import metal3_fleet
-from tests.graph.memory import assess, stored
+from tests.graph.memory import plan_of, stored
 
 
 def timed(objects):
     started = time.perf_counter()
-    assessment = assess(objects)
+    plan = plan_of(objects)
     judged = time.perf_counter()
-    plan = describe(assessment, live_source=True, stage=True, detach=False)
+    described = describe(plan, live_source=True, stage=True, detach=False)
     ended = time.perf_counter()
-    assert not plan["refused"], plan["findings"][:3]
-    assert plan["counts"]["move"] == len(objects)
-    return judged - started, ended - judged, ended - started, len(plan["steps"])
+    assert not described["refused"], described["findings"][:3]
+    assert described["counts"]["move"] == len(objects)
+    return judged - started, ended - judged, ended - started, len(described["steps"])
 
 
 def main():

@@ -17,7 +17,7 @@ from pivot.daemon import sides
 from pivot.daemon.file_format import KEYS_OF, FileKeys, json_schema
 from pivot.kube import Access
 from pivot.move import moving
-from pivot.move.status.managers import Managers, Side
+from pivot.move.status.managers import ClusterView, Managers
 from pivot.objects.identity import Identity
 from pivot.objects.keys import Key
 from pivot.plan.epochs import Epoch
@@ -140,8 +140,8 @@ def test_a_mistake_names_its_line(file, line, message):
 
 
 def test_a_sync_gives_up_on_a_dead_source_before_a_failover_gives_up_on_it(file):
-    pace = read_config(with_job(file, action="sync")).jobs["it"].work.options.pace
-    assert pace.request_timeout + pace.retry_for < 30
+    limits = read_config(with_job(file, action="sync")).jobs["it"].work.options.limits
+    assert limits.request_timeout + limits.retry_for < 30
 
 
 def with_snapshot_job(file, retention):
@@ -206,7 +206,7 @@ def status(sides, standby=None):
         state = ClusterState(
             site.identity, {key: Epoch(number, here, ("a", "b"))} if number else {}
         )
-        read.append(Side(site, state, {key: body}, set(), number))
+        read.append(ClusterView(site, state, {key: body}, set(), number))
     kept = {"cluster": standby, "sourceDown": None, "units": [{"object": {"name": "y"}}]}
     return {
         "sides": [{"name": name, "cluster": name} for name in sides],

@@ -8,11 +8,11 @@ import pytest
 
 from pivot.api.events import Waiting
 from pivot.cluster.leases import Leases
-from pivot.cluster.live import open_site
+from pivot.cluster.live import open_cluster
 from pivot.graph.fates import Fate
 from pivot.kube import Access, connect
 from pivot.objects.keys import Key
-from pivot.state.journal import Book, Journal, OutcomeError
+from pivot.state.journal import Journal, OutcomeError, RunStore
 from pivot.state.manifest import Entry
 from pivot.state.records import Record, State
 
@@ -21,21 +21,21 @@ from pivot.state.records import Record, State
 async def site_on(plane, namespace):
     plane.api.ensure_namespace(namespace)
     async with connect(Access(str(plane.kubeconfig))) as client:
-        yield await open_site(client, namespace)
+        yield await open_cluster(client, namespace)
 
 
 async def begun(site):
     record = Record(
         id="0123456789", operation="move", source=site.identity, target=site.identity, request={}
     )
-    journal = Journal([Book(site)], record)
+    journal = Journal([RunStore(site)], record)
     await journal.begin()
     return journal
 
 
 async def taken_up(site):
     """The run as another process finds it."""
-    book = Book(site)
+    book = RunStore(site)
     (record,) = await book.records()
     return Journal([book], record)
 
@@ -70,7 +70,7 @@ async def test_promise_5_the_journal_holds_100_000_objects(planes, namespace):
         await other.update(state=State.RELEASED)
         await other.finish(State.DONE)
         assert len(planes.source.api.list("v1", "ConfigMap", namespace)) == 1
-        await Book(site).discard(other.record.id, record_too=True)
+        await RunStore(site).discard(other.record.id, record_too=True)
 
 
 @pytest.mark.parametrize("winner", ["commit", "abort"])

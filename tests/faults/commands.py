@@ -6,6 +6,6 @@ MOVE, ROLLBACK, SYNC, PLANNED = ("move",), ("rollback",), ("sync",), ("failover"
 # No pause stops the pool.
 FENCE = ("fence", "--allow", "not-fenced")
 REMOVE = ("sync", "--remove")
-TAKEOVER, RESTORE = ("failover", *DOWN), ("restore", *DOWN)
+SOURCE_DOWN_FAILOVER, RESTORE = ("failover", *DOWN), ("restore", *DOWN)
 # The sandbox's Clusters have no Nodes to compare.
 RELEASE = ("release", "--spares", "--allow", "nodes-differ")

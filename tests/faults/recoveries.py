@@ -12,8 +12,8 @@ from tests.faults.commands import (
     REMOVE,
     RESTORE,
     ROLLBACK,
+    SOURCE_DOWN_FAILOVER,
     SYNC,
-    TAKEOVER,
 )
 from tests.faults.end_states import content, differences
 from tests.faults.standby_trial import EVERYTHING, POOL, SPARE_PARTS
@@ -34,7 +34,7 @@ RUNNING_AFTER = {
     SYNC: (EVERYTHING, set()),
     REMOVE: (EVERYTHING, set()),
     PLANNED: (set(), EVERYTHING),
-    TAKEOVER: (EVERYTHING, {CLUSTER, HOST}),
+    SOURCE_DOWN_FAILOVER: (EVERYTHING, {CLUSTER, HOST}),
     RESTORE: (EVERYTHING, {CLUSTER, HOST}),
     RELEASE: (EVERYTHING, EVERYTHING),
     FENCE: ({SPARE}, {CLUSTER, HOST}),
@@ -56,7 +56,7 @@ def uninterrupted(planes, start, command):
 
 def done(trial, command):
     """Checks that the command has done its job. Returns the history and the end state."""
-    events = trial.judge(vouched=command in (TAKEOVER, RESTORE, RELEASE, FENCE))
+    events = trial.judge(vouched=command in (SOURCE_DOWN_FAILOVER, RESTORE, RELEASE, FENCE))
     present = {(key.kind, key.name) for key in trial.before}
     for side, running in zip(("source", "target"), RUNNING_AFTER[command], strict=True):
         assert trial.running(side, events) == running & present, f"what runs on the {side}"
@@ -145,7 +145,7 @@ def roll_back_failover(trial, point, scenario):
 
 def take_over(trial, *_):
     """It may hold the Cluster back, but runs only a whole one. Returns whether it does."""
-    result = trial.run(*TAKEOVER)
+    result = trial.run(*SOURCE_DOWN_FAILOVER)
     events = trial.history()
     running = trial.running("target", events)
     if CLUSTER not in running:

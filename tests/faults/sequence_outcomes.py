@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tests.faults.sequence_fleet import CLUSTERS, SPARE, UNIT_OF, UNITS, parts_of
-from tests.faults.sequence_state import PAUSABLE, State, annotations, held_by, is_paused
+from tests.faults.sequence_state import PAUSABLE, State, annotations, is_paused, paused_by
 from tests.faults.sequence_steps import Command
 from tests.support.commands import Result
 from tests.support.dumps import differences, without_remapped
@@ -94,7 +94,7 @@ class Outcome:
             if any(self._has_standby(target, unit, of=side) for side in self.gateways):
                 yield f"a standby's record still has {unit}"
             for name, body in self.after.objects(target, unit).items():
-                if held_by(body).startswith("s"):
+                if paused_by(body).startswith("s"):
                     yield f"the standby's {'/'.join(name)} is left"
 
     def _snapshot(self):
@@ -148,7 +148,7 @@ class Outcome:
         for side in sides:
             undone = {r["id"] for r in self.after.pages(side, "record") if "rolled" in r["state"]}
             for name, body in self.after.fleet[side].items():
-                if held_by(body) in undone and UNIT_OF[name] in self.command.units:
+                if paused_by(body) in undone and UNIT_OF[name] in self.command.units:
                     yield f"a run that is rolled back holds {'/'.join(name)} on {side}"
 
     def _unfinished(self):

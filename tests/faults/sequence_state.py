@@ -30,7 +30,7 @@ def is_paused(body):
     return HOST_PAUSE in annotations(body)
 
 
-def held_by(body):
+def paused_by(body):
     return json.loads(annotations(body).get(HOLD, "{}")).get("run", "")
 
 

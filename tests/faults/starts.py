@@ -6,7 +6,7 @@ import secrets
 from pathlib import Path
 
 from pivot.sandbox.api import address
-from tests.faults.commands import SYNC, TAKEOVER
+from tests.faults.commands import SOURCE_DOWN_FAILOVER, SYNC
 from tests.faults.standby_trial import SPARE_PARTS, StandbyTrial
 from tests.faults.trial import VERIFIED, Trial
 
@@ -101,10 +101,10 @@ def snapshot_taken(trial):
 @with_standby
 def all_held_back(trial):
     trial.run(*SYNC).expect(0)
-    trial.run(*TAKEOVER, "--max-age", "1ms").expect(1)
+    trial.run(*SOURCE_DOWN_FAILOVER, "--max-age", "1ms").expect(1)
 
 
 @with_standby
 def taken_over(trial):
     trial.run(*SYNC).expect(0)
-    trial.run(*TAKEOVER).expect(0)
+    trial.run(*SOURCE_DOWN_FAILOVER).expect(0)

@@ -44,8 +44,10 @@ def assert_meddling_is_on(trial, side):
 
 
 def unpause(trial, name):
-    lifted = {"metadata": {"annotations": {HOST_PAUSE: None}}}
-    trial.change(trial.source, name, {"spec": {"paused": False}} if name == CLUSTER else lifted)
+    without_pause = {"metadata": {"annotations": {HOST_PAUSE: None}}}
+    trial.change(
+        trial.source, name, {"spec": {"paused": False}} if name == CLUSTER else without_pause
+    )
 
 
 def named(check, *names):

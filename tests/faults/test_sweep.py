@@ -14,8 +14,8 @@ from tests.faults.commands import (
     REMOVE,
     RESTORE,
     ROLLBACK,
+    SOURCE_DOWN_FAILOVER,
     SYNC,
-    TAKEOVER,
 )
 from tests.faults.recoveries import (
     move_on,
@@ -45,7 +45,9 @@ SCENARIOS = {
     "waves-then-resume": Scenario(starts.in_waves, MOVE, move_on),
     "rollback-then-rollback": Scenario(starts.verified, ROLLBACK, roll_back, thorough=False),
     "rollback-then-move": Scenario(starts.verified, ROLLBACK, move_on, thorough=False),
-    "takeover-then-resume": Scenario(starts.synced, TAKEOVER, run_again, thorough=False),
+    "takeover-then-resume": Scenario(
+        starts.synced, SOURCE_DOWN_FAILOVER, run_again, thorough=False
+    ),
     "release-then-resume": Scenario(starts.all_held_back, RELEASE, run_again),
     "fence-then-resume": Scenario(starts.taken_over, FENCE, run_again, thorough=False),
     "later-sync-then-resume": Scenario(

@@ -8,8 +8,8 @@ from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key, group_of, key_of
 from pivot.objects.resources import Catalog, Resource, ServedKind
 from pivot.plan import review
-from pivot.plan.copies import Claim, Copies, Lessons
-from pivot.plan.model import Assessment
+from pivot.plan.copies import Copies, OwnedCopies, TargetQuirks
+from pivot.plan.model import Plan
 from pivot.providers import load_rules
 from pivot.sandbox.parts import build, owner
 
@@ -74,19 +74,21 @@ def fates_of(objects, namespaces=("fleet",), *, crd_labels=None, rules=RULES, **
 
 
 @in_bulk()
-def assess(objects, namespaces=("fleet",), *, target=None, mapping=None, run="run", **options):
+def plan_of(objects, namespaces=("fleet",), *, target=None, mapping=None, run="run", **options):
     mapping = mapping or KeyMapping()
     fates = fates_of(objects, namespaces, **options)
-    copies = Copies(fates, mapping, {} if target is None else target, Claim.of(run), Lessons())
+    copies = Copies(
+        fates, mapping, {} if target is None else target, OwnedCopies.of(run), TargetQuirks()
+    )
     selection = Selection(
         tuple(namespaces), **{k: v for k, v in options.items() if k not in ("crd_labels", "rules")}
     )
     findings = [
         *review.review_selection(fates, selection, mapping, copies.target),
-        *review.review_source(fates, mapping, copies.claim),
+        *review.review_source(fates, mapping, copies.owned),
         *review.review_target(copies),
     ]
-    return Assessment(fates, copies, fates.graph.catalog, {}, findings)
+    return Plan(fates, copies, fates.graph.catalog, {}, findings)
 
 
 def named(fates):
@@ -94,5 +96,5 @@ def named(fates):
     return {f"{key.kind}/{key.name}": fate.value for key, fate in fates.of.items()}
 
 
-def found(assessment):
-    return {(f.check.id, f.key and f"{f.key.kind}/{f.key.name}") for f in assessment.findings}
+def found(plan):
+    return {(f.check.id, f.key and f"{f.key.kind}/{f.key.name}") for f in plan.findings}

@@ -25,7 +25,7 @@ def any_order(dag, rng):
 def write(copies, step):
     target, key = copies.target, step.key
     assert (key in target) == (step.action is not Action.CREATE), step
-    if copies.standing(key) == "foreign":
+    if copies.state(key) == "foreign":
         owners = [*meta.owners(target[key]), *copies.missing_owners(key)]
         obj = meta.with_metadata(target[key], ownerReferences=owners)
     elif step.action is Action.RESTORE:
@@ -40,7 +40,7 @@ def write(copies, step):
     target[key] = meta.with_metadata(obj, uid=uid, resourceVersion=serial)
 
 
-def converged(assessment):
-    for step in any_order(assessment.write_steps(frozen=True), random.Random(0)):
-        write(assessment.copies, step)
-    return assessment.copies.target
+def converged(plan):
+    for step in any_order(plan.write_steps(frozen=True), random.Random(0)):
+        write(plan.copies, step)
+    return plan.copies.target

@@ -15,12 +15,12 @@ from tests.graph.memory import (
     HIERARCHY,
     MOVE,
     WIDGETS,
-    assess,
     fates_of,
     find,
     found,
     named,
     own,
+    plan_of,
     stored,
     thing,
 )
@@ -46,11 +46,11 @@ def test_a_fleet_moves_whole_without_any_label(ownership):
         obj["metadata"].pop("labels", None)
         if obj["kind"] == "HardwareData" or obj["metadata"]["name"].endswith("-bmc"):
             del obj["metadata"]["ownerReferences"]
-    assessment = assess([*fleet, thing("Secret", "unrelated"), thing("Secret", "cluster-0-notes")])
+    plan = plan_of([*fleet, thing("Secret", "unrelated"), thing("Secret", "cluster-0-notes")])
 
-    assert having(assessment.fates, "stay") == {"Secret/unrelated", "Secret/cluster-0-notes"}
-    assert len(having(assessment.fates, "move")) == len(fleet)
-    assert found(assessment) == set()
+    assert having(plan.fates, "stay") == {"Secret/unrelated", "Secret/cluster-0-notes"}
+    assert len(having(plan.fates, "move")) == len(fleet)
+    assert found(plan) == set()
 
 
 @pytest.mark.parametrize(
@@ -94,12 +94,12 @@ def test_a_global_object_and_its_secret_are_copied_and_kept():
 def test_any_moving_owner_takes_an_object_along_and_what_is_cut_is_reported():
     a, outsider = cluster(), thing("Widget", "outsider")
     orphan = thing("Widget", "orphan", a, thing("Widget", "gone"))
-    assessment = assess(
+    plan = plan_of(
         [a, outsider, orphan, thing("Widget", "w", outsider, a), thing("Service", "s", a)]
     )
 
-    assert having(assessment.fates, "stay") == {"Widget/outsider", "Service/s"}
-    assert found(assessment) == {
+    assert having(plan.fates, "stay") == {"Widget/outsider", "Service/s"}
+    assert found(plan) == {
         ("owner-stays", "Widget/w"),
         ("owner-stays", "Widget/orphan"),
         ("dependent-stays", "Service/s"),
@@ -158,19 +158,19 @@ def test_a_shared_identity_is_kept_and_then_adopted_with_both_owners():
     identity = thing("XIdentity", "i", a, b)
     parts = [thing("XCluster", c["metadata"]["name"], c, api=INFRA, spec=uses) for c in (a, b)]
     objects = stored([a, b, identity, *parts])
-    first = assess(objects, clusters=("a",), run="first")
+    first = plan_of(objects, clusters=("a",), run="first")
     assert having(first.fates, "copy") == {"XIdentity/i"}
     target = converged(first)
 
     rest = {key: obj for key, obj in objects.items() if key.name != "a"}
-    second = assess(rest, target=target, run="second")
+    second = plan_of(rest, target=target, run="second")
 
     assert second.blocking == []
     owners = converged(second)[key_of(identity)]["metadata"]["ownerReferences"]
     assert [ref["name"] for ref in owners] == ["a", "b"]
     # A namesake that no move made is somebody else's.
     target[key_of(identity)]["metadata"]["managedFields"] = []
-    assert ("already-on-target", "XIdentity/i") in found(assess(rest, target=target, run="second"))
+    assert ("already-on-target", "XIdentity/i") in found(plan_of(rest, target=target, run="second"))
 
 
 def test_a_pool_that_both_clusters_use_refuses_the_move():
@@ -178,8 +178,8 @@ def test_a_pool_that_both_clusters_use_refuses_the_move():
     find(fleet, "IPClaim", "cluster-1-data-0-cluster-1-pool")["spec"]["pool"]["name"] = (
         "cluster-0-pool"
     )
-    assessment = assess(fleet, clusters=("cluster-0",))
-    assert ("live-on-both-sides", "IPPool/cluster-0-pool") in found(assessment)
+    plan = plan_of(fleet, clusters=("cluster-0",))
+    assert ("live-on-both-sides", "IPPool/cluster-0-pool") in found(plan)
 
 
 def test_a_host_that_is_cut_off_from_its_cluster_keeps_what_it_needs():
@@ -219,14 +219,14 @@ def test_a_finished_job_is_never_copied():
     ],
 )
 def test_a_mistyped_flag_is_an_error_even_if_something_else_would_move(options, check):
-    assessment = assess(metal3_fleet("fleet", 1, 1, 1), **options)
-    assert assessment.fates.having("move")
-    assert [finding.check.id for finding in assessment.blocking] == [check]
+    plan = plan_of(metal3_fleet("fleet", 1, 1, 1), **options)
+    assert plan.fates.having("move")
+    assert [finding.check.id for finding in plan.blocking] == [check]
 
 
 def test_a_cluster_that_an_earlier_run_took_is_no_typo():
-    target = converged(assess([cluster("a")], run="first"))
-    assert found(assess([cluster("b")], target=target, clusters=("a", "b"))) == set()
+    target = converged(plan_of([cluster("a")], run="first"))
+    assert found(plan_of([cluster("b")], target=target, clusters=("a", "b"))) == set()
 
 
 def test_a_rename_rewrites_known_references_and_reports_the_rest():
@@ -237,11 +237,11 @@ def test_a_rename_rewrites_known_references_and_reports_the_rest():
     widget = thing("Widget", "w", a, spec={"peer": {"namespace": "fleet"}, "colour": "fleet"})
     own(widget, widget)
     mapping = KeyMapping({"fleet": "new"})
-    assessment = assess([a, widget], mapping=mapping)
+    plan = plan_of([a, widget], mapping=mapping)
 
-    assert "fleet" not in str(mapping.apply(a, assessment.copies.rules))
-    left = [f.message for f in assessment.findings if f.check.id == "namespace-left-over"]
+    assert "fleet" not in str(mapping.apply(a, plan.copies.rules))
+    left = [f.message for f in plan.findings if f.check.id == "namespace-left-over"]
     assert left == ["spec.peer.namespace still names fleet"]
     merged = replace(mapping, namespaces={"fleet": "new", "other": "new"})
-    both = assess([cluster(), cluster(namespace="other")], (), mapping=merged)
+    both = plan_of([cluster(), cluster(namespace="other")], (), mapping=merged)
     assert found(both) == {("name-collision", "Cluster/a")}

@@ -12,13 +12,13 @@ from pivot.graph.selection import Selection
 from pivot.objects.patterns import Pattern
 from pivot.plan import explanation, picture
 from pivot.sandbox.fleet import metal3_fleet
-from tests.graph.memory import MOVE, assess, find, thing
+from tests.graph.memory import MOVE, find, plan_of, thing
 from tests.graph.replay import converged
 from tests.support.commands import pivot
 
 
-def drawn(assessment, apart=lambda key: False):
-    document = picture.draw(assessment, assessment.target, Selection(("fleet",)), apart)
+def drawn(plan, apart=lambda key: False):
+    document = picture.draw(plan, plan.target, Selection(("fleet",)), apart)
     return {"source": "https://a", "target": "https://b", **document}
 
 
@@ -28,29 +28,29 @@ def text(lines):
 
 @pytest.mark.parametrize("shapes", [[(1, 3), (1, 40)], [(4, 3), (15, 3)]])
 def test_a_folded_picture_does_not_grow_with_the_fleet(shapes):
-    small, large = (drawn(assess(metal3_fleet("fleet", *shape, 2))) for shape in shapes)
+    small, large = (drawn(plan_of(metal3_fleet("fleet", *shape, 2))) for shape in shapes)
     assert len(small["nodes"]) == len(large["nodes"]) < 40
 
 
 def test_errors_and_chosen_objects_stand_out_of_their_fold():
     fleet = metal3_fleet("fleet", 1, 6, 0)
     find(fleet, "BareMetalHost", "cluster-0-host-2")["status"]["operationalStatus"] = "error"
-    assessment = assess(fleet)
+    plan = plan_of(fleet)
 
-    tree = text(render_graph.tree(drawn(assessment, lambda k: k.name == "cluster-0-host-4"), 0))
+    tree = text(render_graph.tree(drawn(plan, lambda k: k.name == "cluster-0-host-4"), 0))
 
     assert "! BareMetalHost cluster-0-host-2  (host-error)" in tree
     assert "> BareMetalHost \N{MULTIPLICATION SIGN} 3" in tree
     assert "> Machine cluster-0-machine-4" in tree
     assert "! blocks the move" in tree
-    expanded = drawn(assessment, lambda key: True)["nodes"]
+    expanded = drawn(plan, lambda key: True)["nodes"]
     assert len([node for node in expanded if node["cluster"] == "source"]) == len(fleet)
 
 
 def test_staged_copies_are_drawn_on_the_target_and_tied_to_their_root():
-    assessment = assess(metal3_fleet("fleet", 1, 1, 0))
-    converged(assessment)
-    document = drawn(assessment)
+    plan = plan_of(metal3_fleet("fleet", 1, 1, 0))
+    converged(plan)
+    document = drawn(plan)
     nodes = document["nodes"]
     assert {node["state"] for node in nodes if node["cluster"] == "target"} == {"staged"}
     ends = [
@@ -62,7 +62,7 @@ def test_staged_copies_are_drawn_on_the_target_and_tied_to_their_root():
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 def test_names_stay_text_in_dot_and_in_a_terminal():
     name = 'a"] x [URL="y\\N &lt;<b>\x1b[2J\\'
-    document = drawn(assess([thing("Widget", name, labels={MOVE: ""})]))
+    document = drawn(plan_of([thing("Widget", name, labels={MOVE: ""})]))
 
     svg = ElementTree.fromstring(graphviz.svg(document))
 
@@ -83,7 +83,7 @@ def explained(name, **selection):
     fleet = metal3_fleet("fleet", 2, 1, 0, "consumer")
     extras = [thing("Secret", "unrelated"), thing("Secret", "cluster-0-ca", namespace="other")]
     extras.append(thing("IPPool", "cluster-0-pool"))
-    return explanation.explain(assess([*fleet, *extras], **selection), Pattern.parse(name))
+    return explanation.explain(plan_of([*fleet, *extras], **selection), Pattern.parse(name))
 
 
 def test_explain_gives_the_chain_by_which_an_object_goes():

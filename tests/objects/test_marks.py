@@ -43,7 +43,7 @@ def test_finalizers_and_status_managers_that_controllers_add_are_no_difference()
 def test_marks_read_back_and_an_unknown_one_is_refused():
     copy = marks.CopyMark("run", "uid")
     assert marks.copy_mark(widget(managedFields=[copy.entry("a.io/v1")])) == copy
-    assert marks.held_by(IN_SPEC.applied(widget(), "run")) == "run"
+    assert marks.paused_by(IN_SPEC.applied(widget(), "run")) == "run"
     for text in ("", "[]", '{"v": 2, "run": "r", "was": null}'):
         with pytest.raises(RefusedError, match="cannot read"):
             marks.pause_mark(widget(annotations={marks.PAUSE: text}))
@@ -65,21 +65,21 @@ def test_lifting_a_pause_gives_the_users_object_back(pause, obj):
     paused = pause.applied(obj, "run")
     assert pause.holds(paused) and not pause.holds(obj)
     assert pause.applied(paused, "another run") == paused
-    assert pause.lifted(paused) == obj
+    assert pause.without_pause(paused) == obj
 
 
 def test_a_users_pause_is_left_alone_whenever_it_was_set():
     theirs = widget(annotations={"paused": ""})
-    assert ANNOTATED.lifted(ANNOTATED.applied(theirs, "run")) == theirs
+    assert ANNOTATED.without_pause(ANNOTATED.applied(theirs, "run")) == theirs
     overwritten = paths.put(ANNOTATED.applied(widget(), "run"), ANNOTATED.path, "")
-    assert ANNOTATED.lifted(overwritten) == theirs
+    assert ANNOTATED.without_pause(overwritten) == theirs
 
 
 def test_only_pivots_own_detach_is_lifted():
     detach = Detach("detached", lambda obj: True, lambda obj: True)
     for obj in (widget(), widget(annotations={"detached": "by hand"})):
         assert "detached" in detach.applied(obj, "run")["metadata"]["annotations"]
-        assert detach.lifted(detach.applied(obj, "run")) == obj
+        assert detach.without_pause(detach.applied(obj, "run")) == obj
 
 
 @pytest.mark.parametrize(

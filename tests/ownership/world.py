@@ -13,7 +13,7 @@ from pivot.providers import load_rules
 from pivot.state.epochs import Transfer
 from pivot.state.evidence import ClusterState
 from pivot.state.records import Record, State
-from pivot.state.standby import Standby, Vault
+from pivot.state.standby import Standby, StandbyData
 
 RULES = load_rules()
 CLUSTERS = range(3)
@@ -111,9 +111,9 @@ def _evidence(slot, run, cluster, unit, informed, own):
         recorded = Unit(
             source=key, source_uid=entry.origin, epoch=entry.epoch, spare=False, complete=True
         )
-        vault = Vault({entry.uid: entry.origin})
+        vault = StandbyData({entry.uid: entry.origin})
         standbys = [
-            Standby(id="s1", source=_identity(entry.source), units={key: recorded}, vault=vault)
+            Standby(id="s1", source=_identity(entry.source), units={key: recorded}, data=vault)
         ]
     here = state(cluster, {key: slot.epoch} if slot.epoch else {}, standbys)
     if run and informed:

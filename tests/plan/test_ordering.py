@@ -3,7 +3,7 @@ from pivot.plan.document import describe
 from pivot.providers import load_rules
 from pivot.providers.model import Kind, Provider
 from pivot.providers.references import Ref
-from tests.graph.memory import CORE, assess, thing
+from tests.graph.memory import CORE, plan_of, thing
 
 CLUSTER = GroupKind("cluster.x-k8s.io", "Cluster")
 WIDGET = Kind(refs=(Ref("spec.cluster", CLUSTER, first=True),))
@@ -13,8 +13,8 @@ RULES = load_rules(
 
 
 def steps_of(objects):
-    assessment = assess(objects, rules=RULES)
-    return describe(assessment, live_source=True, stage=True, detach=False)["steps"]
+    plan = plan_of(objects, rules=RULES)
+    return describe(plan, live_source=True, stage=True, detach=False)["steps"]
 
 
 def test_a_part_that_needs_its_own_cluster_whole_waits_for_its_status():

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from pivot.graph.fates import Fate
-from pivot.graph.model import Tie
+from pivot.graph.model import EdgeKind
 from pivot.graph.selection import Selection
 from pivot.objects import meta
 from pivot.objects.keys import GroupKind
@@ -16,7 +16,7 @@ from pivot.providers import load_rules
 from pivot.providers.model import Control, Kind, Provider
 from pivot.providers.pause import Pause
 from pivot.providers.references import Ref, holds
-from tests.graph.memory import CORE, MOVE, WIDGETS, assess, own, stored, thing
+from tests.graph.memory import CORE, MOVE, WIDGETS, own, plan_of, stored, thing
 from tests.graph.replay import any_order, write
 
 REFS = (Ref("spec.uses[]"), Ref("spec.first[]", first=True), holds("spec.holds[]"))
@@ -71,39 +71,39 @@ def guards(fates, key):
 
 def test_every_object_has_a_fate_a_reason_and_a_place_in_the_picture(cases):
     for rng, objects, selection in cases:
-        assessment = assess(objects, rules=RULES, **selection)
-        fates = assessment.fates
-        plan = document.describe(assessment, live_source=True, stage=True, detach=False)
+        plan = plan_of(objects, rules=RULES, **selection)
+        fates = plan.fates
+        described = document.describe(plan, live_source=True, stage=True, detach=False)
 
-        assert len(plan["objects"]) == len(objects)
-        assert all(each["reason"] for each in plan["objects"])
-        assert all(other < step["id"] for step in plan["steps"] for other in step["after"])
+        assert len(described["objects"]) == len(objects)
+        assert all(each["reason"] for each in described["objects"])
+        assert all(other < step["id"] for step in described["steps"] for other in step["after"])
         shuffled = dict(rng.sample(list(objects.items()), len(objects)))
-        again = assess(shuffled, rules=RULES, **selection)
-        assert document.describe(again, live_source=True, stage=True, detach=False) == plan
-        drawn = picture.draw(assessment, None, Selection(("fleet",)), lambda key: False)
+        again = plan_of(shuffled, rules=RULES, **selection)
+        assert document.describe(again, live_source=True, stage=True, detach=False) == described
+        drawn = picture.draw(plan, None, Selection(("fleet",)), lambda key: False)
         assert sum(len(node["objects"]) for node in drawn["nodes"]) == len(objects)
         for key, fate in fates.of.items():
             rule = RULES.kind(key)
             assert not (fate is Fate.COPY and (rule.anchor or rule.one_shot)), key
             if fate is Fate.STAY and rule.anchor:
-                used = (e.head for e in fates.graph.edges_from(key) if e.tie is Tie.USES)
+                used = (e.head for e in fates.graph.edges_from(key) if e.kind is EdgeKind.USES)
                 assert all(fates.of[k] is not Fate.MOVE or RULES.kind(k).anchor for k in used)
 
 
 @pytest.mark.parametrize("stages", [(True,), (False, True)], ids=["at-once", "staged"])
 def test_any_order_of_writes_is_safe_and_leaves_nothing_to_do(cases, stages):
     for rng, objects, selection in cases:
-        assessment = assess(objects, rules=RULES, **selection)
-        fates, target = assessment.fates, assessment.copies.target
+        plan = plan_of(objects, rules=RULES, **selection)
+        fates, target = plan.fates, plan.copies.target
         for frozen in stages:
-            for step in any_order(assessment.write_steps(frozen=frozen), rng):
-                write(assessment.copies, step)
+            for step in any_order(plan.write_steps(frozen=frozen), rng):
+                write(plan.copies, step)
                 uids = set(map(meta.uid, target.values()))
                 assert {ref["uid"] for ref in meta.owners(target[step.key])} <= uids
                 assert guards(fates, step.key) & fates.carried <= target.keys()
                 assert frozen or step.key.kind != "Runaway"
-            assert assessment.write_steps(frozen=frozen) == {}
+            assert plan.write_steps(frozen=frozen) == {}
 
         assert target.keys() == fates.carried
         for key, copy in target.items():
@@ -114,7 +114,7 @@ def test_any_order_of_writes_is_safe_and_leaves_nothing_to_do(cases, stages):
 
 def test_any_order_of_deletes_gives_the_collector_nothing(cases):
     for rng, objects, selection in cases:
-        fates = assess(objects, rules=RULES, **selection).fates
+        fates = plan_of(objects, rules=RULES, **selection).fates
         doomed = set(fates.having(Fate.MOVE, Fate.DROP))
         owners = {key: set(fates.graph.owners(key)) for key in objects}
         for step in any_order(plan_removal(fates.graph, doomed, fates.anchors, Phase.RETIRE), rng):
@@ -129,7 +129,7 @@ def test_any_order_of_deletes_gives_the_collector_nothing(cases):
 
 def test_what_a_cluster_holds_is_paused_before_it(cases):
     for rng, objects, selection in cases:
-        fates = assess(objects, rules=RULES, **selection).fates
+        fates = plan_of(objects, rules=RULES, **selection).fates
         order = [step.key for step in any_order(pauses.plan_pause(fates), rng)]
         for at, key in enumerate(order):
             if key.kind != "Cluster":

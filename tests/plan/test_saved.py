@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pivot.api.specs import Choice, MoveOptions
+from pivot.api.specs import MoveOptions, SelectionSpec
 from pivot.errors import RefusedError, UsageError
 from pivot.files.plans import read_plan, write_plan
 from pivot.graph.mapping import KeyMapping
@@ -17,7 +17,7 @@ from pivot.objects.edits import Edit, Target
 from pivot.objects.keys import key_of
 from pivot.plan import saved
 from pivot.sandbox.fleet import metal3_fleet
-from tests.graph.memory import RULES, assess, find, stored, thing
+from tests.graph.memory import RULES, find, plan_of, stored, thing
 
 # Written by `pivot plan --out` for metal3_fleet("fleet", 1, 0, 1). Never regenerate it.
 VERSION_1 = Path(__file__).with_name("plan-v1.json")
@@ -30,8 +30,8 @@ def fleet():
     return stored(objects)
 
 
-def reviewed(assessment):
-    pins = {key: saved.pin(assessment, key) for key in assessment.fates.carried}
+def reviewed(plan):
+    pins = {key: saved.pin(plan, key) for key in plan.fates.carried}
     return saved.Reviewed("plan.json", ("a", ""), ("b", ""), pins, frozenset())
 
 
@@ -44,7 +44,7 @@ def changed(objects, name, fields):
 
 
 def complaints(plan, objects, **options):
-    return [finding.message for finding in plan.staleness(assess(objects, **options))]
+    return [finding.message for finding in plan.staleness(plan_of(objects, **options))]
 
 
 @pytest.mark.parametrize(
@@ -72,13 +72,13 @@ def complaints(plan, objects, **options):
 )
 def test_what_makes_a_plan_stale(name, fields, complaint):
     objects = fleet()
-    found = complaints(reviewed(assess(objects)), changed(objects, name, fields))
+    found = complaints(reviewed(plan_of(objects)), changed(objects, name, fields))
     assert [complaint in each for each in found] == ([True] if complaint else [])
 
 
 def test_objects_that_come_go_or_appear_on_the_target_make_it_stale():
     objects = fleet()
-    plan, ca = reviewed(assess(objects)), key_of(find(objects.values(), "Secret", "cluster-0-ca"))
+    plan, ca = reviewed(plan_of(objects)), key_of(find(objects.values(), "Secret", "cluster-0-ca"))
     more = objects | stored([thing("Secret", "cluster-0-etcd"), thing("Secret", "unrelated")])
     assert complaints(plan, more) == ["it would move, and is not in the plan"]
     assert complaints(plan, {k: v for k, v in objects.items() if k != ca}) == ["it is gone"]
@@ -88,7 +88,7 @@ def test_objects_that_come_go_or_appear_on_the_target_make_it_stale():
 
 def test_a_running_move_is_not_stopped_by_its_own_pause_or_a_write_to_a_secrets_metadata():
     objects = fleet()
-    plan = reviewed(assess(objects))
+    plan = reviewed(plan_of(objects))
     assert complaints(plan, objects) == []
     paused = {
         k: p.applied(v, "run") if (p := RULES.kind(k).pause) else v for k, v in objects.items()
@@ -103,14 +103,14 @@ def test_another_edit_makes_it_stale(field):
     def editing(value):
         return KeyMapping(edits=(Edit(Target("Machine"), {field: {"x": value}}, "patch:1"),))
 
-    plan = reviewed(assess(fleet(), mapping=editing(1)))
+    plan = reviewed(plan_of(fleet(), mapping=editing(1)))
     assert complaints(plan, fleet(), mapping=editing(1)) == []
     assert "or an edit did" in complaints(plan, fleet(), mapping=editing(2))[0]
 
 
 def test_an_override_covers_only_what_was_reviewed():
-    plan = reviewed(assess(fleet()))
-    now = assess(
+    plan = reviewed(plan_of(fleet()))
+    now = plan_of(
         changed(fleet(), "BareMetalHost/cluster-0-host-0", {"status.operationalStatus": "error"})
     )
     now = replace(now, findings=[replace(each, allowed=True) for each in now.findings])
@@ -123,13 +123,13 @@ def test_no_pin_depends_on_secret_content():
     others = {key_of(obj): obj for obj in json.loads(text)}
     for obj in others.values():
         obj.get("data", {}).update(dict.fromkeys(obj.get("data", ()), "eA=="))
-    assert reviewed(assess(others)).pins == reviewed(assess(objects)).pins
+    assert reviewed(plan_of(others)).pins == reviewed(plan_of(objects)).pins
 
 
 def test_a_version_1_plan_still_reads_and_still_matches_its_fleet(tmp_path):
     options = following(VERSION_1, MoveOptions(allow=("source-changed",)))
     assert (options.choice.namespaces, options.allow) == (("fleet",), ("source-changed",))
-    now = reviewed(assess(metal3_fleet("fleet", 1, 0, 1))).pins
+    now = reviewed(plan_of(metal3_fleet("fleet", 1, 0, 1))).pins
     assert {k: pin.parts for k, pin in options.reviewed.pins.items()} == {
         k: pin.parts for k, pin in now.items()
     }
@@ -140,10 +140,10 @@ def test_a_version_1_plan_still_reads_and_still_matches_its_fleet(tmp_path):
 @pytest.mark.parametrize(
     ("options", "flag"),
     [
-        (MoveOptions(choice=Choice(namespaces=("other",))), "-n"),
-        (MoveOptions(choice=Choice(clusters=("cluster-0",))), "--cluster"),
-        (MoveOptions(choice=Choice(to_namespace="new")), "--to-namespace"),
-        (MoveOptions(choice=Choice(patch_files=("x.yaml",))), "--patch"),
+        (MoveOptions(choice=SelectionSpec(namespaces=("other",))), "-n"),
+        (MoveOptions(choice=SelectionSpec(clusters=("cluster-0",))), "--cluster"),
+        (MoveOptions(choice=SelectionSpec(to_namespace="new")), "--to-namespace"),
+        (MoveOptions(choice=SelectionSpec(patch_files=("x.yaml",))), "--patch"),
         (MoveOptions(allow=("host-error",)), "--allow"),
         (MoveOptions(detach_hosts=True), "--detach-hosts"),
     ],

@@ -285,13 +285,13 @@ def test_the_policy_survives_any_order_of_pivots_and_capzs_writes(policy):
             present[POLICY] = present.pop(STORED)
         return body
 
-    writes = [capz_pauses, capz_resumes, pause.lifted, partial(pause.applied, run="run")]
+    writes = [capz_pauses, capz_resumes, pause.without_pause, partial(pause.applied, run="run")]
     for _ in range(200):
         body = first
         for write in chance.choices(writes, k=8):
             body = write(copy.deepcopy(body))
             assert annotations(body).get(STORED, policy) == policy
         assert pause.holds(pause.applied(body, "run"))
-        final = annotations(capz_resumes(copy.deepcopy(pause.lifted(body))))
+        final = annotations(capz_resumes(copy.deepcopy(pause.without_pause(body))))
         assert final.get(POLICY, "") == policy
         assert marks.PAUSE not in final

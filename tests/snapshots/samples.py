@@ -9,7 +9,7 @@ from pivot.objects.keys import key_of
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.snapshots.model import Snapshot
 from pivot.snapshots.store.names import snapshot_id
-from pivot.snapshots.store.snapshot_store import Shelf
+from pivot.snapshots.store.snapshot_store import SnapshotStore
 
 NOW = datetime.now(UTC).replace(microsecond=0)
 
@@ -55,7 +55,7 @@ def sample(fleet="prod", days_ago=0, **fields):
 
 def put(store, keypair, *arguments, **fields):
     recipients = [keypair.identity.to_public()] if keypair else []
-    return Shelf(str(store)).add(sample(*arguments, **fields), recipients)
+    return SnapshotStore(str(store)).add(sample(*arguments, **fields), recipients)
 
 
 def put_as_released(store, keypair, *arguments, **fields):

@@ -15,7 +15,7 @@ from pivot.sandbox.fleet import SECRET_MARKER_BASE64
 from pivot.snapshots.browsing import load
 from pivot.snapshots.store.names import Entry
 from pivot.snapshots.store.retention import expired
-from pivot.snapshots.store.snapshot_store import Shelf
+from pivot.snapshots.store.snapshot_store import SnapshotStore
 from tests.snapshots.samples import NOW, Keypair, put, sample
 from tests.support.commands import pivot
 
@@ -29,7 +29,7 @@ def ids(store):
 
 
 async def newest_id(store, fleet=""):
-    return next((entry.id for entry in reversed(Shelf(store).of_one_fleet(fleet))), None)
+    return next((entry.id for entry in reversed(SnapshotStore(store).of_one_fleet(fleet))), None)
 
 
 def truncate(store, entry):
@@ -124,8 +124,8 @@ def test_retention_removes_all_that_is_past_a_limit_but_the_newest_good_ones():
 
 def test_a_new_id_sorts_last_although_a_clock_was_ahead(store, key):
     ahead = put(store, key, days_ago=-3)
-    assert Shelf(str(store)).next_time("prod", NOW) > ahead.time
-    assert Shelf(str(store)).next_time("other", NOW) == NOW
+    assert SnapshotStore(str(store)).next_time("prod", NOW) > ahead.time
+    assert SnapshotStore(str(store)).next_time("other", NOW) == NOW
 
 
 def test_a_diff_names_changes_and_masks_secrets(store, key):

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trio
 
-from pivot.cluster.live import open_site
+from pivot.cluster.live import open_cluster
 from pivot.graph.model import SOURCE
 from pivot.kube import Access, connect
 from pivot.objects import marks
@@ -191,11 +191,11 @@ def test_after_a_compaction_it_reads_until_nothing_changes(source, namespace, sn
         return None
 
     with FaultProxy(source, hook) as proxy:
-        restless = opened(snap(proxy))
+        changing = opened(snap(proxy))
         changes = iter(range(3))
         result = snap(proxy)
 
-    assert names(restless.unsettled) == ["Machine/cluster-0-machine-0"]
+    assert names(changing.unsettled) == ["Machine/cluster-0-machine-0"]
     settled = opened(result)
     assert (settled.consistency, settled.unsettled) == ("settled", {})
     assert by_uid(settled.objects) == by_uid(dump(source, namespace).values())
@@ -266,7 +266,7 @@ def test_what_another_site_manages_is_not_published(source, namespace, snap, ope
     async def hand_over():
         async with connect(Access(str(source.kubeconfig))) as client:
             transfer = Transfer(key, cluster["metadata"]["uid"], key, "elsewhere", 1)
-            await record_transfers(await open_site(client, namespace), SOURCE, [transfer])
+            await record_transfers(await open_cluster(client, namespace), SOURCE, [transfer])
 
     trio.run(hand_over)
     result = snap(source, "--state-namespace", namespace)

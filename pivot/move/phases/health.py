@@ -7,7 +7,7 @@ import trio
 from pivot.api.events import PhaseStarted
 from pivot.apply import pausing
 from pivot.apply.walker import Walker
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.gaps import KINDS_NAMED, own_unavailable
 from pivot.cluster.reading.inventory import Scope
 from pivot.cluster.reading.survey import read_graph
@@ -16,7 +16,7 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import Key
 from pivot.plan import checks
 from pivot.plan.allowances import Allowances
-from pivot.plan.copies import Claim
+from pivot.plan.copies import OwnedCopies
 from pivot.plan.steps import Phase
 from pivot.providers.model import Anchor
 from pivot.providers.rules import Rules
@@ -25,10 +25,10 @@ from pivot.wording import joined
 
 
 async def await_health(
-    target: Site,
+    target: LiveCluster,
     rules: Rules,
     record: Record,
-    claim: Claim,
+    owned: OwnedCopies,
     allowances: Allowances,
     walker: Walker,
     seconds: float,
@@ -50,7 +50,7 @@ async def await_health(
         key
         for key, obj in inventory.objects.items()
         # A standby's copies bear its marks, not the run's. Those still paused are passed over.
-        if key.group_kind in kinds and (record.standby or claim.covers(obj)) and key not in excused
+        if key.group_kind in kinds and (record.standby or owned.covers(obj)) and key not in excused
     ]
     await inventory.fetch(keys)
     resting = await _kept_paused(target, rules, record, keys)
@@ -70,7 +70,9 @@ async def await_health(
     return await pausing.wait_until_none(target, unhealthy, allowances, walker, deadline)
 
 
-async def _kept_paused(target: Site, rules: Rules, record: Record, keys: list[Key]) -> set[Key]:
+async def _kept_paused(
+    target: LiveCluster, rules: Rules, record: Record, keys: list[Key]
+) -> set[Key]:
     """No controller will look at what its user keeps paused, or at a paused cluster's hosts.
 
     Any other host that its cluster's controller has paused is about to be let go.

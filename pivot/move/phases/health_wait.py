@@ -3,7 +3,7 @@
 from pivot.api.failures import FindingsError
 from pivot.move.phases.health import await_health
 from pivot.move.session import Session
-from pivot.plan.copies import Claim
+from pivot.plan.copies import OwnedCopies
 from pivot.state.records import Record
 
 
@@ -15,7 +15,7 @@ async def require_health(session: Session, record: Record) -> None:
         session.target,
         session.rules,
         record,
-        Claim.of(record.id),
+        OwnedCopies.of(record.id),
         session.request.allowances,
         session.walker,
         seconds,

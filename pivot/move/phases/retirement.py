@@ -1,17 +1,17 @@
 """After the commit: deletes from the source what the manifest says was verified, and no more."""
 
 from pivot import tasks
-from pivot.api.failures import HeldBackError
+from pivot.api.failures import StepDeclinedError
 from pivot.apply import pausing
 from pivot.apply.removal import Remover, was_unpaused
 from pivot.apply.request import Request
 from pivot.apply.walker import Walker
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.gaps import require_seen
 from pivot.cluster.reading.inventory import Scope
 from pivot.cluster.reading.survey import read_graph
 from pivot.graph.fates import Fate
-from pivot.graph.model import SOURCE, TARGET, ClusterGraph, Tie
+from pivot.graph.model import SOURCE, TARGET, ClusterGraph, EdgeKind
 from pivot.objects import meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
@@ -26,8 +26,8 @@ from pivot.state.manifest import Entry, Manifest
 class Retirement:
     def __init__(
         self,
-        source: Site,
-        target: Site,
+        source: LiveCluster,
+        target: LiveCluster,
         rules: Rules,
         request: Request,
         manifest: Manifest,
@@ -78,7 +78,7 @@ class Retirement:
         async def judge(key: Key) -> None:
             try:
                 await self._guard(key, graph.objects[key])
-            except HeldBackError as error:
+            except StepDeclinedError as error:
                 findings.append(error.finding)
 
         await tasks.each(judge, sorted(present | self._newcomers))
@@ -148,7 +148,7 @@ class Retirement:
             edge.head
             for key in present
             for edge in graph.edges_from(key)
-            if edge.tie is not Tie.USES
+            if edge.kind is not EdgeKind.USES
             and edge.head not in self._manifest
             and would_have_gone(edge.head)
             and not self._allowed(edge.head)
@@ -156,7 +156,7 @@ class Retirement:
 
     async def _guard(self, key: Key, obj: Obj) -> None:
         if key in self._lost:
-            raise HeldBackError(self._lost[key])
+            raise StepDeclinedError(self._lost[key])
         if key in self._newcomers:
             change: str | None = "it appeared after the copies were verified"
         elif key in self._doomed and not self._allowed(key):
@@ -164,7 +164,7 @@ class Retirement:
         else:
             change = None
         if change:
-            raise HeldBackError(
+            raise StepDeclinedError(
                 checks.SOURCE_CHANGED.on(key, f"{change}, so it and its owners stay")
             )
 

@@ -3,11 +3,11 @@
 from collections.abc import Awaitable, Callable
 
 from pivot.api.events import PhaseStarted
-from pivot.api.failures import FindingsError, HeldBackError
+from pivot.api.failures import FindingsError, StepDeclinedError
 from pivot.apply import pausing, relinking, target_pauses
 from pivot.apply.removal import Remover
 from pivot.apply.walker import Walker
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.survey import read_graph, scopes_in
 from pivot.graph.fates import decide
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph
@@ -17,7 +17,7 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import GroupKind
 from pivot.plan import checks, pauses
 from pivot.plan.allowances import Allowances
-from pivot.plan.copies import Claim
+from pivot.plan.copies import OwnedCopies
 from pivot.plan.removals import plan_removal
 from pivot.plan.steps import Phase, Step
 from pivot.providers.rules import Rules
@@ -31,8 +31,8 @@ _MOST_ROUNDS = 4
 
 async def roll_back(
     rules: Rules,
-    source: Site | None,
-    target: Site | None,
+    source: LiveCluster | None,
+    target: LiveCluster | None,
     journal: Journal,
     walker: Walker,
     *,
@@ -47,7 +47,7 @@ async def roll_back(
     """
     walker.listener(PhaseStarted(Phase.ROLLBACK))
     await journal.abort()
-    claim = Claim.of(journal.record.id)
+    owned = OwnedCopies.of(journal.record.id)
     left: list[Finding] = []
     # The fleet gets its manager back first, unless a copy that nothing pauses would be a second.
     copies_first = journal.record.unstoppable and not target_is_gone
@@ -56,10 +56,12 @@ async def roll_back(
     required: frozenset[GroupKind] | None = frozenset() if vouched else None
     originals: ClusterGraph | None = None
 
-    async def read_source(site: Site) -> ClusterGraph:
+    async def read_source(cluster: LiveCluster) -> ClusterGraph:
         nonlocal originals
         namespaces = journal.record.namespaces.get(SOURCE, [])
-        originals = await read_graph(site.inventory, rules, SOURCE, namespaces, of_kinds=required)
+        originals = await read_graph(
+            cluster.inventory, rules, SOURCE, namespaces, of_kinds=required
+        )
         return originals
 
     async def kinds_copied() -> frozenset[GroupKind] | None:
@@ -77,14 +79,14 @@ async def roll_back(
 
         async def unpause(step: Step) -> None:
             try:
-                await pausing.unpause(source, rules, step.key, claim.runs)
-            except HeldBackError as error:
+                await pausing.unpause(source, rules, step.key, owned.runs)
+            except StepDeclinedError as error:
                 # One host that must stay paused is no reason to keep its cluster waiting.
                 if error.finding.check is not checks.OBJECT_TERMINATING:
                     raise
                 left.append(error.finding)
 
-        dag = pauses.plan_unpause(graph, claim.runs, Phase.ROLLBACK)
+        dag = pauses.plan_unpause(graph, owned.runs, Phase.ROLLBACK)
         if failed := await walker.run(dag, unpause, persist=True):
             raise FindingsError("The source could not be unpaused.", failed)
         if "paused" in journal.record.times:
@@ -109,14 +111,14 @@ async def roll_back(
         kinds = await kinds_copied()
         for _ in range(_MOST_ROUNDS):
             graph = await read_graph(
-                target.inventory, rules, TARGET, namespaces, claim.covers, of_kinds=kinds
+                target.inventory, rules, TARGET, namespaces, owned.covers, of_kinds=kinds
             )
-            ours = {key for key, obj in graph.objects.items() if claim.covers(obj)}
+            ours = {key for key, obj in graph.objects.items() if owned.covers(obj)}
             if not ours:
-                await target_pauses.release(target, rules, claim, walker)
+                await target_pauses.release(target, rules, owned, walker)
                 return
             anchors = graph.anchors()
-            remover = Remover(target, graph, anchors, claim.run, allowances=allowances)
+            remover = Remover(target, graph, anchors, owned.run, allowances=allowances)
             dag = plan_removal(graph, ours, anchors, Phase.ROLLBACK)
             if failed := await walker.run(dag, remover.perform, persist=True):
                 cause = "Some copies could not be removed from the target."
@@ -130,12 +132,12 @@ async def roll_back(
     return left
 
 
-async def has_leftovers(site: Site, record: Record) -> bool:
+async def has_leftovers(cluster: LiveCluster, record: Record) -> bool:
     """Whether a write of a stalled process has landed since its run was rolled back."""
-    inventory, claim = site.inventory, Claim.of(record.id)
-    namespaces = filter(None, record.namespaces.get(site.name, []))
+    inventory, owned = cluster.inventory, OwnedCopies.of(record.id)
+    namespaces = filter(None, record.namespaces.get(cluster.name, []))
     await inventory.scan(scopes_in(inventory.catalog, namespaces))
     return any(
-        claim.covers(obj) if site.name == TARGET else marks.held_by(obj) == record.id
+        owned.covers(obj) if cluster.name == TARGET else marks.paused_by(obj) == record.id
         for obj in inventory.objects.values()
     )

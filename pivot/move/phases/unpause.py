@@ -6,10 +6,10 @@ from functools import partial
 
 from pivot import tasks
 from pivot.api.events import PhaseStarted
-from pivot.api.failures import FindingsError, HeldBackError
+from pivot.api.failures import FindingsError, StepDeclinedError
 from pivot.apply import pausing, relinking
 from pivot.apply.walker import Walker
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.survey import read_graph
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph
@@ -23,18 +23,18 @@ from pivot.providers.rules import Rules
 from pivot.state.epochs import Transfer, record_transfers
 from pivot.state.journal import Journal
 from pivot.state.manifest import Manifest, kinds_of
-from pivot.state.records import TAKEOVER, Record, State
+from pivot.state.records import SOURCE_DOWN_FAILOVER, Record, State
 from pivot.state.standby import Standby, Standbys
 
 _STILL_PAUSED = "Some objects could not be unpaused."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Release:
+class Unpause:
     rules: Rules
     # None if the source is a file, or does not answer.
-    source: Site | None
-    target: Site
+    source: LiveCluster | None
+    target: LiveCluster
     journal: Journal
     walker: Walker
     allowances: Allowances
@@ -45,13 +45,13 @@ class Release:
         """Unpause the copies, and what stays on the source. `graphs` saves a reading."""
         self.walker.stop.check()
         self.walker.listener(PhaseStarted(Phase.UNPAUSE))
-        sites = [site for site in (self.target, self.source) if site]
+        clusters = [cluster for cluster in (self.target, self.source) if cluster]
         graphs = graphs or {
-            graph.name: graph for graph in await tasks.each(partial(self.read, verified), sites)
+            graph.name: graph for graph in await tasks.each(partial(self.read, verified), clusters)
         }
         record, findings = self.journal.record, []
         # The target may have handed the fleet on since, and its copies would run beside that.
-        target_is_done = self.journal.target_is_released
+        target_is_done = self.journal.target_is_unpaused
         if not target_is_done:
             if lost := self.lost_copies(verified):
                 raise FindingsError("Copies have gone from the target, so it stays paused.", lost)
@@ -72,7 +72,9 @@ class Release:
         if record.standby and not target_is_done:
             copies = (entry.copy for entry in verified.values() if entry.copy)
             await tasks.each(lambda key: self.target.edit(key, exemptions.unexempted), copies)
-        await tasks.each(lambda site: record_transfers(site, site.name, _all(record)), sites)
+        await tasks.each(
+            lambda cluster: record_transfers(cluster, cluster.name, _all(record)), clusters
+        )
         await relinking.settle(self.target, self.rules, record)
         await self.journal.update(state=State.RELEASED, times=times)
 
@@ -101,12 +103,14 @@ class Release:
         )
         return [each for each in self.allowances.mark(lost) if each.blocks]
 
-    async def read(self, verified: Manifest | None, site: Site) -> ClusterGraph:
+    async def read(self, verified: Manifest | None, cluster: LiveCluster) -> ClusterGraph:
         """A move needs rights only for the kinds that it has carried."""
-        namespaces = self.journal.record.namespaces.get(site.name, [])
+        namespaces = self.journal.record.namespaces.get(cluster.name, [])
         vouched = self.allowances.allows(checks.CANNOT_READ, None)
-        kinds = kinds_of(verified or {}, site.name) if verified or vouched else None
-        return await read_graph(site.inventory, self.rules, site.name, namespaces, of_kinds=kinds)
+        kinds = kinds_of(verified or {}, cluster.name) if verified or vouched else None
+        return await read_graph(
+            cluster.inventory, self.rules, cluster.name, namespaces, of_kinds=kinds
+        )
 
     async def _leave_standby(self, verified: Manifest, handed: list[Transfer]) -> None:
         """From here on no sync may touch these copies, so this comes before the first unpause."""
@@ -115,9 +119,13 @@ class Release:
             return
         copies = {entry.copy: entry.copy_uid for entry in verified.values() if entry.copy}
         record, selection = self.journal.record, self.journal.record.request["selection"]
-        in_part = record.operation == TAKEOVER or selection["clusters"] or selection["selector"]
+        in_part = (
+            record.operation == SOURCE_DOWN_FAILOVER
+            or selection["clusters"]
+            or selection["selector"]
+        )
         # What is kept as data has no copy, and waits unless the run has taken all that was left.
-        data = {Key(*each["key"]) for each in standby.vault.dormant}
+        data = {Key(*each["key"]) for each in standby.data.unstoppable}
         left_over = (key for key in data if key.namespace in record.namespaces[TARGET])
         pruned = [
             *(
@@ -143,7 +151,7 @@ class Release:
         runs = frozenset({record.id})
         if record.standby:
             # A standby's copies were paused by its syncs, and by runs that were rolled back.
-            runs |= {run for key in entries if key and (run := marks.held_by(graph.objects[key]))}
+            runs |= {run for key in entries if key and (run := marks.paused_by(graph.objects[key]))}
         with_status = {key for key, entry in entries.items() if key and entry.has_status}
         others = frozenset(graph.objects.keys() - entries.keys())
         return await self._unpause(graph, runs, with_status=with_status, but=others)
@@ -158,7 +166,7 @@ class Release:
     ) -> list[Finding]:
         def guard(key: Key, obj: Obj) -> None:
             if key in with_status and not obj.get("status"):
-                raise HeldBackError(checks.COPY_LOST.on(key, "its copy has lost its status"))
+                raise StepDeclinedError(checks.COPY_LOST.on(key, "its copy has lost its status"))
 
         return await self.walker.run(
             pauses.plan_unpause(graph, runs, Phase.UNPAUSE, but=but),

@@ -4,11 +4,11 @@ from pivot.move.preflight.checks import CHECKS
 from pivot.move.preflight.gitops import next_steps
 from pivot.move.preflight.inspection import inspect
 from pivot.move.preflight.permissions import review_journals, review_permissions
-from pivot.move.preflight.writes import Subject, Writes
+from pivot.move.preflight.writes import PlannedWrites, Writes
 
 __all__ = [
     "CHECKS",
-    "Subject",
+    "PlannedWrites",
     "Writes",
     "inspect",
     "next_steps",

@@ -3,28 +3,28 @@
 from collections.abc import Mapping, Sequence
 
 from pivot import tasks
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.kube import KubeError
-from pivot.move.preflight.writes import Subject, listed
+from pivot.move.preflight.writes import PlannedWrites, listed
 from pivot.objects import meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import GroupKind, Obj
-from pivot.plan.copies import Claim, Standing
+from pivot.plan.copies import CopyState, OwnedCopies
 from pivot.providers import gitops
 
 
-async def review_gitops(subject: Subject) -> list[Finding]:
-    originals = [subject.objects[key] for key in subject.going]
+async def review_gitops(planned: PlannedWrites) -> list[Finding]:
+    originals = [planned.objects[key] for key in planned.going]
     # A run that only reads the source has nothing to fear from what runs there.
-    touched = subject.source if subject.paused or subject.deleted else None
+    touched = planned.source if planned.paused or planned.deleted else None
     source, target = await tasks.each(
-        lambda site: _read(site, originals), (touched, subject.target)
+        lambda cluster: _read(cluster, originals), (touched, planned.target)
     )
-    findings = list(source.review(originals, set(subject.deleted))) if source else []
+    findings = list(source.review(originals, set(planned.deleted))) if source else []
     if target and (target.objects or not source):
-        copies = subject.assessment.copies
+        copies = planned.plan.copies
         # An adopted object is the target's own, and may well come from its Git.
-        ours = [copies.wanted(k) for k, s in subject.placed.items() if s is not Standing.FOREIGN]
+        ours = [copies.wanted(k) for k, s in planned.placed.items() if s is not CopyState.FOREIGN]
         findings += target.review(ours)
         if not source:
             originals = ours
@@ -33,15 +33,17 @@ async def review_gitops(subject: Subject) -> list[Finding]:
 
 
 async def next_steps(
-    source: Site | None, target: Site, claim: Claim, renames: Mapping[str, str]
+    source: LiveCluster | None, target: LiveCluster, owned: OwnedCopies, renames: Mapping[str, str]
 ) -> list[str]:
     """From the copies, as last read, since a resumed run has nothing else left to go by."""
-    copies = [obj for obj in target.inventory.objects.values() if claim.covers(obj)]
+    copies = [obj for obj in target.inventory.objects.values() if owned.covers(obj)]
     try:
-        old, new = await tasks.each(lambda site: _read(site, copies), (source, target))
+        old, new = await tasks.each(lambda cluster: _read(cluster, copies), (source, target))
     except KubeError:
         # The move is over, and the order holds without the names.
-        old, new = (gitops.Appliers(site.name, ()) if site else None for site in (source, target))
+        old, new = (
+            gitops.Appliers(cluster.name, ()) if cluster else None for cluster in (source, target)
+        )
     assert new is not None
     was = {after: before for before, after in renames.items()}
 
@@ -52,18 +54,18 @@ async def next_steps(
     return gitops.next_steps(((original(copy), copy) for copy in copies), old, new)
 
 
-async def _read(site: Site | None, objects: Sequence[Obj]) -> gitops.Appliers | None:
-    if site is None:
+async def _read(cluster: LiveCluster | None, objects: Sequence[Obj]) -> gitops.Appliers | None:
+    if cluster is None:
         return None
     hidden: dict[GroupKind, set[str]] = {}
 
     async def read(kind: GroupKind) -> list[Obj]:
-        if (everywhere := await listed(site, kind)) is not None:
+        if (everywhere := await listed(cluster, kind)) is not None:
             return everywhere
         names = sorted(gitops.named_namespaces(kind, objects))
-        lists = await tasks.each(lambda name: listed(site, kind, name), names)
+        lists = await tasks.each(lambda name: listed(cluster, kind, name), names)
         hidden[kind] = {name for name, found in zip(names, lists, strict=True) if found is not None}
         return [obj for found in lists for obj in found or ()]
 
     lists = await tasks.each(read, gitops.KINDS)
-    return gitops.Appliers(site.name, (obj for found in lists for obj in found), hidden)
+    return gitops.Appliers(cluster.name, (obj for found in lists for obj in found), hidden)

@@ -7,7 +7,7 @@ from pivot.move.preflight.gitops import review_gitops
 from pivot.move.preflight.permissions import review_permissions
 from pivot.move.preflight.rehearsal import rehearse
 from pivot.move.preflight.schemas import review_schemas
-from pivot.move.preflight.writes import Subject
+from pivot.move.preflight.writes import PlannedWrites
 from pivot.objects.findings import Finding
 from pivot.plan import checks as plan_checks
 
@@ -25,10 +25,10 @@ _REVIEWS = (
 _OF_A_CREATE = (checks.CREATE_MUTATED, checks.CREATE_UNCONFIRMED)
 
 
-async def inspect(subject: Subject) -> list[Finding]:
+async def inspect(planned: PlannedWrites) -> list[Finding]:
     """The assessment's findings, and after them the new ones."""
-    results = await tasks.each(lambda review: review(subject), _REVIEWS)
-    findings = [*subject.assessment.findings, *(each for found in results for each in found)]
+    results = await tasks.each(lambda review: review(planned), _REVIEWS)
+    findings = [*planned.plan.findings, *(each for found in results for each in found)]
     has_list = any(each.check is checks.PERMISSION_MISSING and not each.key for each in findings)
     pruned = {f.key.group_kind for f in findings if f.check is checks.FIELD_PRUNED and f.key}
 

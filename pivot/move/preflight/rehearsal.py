@@ -10,7 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from pivot import tasks
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.graph.mapping import KeyMapping
 from pivot.kube import (
     AlreadyExistsError,
@@ -24,13 +24,13 @@ from pivot.kube import (
 )
 from pivot.move.preflight import checks
 from pivot.move.preflight.shapes import sample, shape_of, traits
-from pivot.move.preflight.writes import Subject
+from pivot.move.preflight.writes import PlannedWrites
 from pivot.objects import managers, masking, meta, paths
 from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import NAMESPACE, Key, Obj
 from pivot.objects.resources import NAMESPACES
 from pivot.plan import content, removals
-from pivot.plan.copies import Standing
+from pivot.plan.copies import CopyState
 
 T = TypeVar("T")
 
@@ -52,46 +52,46 @@ _CHANGES_BEFORE_DELETE = re.compile(
 )
 
 
-async def rehearse(subject: Subject) -> list[Finding]:
-    if not subject.dry_runs:
+async def rehearse(planned: PlannedWrites) -> list[Finding]:
+    if not planned.dry_runs:
         return []
     trials: list[Callable[[], Awaitable[list[Finding]]]] = []
-    if subject.source:
-        source = _Stage(subject, subject.source)
+    if planned.source:
+        source = _Stage(planned, planned.source)
         live = [
             key
-            for key in {*subject.paused, *subject.deleted}
-            if not meta.terminating(subject.objects[key])
+            for key in {*planned.paused, *planned.deleted}
+            if not meta.terminating(planned.objects[key])
         ]
-        chosen = sample(live, lambda k: traits(obj := subject.objects[k], shape_of(obj)))
-        paused, deleted = set(subject.paused), set(subject.deleted)
+        chosen = sample(live, lambda k: traits(obj := planned.objects[k], shape_of(obj)))
+        paused, deleted = set(planned.paused), set(planned.deleted)
         trials += [partial(source.pause, key) for key in chosen if key in paused]
         trials += [partial(source.strip, key) for key in chosen if key in deleted]
         trials += [partial(source.delete, key) for key in chosen if key in deleted]
-    if subject.target and subject.written:
-        target, copies = _Stage(subject, subject.target), subject.assessment.copies
-        new = [key for key in subject.written if subject.placed[key] is Standing.MISSING]
-        chosen = sample(new, lambda k: traits(copies.original(k), subject.written[k]))
+    if planned.target and planned.written:
+        target, copies = _Stage(planned, planned.target), planned.plan.copies
+        new = [key for key in planned.written if planned.placed[key] is CopyState.MISSING]
+        chosen = sample(new, lambda k: traits(copies.original(k), planned.written[k]))
         trials += [partial(target.create, key) for key in chosen]
-        namespaces = subject.assessment.new_namespaces.values()
+        namespaces = planned.plan.new_namespaces.values()
         trials += [partial(target.create_namespace, each) for each in namespaces]
     results = await tasks.each(lambda trial: trial(), trials)
     return _distinct(finding for found in results for finding in found)
 
 
 class _Stage:
-    def __init__(self, subject: Subject, site: Site) -> None:
-        self._subject = subject
-        self._rules = subject.rules
-        self._copies = subject.assessment.copies
-        self._site = site
-        self._hasty = site.client.hasty(_RETRY_SECONDS)
+    def __init__(self, planned: PlannedWrites, cluster: LiveCluster) -> None:
+        self._subject = planned
+        self._rules = planned.rules
+        self._copies = planned.plan.copies
+        self._cluster = cluster
+        self._hasty = cluster.client.hasty(_RETRY_SECONDS)
 
     async def pause(self, key: Key) -> list[Finding]:
         obj, pause = self._subject.objects[key], self._rules.kind(key).pause
         assert pause is not None
         try:
-            reply = await self._patch(key, pause.applied(obj, self._copies.claim.run))
+            reply = await self._patch(key, pause.applied(obj, self._copies.owned.run))
         except ApiError as error:
             return self._refused(checks.PAUSE_DENIED, key, "pause it", error)
         if pause.holds(reply):
@@ -100,7 +100,7 @@ class _Stage:
 
     async def strip(self, key: Key) -> list[Finding]:
         obj, pause = self._subject.objects[key], self._rules.kind(key).pause
-        paused = pause.applied(obj, self._copies.claim.run) if pause else obj
+        paused = pause.applied(obj, self._copies.owned.run) if pause else obj
         try:
             await self._patch(key, removals.prepared(paused, self._rules))
         except ApiError as error:
@@ -108,13 +108,13 @@ class _Stage:
         return []
 
     async def delete(self, key: Key) -> list[Finding]:
-        resource, uid = self._site.inventory.resource(key), meta.uid(self._subject.objects[key])
+        resource, uid = self._cluster.inventory.resource(key), meta.uid(self._subject.objects[key])
         try:
             await self._send(
                 lambda c: c.delete(resource, key.namespace, key.name, uid=uid, dry_run=True)
             )
         except ApiError as error:
-            graph = self._subject.assessment.fates.graph
+            graph = self._subject.plan.fates.graph
             # Its users go first, and it is paused and marked as moved by then.
             in_use = any(edge.first == key for edge in graph.edges_to(key))
             if in_use or _CHANGES_BEFORE_DELETE.search(_verdict(error)):
@@ -135,7 +135,7 @@ class _Stage:
     async def create(self, key: Key) -> list[Finding]:
         source, resource = self._copies.sources[key], self._subject.target_resource(key)
         wanted, where = self._copies.wanted(key), ""
-        if elsewhere := key.namespace in self._subject.assessment.new_namespaces:
+        if elsewhere := key.namespace in self._subject.plan.new_namespaces:
             wanted = KeyMapping({key.namespace: _STAND_IN}).apply(wanted, self._rules)
             where = f" in {_STAND_IN} ({key.namespace} does not exist yet)"
         if resource.has_status:
@@ -169,13 +169,13 @@ class _Stage:
 
     def _may_lack_something(self, source: Key, error: ApiError) -> bool:
         """Whether the denial may be about a related object that has not been copied yet."""
-        fates, placed = self._subject.assessment.fates, self._subject.placed
+        fates, placed = self._subject.plan.fates, self._subject.placed
         edges = (*fates.graph.edges_from(source), *fates.graph.edges_to(source))
         missing = {
             other
             for edge in edges
             for other in (edge.head, edge.tail)
-            if other != source and placed.get(self._copies.mapping.key(other)) is Standing.MISSING
+            if other != source and placed.get(self._copies.mapping.key(other)) is CopyState.MISSING
         }
         verdict = _verdict(error)
         named = set(re.findall(r"[a-z0-9][-a-z0-9.]*[a-z0-9]", verdict)) - {source.name}
@@ -184,7 +184,7 @@ class _Stage:
         )
 
     async def _patch(self, key: Key, wanted: Obj) -> Obj:
-        obj, resource = self._subject.objects[key], self._site.inventory.resource(key)
+        obj, resource = self._subject.objects[key], self._cluster.inventory.resource(key)
         if not (patch := paths.merge_patch(obj, wanted)):
             return obj
         return await self._send(
@@ -200,10 +200,10 @@ class _Stage:
         except ApiError as error:
             if type(error) is not ApiError or _DEAD_WEBHOOK.search(error.message):
                 raise
-        return await request(self._site.client)
+        return await request(self._cluster.client)
 
     def _refused(self, check: Check, key: Key, action: str, error: ApiError) -> list[Finding]:
-        side = self._site.name
+        role = self._cluster.name
         # The object came or went meanwhile, which the next reading will show.
         if isinstance(error, AlreadyExistsError | ConflictError | NotFoundError):
             return []
@@ -213,13 +213,13 @@ class _Stage:
             text = masking.redact(text, obj, self._rules.kind(key).secret_fields)
         if isinstance(error, ForbiddenError):
             return [
-                checks.PERMISSION_MISSING.on(key, f"this user may not {action} on the {side}", text)
+                checks.PERMISSION_MISSING.on(key, f"this user may not {action} on the {role}", text)
             ]
         if isinstance(error, DeniedError):
-            return [check.on(key, f"the {side} would not {action}", text)]
+            return [check.on(key, f"the {role} would not {action}", text)]
         if dead := _DEAD_WEBHOOK.search(text):
             webhook = f"the webhook {dead[1]}" if dead[1] else "a webhook"
-            return [checks.WEBHOOK_DOWN.on(None, f"the {side} cannot reach {webhook}", text)]
+            return [checks.WEBHOOK_DOWN.on(None, f"the {role} cannot reach {webhook}", text)]
         raise error
 
 

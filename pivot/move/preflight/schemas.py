@@ -4,7 +4,7 @@ from pivot import tasks
 from pivot.kube import ForbiddenError
 from pivot.move.preflight import checks
 from pivot.move.preflight.shapes import unknown_fields
-from pivot.move.preflight.writes import Subject
+from pivot.move.preflight.writes import PlannedWrites
 from pivot.objects import paths
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
@@ -14,21 +14,21 @@ from pivot.wording import shortened
 _MOST_DETAILS = 10
 
 
-async def review_schemas(subject: Subject) -> list[Finding]:
-    target = subject.target
+async def review_schemas(planned: PlannedWrites) -> list[Finding]:
+    target = planned.target
     if target is None:
         return []
     by_resource: dict[Resource, list[Key]] = {}
-    for key in subject.written:
+    for key in planned.written:
         if target.catalog.kinds[key.group_kind].custom:
-            by_resource.setdefault(subject.target_resource(key), []).append(key)
+            by_resource.setdefault(planned.target_resource(key), []).append(key)
 
     async def review(resource: Resource) -> list[Finding] | None:
         try:
             crd = await target.client.get(CRDS, "", f"{resource.plural}.{resource.group}")
         except ForbiddenError:
             return None
-        return _pruned(subject, by_resource[resource], schemas_of(crd or {}, resource.version))
+        return _pruned(planned, by_resource[resource], schemas_of(crd or {}, resource.version))
 
     results = await tasks.each(review, by_resource)
     findings = [finding for found in results for finding in found or ()]
@@ -56,9 +56,9 @@ def schemas_of(crd: Obj, version: str) -> list[Obj]:
     ]
 
 
-def _pruned(subject: Subject, keys: list[Key], schemas: list[Obj]) -> list[Finding]:
+def _pruned(planned: PlannedWrites, keys: list[Key], schemas: list[Obj]) -> list[Finding]:
     # What a controller rewrites is not compared, so losing it does no harm.
-    harmless = subject.rules.kind(keys[0]).controller_fields
+    harmless = planned.rules.kind(keys[0]).controller_fields
     lost = {
         shape: {
             field
@@ -66,16 +66,16 @@ def _pruned(subject: Subject, keys: list[Key], schemas: list[Obj]) -> list[Findi
             for field in unknown_fields(shape, schema)
             if not any(f"{field}.".startswith((f"{at}.", f"{at}[")) for at in harmless)
         }
-        for shape in {subject.written[key] for key in keys}
+        for shape in {planned.written[key] for key in keys}
     }
-    affected = [key for key in keys if lost[subject.written[key]]]
+    affected = [key for key in keys if lost[planned.written[key]]]
     if not affected:
         return []
     fields = shortened(sorted(set().union(*lost.values())), _MOST_DETAILS)
     others = f" and {len(affected) - 1:,} more of its kind" if len(affected) > 1 else ""
     return [
         checks.FIELD_PRUNED.on(
-            subject.assessment.copies.sources[affected[0]],
+            planned.plan.copies.sources[affected[0]],
             f"the target's schema lacks fields of this object{others}",
             *fields,
         )

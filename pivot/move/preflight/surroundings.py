@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
 from pivot import tasks
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.graph.fates import Fate
 from pivot.move.preflight import checks
-from pivot.move.preflight.writes import Subject, Writes, listed
+from pivot.move.preflight.writes import PlannedWrites, Writes, listed
 from pivot.objects import paths
 from pivot.objects.findings import Finding
 from pivot.objects.keys import GroupKind, Obj
@@ -24,9 +24,9 @@ _RECENT = timedelta(minutes=5)
 _VERSION = re.compile(r"v?(\d{1,9})\.(\d{1,9})\.(\d{1,9})(-?)")
 
 
-async def review_releases(subject: Subject) -> list[Finding]:
+async def review_releases(planned: PlannedWrites) -> list[Finding]:
     """An inventory is only a hint: providers that an operator installed are not in it."""
-    target, rules = subject.target, subject.rules
+    target, rules = planned.target, planned.rules
     if target is None:
         return []
 
@@ -34,12 +34,12 @@ async def review_releases(subject: Subject) -> list[Finding]:
         found = (release(obj) for obj in objects if (release := rules.of(obj).release))
         return dict(sorted(found, key=lambda each: version_order(each[1])))
 
-    entries = [key for key in subject.objects if rules.kind(key).release]
+    entries = [key for key in planned.objects if rules.kind(key).release]
     lists = await tasks.each(lambda k: listed(target, k), {key.group_kind for key in entries})
     theirs = newest([obj for found in lists for obj in found or ()])
     older = [
         f"{name}: source {version}, target {theirs[name]}"
-        for name, version in sorted(newest([subject.objects[key] for key in entries]).items())
+        for name, version in sorted(newest([planned.objects[key] for key in entries]).items())
         if () < version_order(theirs.get(name, "")) < version_order(version)
     ]
     message = "by its inventory, the target has older providers than the source"
@@ -52,9 +52,9 @@ def version_order(text: str) -> tuple[int, ...]:
     return (*map(int, found.groups()[:3]), not found[4]) if found else ()
 
 
-async def review_controllers(subject: Subject) -> list[Finding]:
-    target = subject.target
-    if target is None or Writes.RELEASE not in subject.writes:
+async def review_controllers(planned: PlannedWrites) -> list[Finding]:
+    target = planned.target
+    if target is None or Writes.RELEASE not in planned.writes:
         return []
 
     async def runs(controller: Controller) -> bool | None:
@@ -68,8 +68,8 @@ async def review_controllers(subject: Subject) -> list[Finding]:
             paths.get(each, "status.availableReplicas") for each in deployments or ()
         )
 
-    kinds = {key.group_kind for key in subject.placed}
-    wanted = sorted({found for kind in kinds if (found := subject.rules.kind(kind).controller)})
+    kinds = {key.group_kind for key in planned.placed}
+    wanted = sorted({found for kind in kinds if (found := planned.rules.kind(kind).controller)})
     seen = await tasks.each(runs, wanted)
     if None in seen:
         message = "whether the target's controllers run: that needs list on leases or deployments"
@@ -79,23 +79,23 @@ async def review_controllers(subject: Subject) -> list[Finding]:
     return [checks.NO_CONTROLLERS.on(None, message)] if absent else []
 
 
-async def review_images(subject: Subject) -> list[Finding]:
-    source, rules = subject.source, subject.rules
-    if source is None or Writes.RELEASE not in subject.writes:
+async def review_images(planned: PlannedWrites) -> list[Finding]:
+    source, rules = planned.source, planned.rules
+    if source is None or Writes.RELEASE not in planned.writes:
         return []
     servers = Counter(
         server
-        for key in subject.assessment.fates.carried
+        for key in planned.plan.fates.carried
         for server in {
             _server(url)
             for pattern in rules.kind(key).image_urls
-            for _, url in paths.find(subject.objects[key], pattern)
+            for _, url in paths.find(planned.objects[key], pattern)
         }
         if server[0]
     )
     if not servers:
         return []
-    sources, targets = await tasks.each(_addresses, (source, subject.target))
+    sources, targets = await tasks.each(_addresses, (source, planned.target))
     ports = {port for provider in rules.providers for port in provider.image_ports}
     found = [
         f"{host}{f':{port}' if port else ''}, in {count:,} of the objects"
@@ -106,16 +106,16 @@ async def review_images(subject: Subject) -> list[Finding]:
     return [checks.IMAGES_ON_SOURCE.on(None, message, *found)] if found else []
 
 
-async def review_hosts(subject: Subject) -> list[Finding]:
-    if subject.source is None or Writes.RELEASE not in subject.writes or subject.detach_hosts:
+async def review_hosts(planned: PlannedWrites) -> list[Finding]:
+    if planned.source is None or Writes.RELEASE not in planned.writes or planned.detach_hosts:
         return []
     known = Counter(
         rule.known_to
-        for key in subject.assessment.fates.having(Fate.MOVE)
-        if (rule := subject.rules.kind(key)).known_to
+        for key in planned.plan.fates.having(Fate.MOVE)
+        if (rule := planned.rules.kind(key)).known_to
         and rule.detach
-        and rule.detach.applies(subject.objects[key])
-        and not rule.detach.done(subject.objects[key])
+        and rule.detach.applies(planned.objects[key])
+        and not rule.detach.done(planned.objects[key])
     )
     return [
         checks.HOSTS_STILL_KNOWN.on(
@@ -143,9 +143,9 @@ def _server(url: object) -> tuple[str, int]:
         return "", 0
 
 
-async def _addresses(site: Site | None) -> set[str]:
-    if site is None:
+async def _addresses(cluster: LiveCluster | None) -> set[str]:
+    if cluster is None:
         return set()
-    nodes = await listed(site, _NODE) or []
+    nodes = await listed(cluster, _NODE) or []
     found = {str(address) for _, address in paths.find(nodes, "[].status.addresses[].address")}
-    return {_server(site.client.server)[0], *found}
+    return {_server(cluster.client.server)[0], *found}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Flag, auto
 from functools import cached_property
 
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.listing import KindFailsError, list_kind
 from pivot.graph.fates import Fate
 from pivot.kube import ForbiddenError
@@ -13,8 +13,8 @@ from pivot.move.preflight.shapes import Shape, shape_of
 from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.objects.resources import Resource
 from pivot.plan import pauses
-from pivot.plan.copies import Standing
-from pivot.plan.model import Assessment
+from pivot.plan.copies import CopyState
+from pivot.plan.model import Plan
 from pivot.providers.rules import Rules
 
 
@@ -33,13 +33,13 @@ class Writes(Flag):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subject:
-    assessment: Assessment
+class PlannedWrites:
+    plan: Plan
     # None where the objects come from a file.
-    source: Site | None
-    target: Site | None
+    source: LiveCluster | None
+    target: LiveCluster | None
     # Where the run keeps its records and Leases.
-    journals: Sequence[Site]
+    journals: Sequence[LiveCluster]
     # The namespaces that the user selected. The empty string stands for all.
     selected: Sequence[str]
     writes: Writes = Writes.MOVE
@@ -49,37 +49,37 @@ class Subject:
 
     @property
     def rules(self) -> Rules:
-        return self.assessment.fates.graph.rules
+        return self.plan.fates.graph.rules
 
     @property
     def objects(self) -> dict[Key, Obj]:
-        return self.assessment.fates.graph.objects
+        return self.plan.fates.graph.objects
 
     @cached_property
     def going(self) -> list[Key]:
-        return self.assessment.fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
+        return self.plan.fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
 
     @cached_property
     def paused(self) -> list[Key]:
         """The source's objects that the run pauses, or must keep paused."""
         if self.source is None or Writes.PAUSE not in self.writes:
             return []
-        return pauses.pausable(self.assessment.fates)
+        return pauses.pausable(self.plan.fates)
 
     @cached_property
     def deleted(self) -> list[Key]:
         if self.source is None or Writes.RETIRE not in self.writes:
             return []
-        return self.assessment.fates.having(Fate.MOVE, Fate.DROP)
+        return self.plan.fates.having(Fate.MOVE, Fate.DROP)
 
     @cached_property
-    def placed(self) -> dict[Key, Standing]:
+    def placed(self) -> dict[Key, CopyState]:
         """By the target's key: the copies that it can hold, and what it has in their place."""
         if self.target is None:
             return {}
-        copies, served = self.assessment.copies, self.target.catalog.kinds
+        copies, served = self.plan.copies, self.target.catalog.kinds
         return {
-            key: copies.standing(key)
+            key: copies.state(key)
             for key in copies.sources
             if (kind := served.get(key.group_kind)) and kind.at(self._version(key))
         }
@@ -93,13 +93,13 @@ class Subject:
         return {
             # One instance of each shape, however many objects have it.
             key: shapes.setdefault(shape := shape_of(self.edited(key)), shape)
-            for key, standing in self.placed.items()
-            if standing is not Standing.FOREIGN
+            for key, state in self.placed.items()
+            if state is not CopyState.FOREIGN
         }
 
     def edited(self, key: Key) -> Obj:
         """The content of a copy. It costs much less than `Copies.wanted`."""
-        copies = self.assessment.copies
+        copies = self.plan.copies
         return copies.mapping.apply(copies.original(key), self.rules)
 
     def target_resource(self, key: Key) -> Resource:
@@ -108,20 +108,20 @@ class Subject:
         return served.at(self._version(key)) or served.preferred
 
     def _version(self, key: Key) -> str:
-        copies = self.assessment.copies
+        copies = self.plan.copies
         return copies.mapping.api_version(copies.original(key)).rpartition("/")[2]
 
 
 async def listed(
-    site: Site, kind: GroupKind, namespace: str = "", *, name: str = ""
+    cluster: LiveCluster, kind: GroupKind, namespace: str = "", *, name: str = ""
 ) -> list[Obj] | None:
     """The objects, without making them part of the inventory. None if they cannot be listed."""
-    if kind not in site.catalog.kinds:
-        return [] if site.catalog.lacks(kind) else None
-    resource, selector = site.inventory.resource(kind), f"metadata.name={name}" if name else ""
+    if kind not in cluster.catalog.kinds:
+        return [] if cluster.catalog.lacks(kind) else None
+    resource, selector = cluster.inventory.resource(kind), f"metadata.name={name}" if name else ""
     try:
         listing = await list_kind(
-            site.client,
+            cluster.client,
             resource,
             lambda client: client.list(resource, namespace, field_selector=selector),
             brief=True,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
 
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.inventory import Scope
 from pivot.objects.identity import Identity
 from pivot.objects.keys import Key, Obj
@@ -16,8 +16,8 @@ from pivot.state.evidence import ClusterState
 
 
 @dataclass(frozen=True, slots=True)
-class Side:
-    site: Site
+class ClusterView:
+    cluster: LiveCluster
     state: ClusterState
     # Its Clusters and hosts.
     objects: dict[Key, Obj]
@@ -27,20 +27,20 @@ class Side:
 
     def to_json(self) -> Obj:
         return {
-            "name": self.site.name,
-            "cluster": self.site.identity.server,
+            "name": self.cluster.name,
+            "cluster": self.cluster.identity.server,
             "active": None if self.running is None else bool(self.running),
             "epoch": self.epoch,
         }
 
 
-async def read_side(
-    site: Site, state: ClusterState, rules: Rules, namespaces: Sequence[str]
-) -> Side:
-    inventory = site.inventory
+async def read_view(
+    cluster: LiveCluster, state: ClusterState, rules: Rules, namespaces: Sequence[str]
+) -> ClusterView:
+    inventory = cluster.inventory
     pauses = {
         kind: rule.pause
-        for kind in site.catalog.kinds
+        for kind in cluster.catalog.kinds
         if (rule := rules.kind(kind)).anchor and rule.pause
     }
     scopes = {
@@ -57,12 +57,14 @@ async def read_side(
         e.number for k, e in state.epochs.items() if not namespaces or k.namespace in namespaces
     )
     is_known = running or not scopes & inventory.unlisted.keys()
-    return Side(site, state, objects, running if is_known else None, max(numbers, default=0))
+    return ClusterView(
+        cluster, state, objects, running if is_known else None, max(numbers, default=0)
+    )
 
 
 @dataclass(frozen=True, slots=True)
 class _Seen:
-    side: Side
+    side: ClusterView
     key: Key
     evidence: Evidence
 
@@ -74,7 +76,7 @@ class _Seen:
 class Managers:
     """Among the clusters that answer."""
 
-    def __init__(self, sides: Sequence[Side], rules: Rules) -> None:
+    def __init__(self, sides: Sequence[ClusterView], rules: Rules) -> None:
         self._rules = rules
         for one, other in permutations(range(len(sides)), 2):
             informed = replace(sides[one], state=sides[one].state.informed_by(sides[other].state))
@@ -103,7 +105,7 @@ class Managers:
             manager = _manager(group)
             for old in _unaware(group):
                 assert manager is not None
-                pair = old.side.site.identity, manager.side.site.identity
+                pair = old.side.cluster.identity, manager.side.cluster.identity
                 found.setdefault(pair, {})[old.key.namespace] = manager.key.namespace
         return [(*pair, renames) for pair, renames in found.items()]
 
@@ -122,10 +124,10 @@ class Managers:
         manager = _manager(group)
         return {
             "object": (manager or group[0]).key.to_json(),
-            "manager": manager and manager.side.site.name,
+            "manager": manager and manager.side.cluster.name,
             "epoch": manager.evidence.number if manager else None,
-            "active": [each.side.site.name for each in group if each.evidence.active],
-            "toFence": [each.side.site.name for each in _unaware(group)],
+            "active": [each.side.cluster.name for each in group if each.evidence.active],
+            "toFence": [each.side.cluster.name for each in _unaware(group)],
         }
 
 

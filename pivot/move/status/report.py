@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 from pivot import tasks
 from pivot.api.controls import Controls
-from pivot.api.specs import Clusters, Pace
+from pivot.api.specs import Kubeconfigs, Limits
 from pivot.cluster.leases import lease_name
-from pivot.cluster.live import Site, open_site
+from pivot.cluster.live import LiveCluster, open_cluster
 from pivot.cluster.reading.gaps import is_own_kind
 from pivot.cluster.reading.survey import scopes_in
 from pivot.graph.fates import Fate
@@ -18,17 +18,17 @@ from pivot.kube import Access, Client, KubeError
 from pivot.move.commands import Commands
 from pivot.move.history import flags_of
 from pivot.move.outage import is_outage
-from pivot.move.reports import manager, standing, wave_of
+from pivot.move.reports import manager, wave_of, where_it_stands
 from pivot.move.session import connected
-from pivot.move.status.managers import Managers, Side, read_side
+from pivot.move.status.managers import ClusterView, Managers, read_view
 from pivot.move.status.standbys import describe_epochs, describe_standbys
 from pivot.objects import meta, paths
 from pivot.objects.keys import Obj
 from pivot.objects.resources import LEASES
-from pivot.plan.copies import Claim
+from pivot.plan.copies import OwnedCopies
 from pivot.providers import load_rules
 from pivot.state.evidence import read_state
-from pivot.state.journal import Book, ManifestLostError, leads_to
+from pivot.state.journal import ManifestLostError, RunStore, leads_to
 from pivot.state.records import Record, State
 
 STATUS_VERSION = 1
@@ -46,7 +46,7 @@ async def status(
     clusters: dict[str, Access],
     namespaces: tuple[str, ...],
     state_namespace: str,
-    pace: Pace,
+    limits: Limits,
     controls: Controls,
     *,
     inspect: bool = False,
@@ -59,17 +59,17 @@ async def status(
     silent: dict[str, KubeError] = {}
     standbys: list[Obj] = []
     epochs: list[Obj] = []
-    sides: list[Side] = []
+    sides: list[ClusterView] = []
 
-    async def read(client: Client) -> list[tuple[Book, Record]]:
+    async def read(client: Client) -> list[tuple[RunStore, Record]]:
         try:
-            book = Book(await open_site(client, state_namespace))
-            records, state = await tasks.both(book.records, lambda: read_state(book.site))
-            side = await read_side(book.site, state, rules, namespaces)
+            store = RunStore(await open_cluster(client, state_namespace))
+            records, state = await tasks.both(store.records, lambda: read_state(store.cluster))
+            side = await read_view(store.cluster, state, rules, namespaces)
             standbys.extend(await describe_standbys(side, rules, namespaces, inspect=inspect))
             epochs.extend(describe_epochs(side, namespaces))
             sides.append(side)
-            return [(book, record) for record in records]
+            return [(store, record) for record in records]
         except KubeError as error:
             if not is_outage(error):
                 raise
@@ -79,21 +79,21 @@ async def status(
     with controls.stop.watching():
         async with AsyncExitStack() as stack:
             clients = [
-                await stack.enter_async_context(connected(name, access, pace, controls, rules))
+                await stack.enter_async_context(connected(name, access, limits, controls, rules))
                 for name, access in clusters.items()
             ]
-            runs: dict[str, list[tuple[Book, Record]]] = {}
-            for book, record in (
+            runs: dict[str, list[tuple[RunStore, Record]]] = {}
+            for store, record in (
                 each for found in await tasks.each(read, clients) for each in found
             ):
                 touched = {name for names in record.namespaces.values() for name in names}
                 if not namespaces or touched.intersection(namespaces):
-                    runs.setdefault(record.id, []).append((book, record))
+                    runs.setdefault(record.id, []).append((store, record))
             if len(silent) == len(clients):
                 raise next(iter(silent.values()))
             commands = _commands(clusters, sides, state_namespace)
             described = await tasks.each(lambda pages: _describe(pages, commands), runs.values())
-    sides.sort(key=lambda side: side.site.name)
+    sides.sort(key=lambda side: side.cluster.name)
     managers = Managers(sides, rules)
     return {
         "version": STATUS_VERSION,
@@ -108,12 +108,14 @@ async def status(
     }
 
 
-def _commands(clusters: dict[str, Access], sides: list[Side], state_namespace: str) -> Commands:
+def _commands(
+    clusters: dict[str, Access], sides: list[ClusterView], state_namespace: str
+) -> Commands:
     """A cluster that was given alone, with either flag, is on whichever side a run has it."""
     names = list(clusters)
-    known = {side.site.name: side.site.identity for side in sides}
+    known = {side.cluster.name: side.cluster.identity for side in sides}
     return Commands(
-        Clusters(
+        Kubeconfigs(
             source=clusters[names[0]], target=clusters[names[-1]], state_namespace=state_namespace
         ),
         {"selection": Selection(()).to_json(), "namespaceMap": {}},
@@ -123,7 +125,7 @@ def _commands(clusters: dict[str, Access], sides: list[Side], state_namespace: s
 
 
 def _next_steps(
-    commands: Commands, managers: Managers, sides: list[Side], namespaces: tuple[str, ...]
+    commands: Commands, managers: Managers, sides: list[ClusterView], namespaces: tuple[str, ...]
 ) -> Iterator[str]:
     for old, new, renames in managers.to_fence():
         fence = commands.between(old, new).selecting(renames, renames).of("fence")
@@ -135,7 +137,7 @@ def _next_steps(
                 for key, unit in standby.units.items()
                 if unit.source_down and (not namespaces or key.namespace in namespaces)
             }
-            here = commands.between(standby.source, side.site.identity)
+            here = commands.between(standby.source, side.cluster.identity)
             here = here.selecting(sorted({key.namespace for key in waiting}), {})
             names = [
                 ("--only", str(key)) for key, unit in sorted(waiting.items()) if not unit.spare
@@ -147,8 +149,8 @@ def _next_steps(
                 yield here.to_release_spares()
 
 
-async def _describe(pages: list[tuple[Book, Record]], commands: Commands) -> Obj:
-    books = {record.side_of(book.site.identity): book for book, record in pages}
+async def _describe(pages: list[tuple[RunStore, Record]], commands: Commands) -> Obj:
+    stores = {record.role_of(store.cluster.identity): store for store, record in pages}
     record = pages[0][1]
     for _, other in pages:
         if other.state is not record.state and leads_to(record.state, other.state):
@@ -156,9 +158,9 @@ async def _describe(pages: list[tuple[Book, Record]], commands: Commands) -> Obj
     counts: dict[str, int] = dict(record.counts)
     holder = None
     if not record.state.finished:
-        counts |= await _progress(record, books)
-        side, book = next(iter(books.items()))
-        holder = await _holder(book, record.namespaces.get(side, []))
+        counts |= await _progress(record, stores)
+        side, store = next(iter(stores.items()))
+        holder = await _holder(store, record.namespaces.get(side, []))
     paused = record.seconds_paused()
     over = record.state.finished and not (record.state is State.DONE and record.more_waves)
     return {
@@ -177,45 +179,49 @@ async def _describe(pages: list[tuple[Book, Record]], commands: Commands) -> Obj
         "times": record.times,
         "runningOn": holder,
         # Only the source's record says whether a commit or an abort has just happened.
-        "authoritative": SOURCE in books or record.state is not State.OPEN,
-        "next": None if holder or over else f"{standing(record)} {commands.to_finish(record)}",
+        "authoritative": SOURCE in stores or record.state is not State.OPEN,
+        "next": None
+        if holder or over
+        else f"{where_it_stands(record)} {commands.to_finish(record)}",
     }
 
 
-async def _progress(record: Record, books: dict[str, Book]) -> dict[str, int]:
+async def _progress(record: Record, stores: dict[str, RunStore]) -> dict[str, int]:
     counts = {}
-    for side, book in books.items():
-        inventory = book.site.inventory
+    for side, store in stores.items():
+        inventory = store.cluster.inventory
         names = filter(None, record.namespaces.get(side, []))
         if side == TARGET:
             await inventory.scan(scopes_in(inventory.catalog, names))
-            if not _has_gaps(book.site):
-                copies = filter(Claim.of(record.id).covers, inventory.objects.values())
+            if not _has_gaps(store.cluster):
+                copies = filter(OwnedCopies.of(record.id).covers, inventory.objects.values())
                 counts["onTarget"] = len(list(copies))
         elif record.state.handed_over:
             await inventory.scan(scopes_in(inventory.catalog, names))
-            if _has_gaps(book.site):
+            if _has_gaps(store.cluster):
                 continue
             uids = set(map(meta.uid, inventory.objects.values()))
             # A run that finishes meanwhile deletes its manifest.
             with suppress(ManifestLostError):
-                entries = (await book.manifest(record)).values()
+                entries = (await store.manifest(record)).values()
                 counts["leftOnSource"] = sum(
                     e.uid in uids for e in entries if e.fate in (Fate.MOVE, Fate.DROP)
                 )
     return counts
 
 
-def _has_gaps(site: Site) -> bool:
+def _has_gaps(cluster: LiveCluster) -> bool:
     """A count that leaves out what could not be listed would mislead."""
-    return any(is_own_kind(site.inventory, load_rules(), s.kind) for s in site.inventory.unlisted)
+    return any(
+        is_own_kind(cluster.inventory, load_rules(), s.kind) for s in cluster.inventory.unlisted
+    )
 
 
-async def _holder(book: Book, namespaces: list[str]) -> str | None:
+async def _holder(store: RunStore, namespaces: list[str]) -> str | None:
     """Who is working on the run, going by a Lease that was renewed lately."""
-    site = book.site
+    cluster = store.cluster
     for namespace in namespaces[:1]:
-        lease = await site.client.get(LEASES, site.state_namespace, lease_name(namespace))
+        lease = await cluster.client.get(LEASES, cluster.state_namespace, lease_name(namespace))
         if renewed := paths.get(lease, "spec.renewTime"):
             age = (datetime.now(UTC) - datetime.fromisoformat(renewed)).total_seconds()
             if age < paths.get(lease, "spec.leaseDurationSeconds", 0):

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Set
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from pivot.cluster.live import Site
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.survey import read_graph
 from pivot.errors import RefusedError
 from pivot.graph.model import TARGET
-from pivot.move.status.managers import Side
+from pivot.move.status.managers import ClusterView
 from pivot.objects.keys import Key, Obj
 from pivot.plan.standby import Unit, defect, incompleteness
 from pivot.providers.rules import Rules
@@ -53,7 +53,7 @@ def describe_units(
 
 
 async def describe_standbys(
-    side: Side, rules: Rules, namespaces: tuple[str, ...], *, inspect: bool
+    side: ClusterView, rules: Rules, namespaces: tuple[str, ...], *, inspect: bool
 ) -> list[Obj]:
     """With `inspect` every copy is looked for, and otherwise only the Clusters and hosts."""
     described = []
@@ -63,16 +63,16 @@ async def describe_standbys(
                 key
                 for key in keys
                 if rules.kind(key).pause
-                and side.site.inventory.covers(key)
-                and not (key in side.objects and standby.claims(key, side.objects[key]))
+                and side.cluster.inventory.covers(key)
+                and not (key in side.objects and standby.owns(key, side.objects[key]))
             }
-            if inspect and standby.has_vault:
+            if inspect and standby.has_data:
                 # A user who may read the records need not be one who may read the fleet.
                 with suppress(RefusedError):
-                    damaged |= await _damaged(side.site, standby, keys, rules)
+                    damaged |= await _damaged(side.cluster, standby, keys, rules)
             described.append(
                 {
-                    "cluster": side.site.identity.server,
+                    "cluster": side.cluster.identity.server,
                     "source": standby.source.server,
                     "sourceDown": max(standby.units[key].source_down for key in keys) or None,
                     "ageSeconds": oldest(standby, keys),
@@ -82,11 +82,11 @@ async def describe_standbys(
     return described
 
 
-def describe_epochs(side: Side, namespaces: tuple[str, ...]) -> list[Obj]:
+def describe_epochs(side: ClusterView, namespaces: tuple[str, ...]) -> list[Obj]:
     epochs = side.state.epochs
     return [
         {
-            "cluster": side.site.identity.server,
+            "cluster": side.cluster.identity.server,
             "object": key.to_json(),
             "epoch": epochs[key].number,
             "here": epochs[key].here,
@@ -95,10 +95,12 @@ def describe_epochs(side: Side, namespaces: tuple[str, ...]) -> list[Obj]:
     ]
 
 
-async def _damaged(site: Site, standby: Standby, keys: list[Key], rules: Rules) -> set[Key]:
-    graph = await read_graph(site.inventory, rules, TARGET, {key.namespace for key in keys})
+async def _damaged(
+    cluster: LiveCluster, standby: Standby, keys: list[Key], rules: Rules
+) -> set[Key]:
+    graph = await read_graph(cluster.inventory, rules, TARGET, {key.namespace for key in keys})
     graph = await with_needs(
-        site.inventory, graph_with_data(site.inventory, graph, standby), standby, keys
+        cluster.inventory, graph_with_data(cluster.inventory, graph, standby), standby, keys
     )
     whole = (key for key in keys if standby.units[key].complete)
     return {k for k in whole if incompleteness(standby.units[k], graph, k) or defect(graph, k)}

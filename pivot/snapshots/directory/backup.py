@@ -11,7 +11,7 @@ from pivot.api.controls import Controls
 from pivot.api.events import Checked, PhaseStarted, Waiting
 from pivot.api.failures import ChecksRefusedError
 from pivot.api.specs import MoveOptions
-from pivot.apply.planner import Assessor
+from pivot.apply.planner import Planner
 from pivot.cluster.reading.survey import Reading
 from pivot.files.rules import descriptions
 from pivot.graph.fates import Fates
@@ -21,8 +21,8 @@ from pivot.objects import meta
 from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import NAMESPACE, Key, Obj
 from pivot.plan import checks
-from pivot.plan.copies import Claim
-from pivot.plan.model import Assessment
+from pivot.plan.copies import OwnedCopies
+from pivot.plan.model import Plan
 from pivot.plan.steps import Phase
 from pivot.providers import clusterctl
 from pivot.snapshots.directory.index import Source
@@ -57,8 +57,8 @@ async def to_directory(
     check_writable(path)
     with controls.stop.watching():
         async with open_session(options, controls) as session:
-            assessment, findings = await _steady_reading(session)
-            fates, rules = assessment.fates, session.rules
+            plan, findings = await _steady_reading(session)
+            fates, rules = plan.fates, session.rules
             plain = {
                 key: clusterctl.as_left(fates.graph.objects[key], rules)
                 for key in sorted(fates.carried)
@@ -121,36 +121,36 @@ def _stale_files(merge: Merge) -> list[Finding]:
     ] or [STALE_FILES.on(key, "the source no longer has it") for key in merge.stale]
 
 
-async def _steady_reading(session: Session) -> tuple[Assessment, list[Finding]]:
+async def _steady_reading(session: Session) -> tuple[Plan, list[Finding]]:
     """Two readings that agree show the fleet as it was at the moment between them."""
     listener = session.controls.listener
-    assessor = session.assessor(Claim.of("backup"))
+    planner = session.planner(OwnedCopies.of("backup"))
     listener(PhaseStarted(Phase.DISCOVER))
-    assessment = await _awaited(session, assessor)
+    plan = await _awaited(session, planner)
     listener(PhaseStarted(Phase.VERIFY))
     changed: list[Key] = []
     for reading in range(1, _MOST_READINGS):
-        earlier, assessment = assessment, await assessor.assess(Reading.QUICK)
-        changed = _changed(earlier.fates, assessment.fates, strict=reading < _STRICT_READINGS)
+        earlier, plan = plan, await planner.plan(Reading.QUICK)
+        changed = _changed(earlier.fates, plan.fates, strict=reading < _STRICT_READINGS)
         if not changed:
             break
-    if refused := [each for each in assessment.blocking if each.check in _STOPS_A_BACKUP]:
+    if refused := [each for each in plan.blocking if each.check in _STOPS_A_BACKUP]:
         raise ChecksRefusedError(refused, "Refused. Nothing was written.")
-    findings = [_as_warning(finding) for finding in assessment.findings]
-    return assessment, findings + [
+    findings = [_as_warning(finding) for finding in plan.findings]
+    return plan, findings + [
         checks.TAKEN_MID_CHANGE.on(key, "it changed between the last two readings")
         for key in changed
     ]
 
 
-async def _awaited(session: Session, assessor: Assessor) -> Assessment:
+async def _awaited(session: Session, planner: Planner) -> Plan:
     deadline = trio.current_time() + session.options.wait
     while True:
-        assessment = await assessor.assess()
-        passing = [each for each in assessment.blocking if each.check.transient]
+        plan = await planner.plan()
+        passing = [each for each in plan.blocking if each.check.transient]
         left = deadline - trio.current_time()
         if not passing or left <= 0:
-            return assessment
+            return plan
         session.controls.listener(Waiting(f"for {passing[0]}"))
         await session.controls.stop.sleep(min(_POLL_SECONDS, left))
 

@@ -30,7 +30,7 @@ from pivot.objects.identity import Identity
 from pivot.objects.keys import NAMESPACE, Key, Obj, key_of
 from pivot.objects.resources import Catalog
 from pivot.plan import checks
-from pivot.plan.model import Assessment
+from pivot.plan.model import Plan
 from pivot.plan.standby import SPARE_WAITS, used_by
 from pivot.providers import clusterctl
 from pivot.providers.model import Anchor
@@ -57,7 +57,7 @@ async def from_directory(options: MoveOptions, controls: Controls, path: Path) -
     providers = sorted({text for source in set(origins.values()) for text in source.providers})
     rules = rules_with(options.choice.provider_files, providers)
     with controls.stop.watching():
-        async with connected(TARGET, access, options.pace, controls, rules) as client:
+        async with connected(TARGET, access, options.limits, controls, rules) as client:
             if access.kubeconfig is None:
                 controls.listener(Notice(f"No --to-kubeconfig: the target is {client.server}."))
             homes = options.choice.namespaces or (client.default_namespace,)
@@ -139,9 +139,9 @@ def _placed(objects: Mapping[Key, Obj], catalog: Catalog, homes: tuple[str, ...]
     return placed
 
 
-def _review(objects: Mapping[Key, Obj], origin: str, assessment: Assessment) -> Iterator[Finding]:
-    fates = assessment.fates
-    waiting = [each.key for each in assessment.findings if each.check is SPARE_WAITS and each.key]
+def _review(objects: Mapping[Key, Obj], origin: str, plan: Plan) -> Iterator[Finding]:
+    fates = plan.fates
+    waiting = [each.key for each in plan.findings if each.check is SPARE_WAITS and each.key]
     rules, graph = fates.graph.rules, fates.graph
     # A step of their own restores these.
     spares = used_by(graph, waiting)
@@ -163,11 +163,11 @@ def _review(objects: Mapping[Key, Obj], origin: str, assessment: Assessment) -> 
 
 
 async def _review_origin(
-    origins: Mapping[Key, Source], session: Session, assessment: Assessment
+    origins: Mapping[Key, Source], session: Session, plan: Plan
 ) -> list[Finding]:
     """A directory is unpaused as a snapshot is: only if its source is down, and it is not stale."""
-    fates = assessment.fates
-    keys = [key for key in (*fates.having(Fate.MOVE), *assessment.decisions) if key in origins]
+    fates = plan.fates
+    keys = [key for key in (*fates.having(Fate.MOVE), *plan.decisions) if key in origins]
     sources = {
         (each.uid, each.server): Identity(each.uid, each.server, each.authority, each.server_name)
         for each in map(origins.__getitem__, keys)

@@ -24,7 +24,7 @@ _FLEETS_NAMED = 10
 _ENCRYPTION_MARGIN = 1024 * 1024
 
 
-class Shelf:
+class SnapshotStore:
     def __init__(self, location: str, identities: Sequence[keys.Identity] = ()) -> None:
         self._store, self.single = open_store(location)
         self._identities = identities
