@@ -104,7 +104,7 @@ def test_keys_mean_what_their_flags_mean(file, monkeypatch):
         given.append(options)
         raise moving.NothingToResumeError(None)
 
-    monkeypatch.setattr(moving, "move", move)
+    monkeypatch.setattr("pivot.snapshots.taking.move", move)
     clusters = ("--kubeconfig", file.parent / "a.yaml", "--to-kubeconfig", file.parent / "b.yaml")
     pivot("move", *clusters, "-n", "fleet", *(f"--{k}={v}" for k, v in keys.items())).expect(3)
     with_job(file, *(f"{key_of(flag)}: {value}" for flag, value in keys.items()))
