@@ -14,7 +14,7 @@ from pivot.api.failures import BusyError, StoppedError
 from pivot.api.stopping import Stop
 from pivot.daemon import actions
 from pivot.daemon.complaints import error_text
-from pivot.daemon.duty import Duty
+from pivot.daemon.context import JobContext
 from pivot.daemon.observing import observing
 from pivot.daemon.state import Run
 from pivot.daemon.threads import FullCollections, apart
@@ -36,9 +36,9 @@ class _FinalError(PivotError):
 
 
 class Attempts:
-    def __init__(self, duty: Duty, run: Run, *, resumed: bool) -> None:
-        job = duty.job
-        self._duty = duty
+    def __init__(self, context: JobContext, run: Run, *, resumed: bool) -> None:
+        job = context.job
+        self._context = context
         self._run = run
         self._log = logs.logger(job=job.name, run=run.id)
         self._first = not resumed
@@ -49,16 +49,16 @@ class Attempts:
 
     async def see_through(self) -> Run | None:
         """The run as it ended, or None if it is left to the next holder."""
-        job, timing = self._duty.job, self._duty.job.timing
+        job, timing = self._context.job, self._context.job.timing
         self._log.info("run started" if self._first else "run resumed", action=job.action)
         while True:
             try:
                 if not (problem := await self._attempt()):
-                    return self._run.but(finished=self._duty.now(), result="succeeded", error="")
+                    return self._run.but(finished=self._context.now(), result="succeeded", error="")
                 error: Exception = PivotError(problem)
             except Exception as raised:
                 error = raised
-            if self._duty.term.halted.is_set():
+            if self._context.lifetime.halted.is_set():
                 self._log.info("run interrupted", error=error)
                 return None
             self._log.error("attempt failed", attempt=self._run.attempt, error=error)
@@ -74,16 +74,16 @@ class Attempts:
             stuck = self._frozen and (job.work.options.rollback or run.timed_out)
             spent = run.attempt > timing.retries and not (stuck or waiting)
             if spent or isinstance(error, _FinalError):
-                return run.but(finished=self._duty.now(), result="failed")
+                return run.but(finished=self._context.now(), result="failed")
             await self._note(attempt=run.attempt + (not waiting))
             wait = timing.poll if waiting else timing.wait_after(run.attempt)
-            if not await self._duty.term.sleep(min(wait, 30) if stuck else wait):
+            if not await self._context.lifetime.sleep(min(wait, 30) if stuck else wait):
                 self._log.info("run interrupted", error=error)
                 return None
 
     async def _attempt(self) -> str:
         """Returns what is wrong with the report, if anything."""
-        job = self._duty.job
+        job = self._context.job
         if job.hands_over and not job.has_subject(self._run.subject):
             raise _FinalError(
                 "The job was changed while this run was interrupted.",
@@ -96,7 +96,7 @@ class Attempts:
             if job.follows and len(job.sides) > 1:
                 # If no side can say, the operation itself will refuse or fail, and say why.
                 with suppress(KubeError, UsageError):
-                    side = await self._duty.monitor.look()
+                    side = await self._context.monitor.look()
             self._run = self._run.but(side=side)
             document = await self._timed(partial(actions.perform, job, side))
         plain = {key: v for key, v in document.items() if not isinstance(v, dict | list)}
@@ -106,7 +106,7 @@ class Attempts:
         return actions.problem_in(document)
 
     async def _hand_over(self) -> Obj:
-        job, run = self._duty.job, self._run
+        job, run = self._context.job, self._run
         if not run.timed_out:
             try:
                 return await self._resume_or_begin()
@@ -121,7 +121,7 @@ class Attempts:
         raise _FinalError(f"The {job.action} timed out. {outcome}", "Consider a longer `timeout`.")
 
     async def _resume_or_begin(self) -> Obj:
-        job, run = self._duty.job, self._run
+        job, run = self._context.job, self._run
         if run.side and not self._first:
             try:
                 return await self._timed(partial(actions.resume, job, run.side, run.started))
@@ -130,21 +130,21 @@ class Attempts:
                     raise _FinalError("It was rolled back while it was interrupted.") from None
         self._frozen = False
         if not run.side:
-            side = await self._duty.monitor.look() if job.follows else job.source
-            await self._duty.ledger.change(lambda state: state.but(running=run.but(side=side)))
+            side = await self._context.monitor.look() if job.follows else job.source
+            await self._context.store.change(lambda state: state.but(running=run.but(side=side)))
             self._run = run.but(side=side)
-        if run.is_late(job, self._duty.now()):
+        if run.is_late(job, self._context.now()):
             raise _FinalError("Its start deadline has passed, so it does not begin.", run.error)
         return await self._timed(partial(actions.perform, job, self._run.side))
 
     async def _timed(self, operation: Operation) -> Obj:
-        return await self._observed(operation, self._duty.job.timing.timeout)
+        return await self._observed(operation, self._context.job.timing.timeout)
 
     async def _observed(self, operation: Operation, timeout: float | None) -> Obj:
-        job, log = self._duty.job, logs.listener(self._run.id, job=self._duty.job.name)
+        job, log = self._context.job, logs.listener(self._run.id, job=self._context.job.name)
 
         async def inside(stop: Stop) -> Obj:
-            with self._duty.metrics.run(job.name, job.action) as observed:
+            with self._context.metrics.run(job.name, job.action) as observed:
                 controls = observing(log, observed, stop)
                 try:
                     document = await _within(timeout, partial(operation, controls), stop)
@@ -158,19 +158,23 @@ class Attempts:
             raise nothing
 
         with FullCollections.deferred() if job.hands_over else nullcontext():
-            return await apart(inside, self._duty.term.halted)
+            return await apart(inside, self._context.lifetime.halted)
 
     async def _note(self, **changes: object) -> None:
         """A home that does not answer must not keep a frozen fleet waiting."""
         run = self._run = self._run.but(**changes)
         with suppress(KubeError, UsageError):
-            await self._duty.ledger.change(lambda state: state.but(running=run))
+            await self._context.store.change(lambda state: state.but(running=run))
 
     async def _write_report(self, document: Obj) -> None:
-        stamped = {"operation": self._duty.job.action, "startedAt": self._run.started, **document}
+        stamped = {
+            "operation": self._context.job.action,
+            "startedAt": self._run.started,
+            **document,
+        }
         text = orjson.dumps(stamped, option=orjson.OPT_INDENT_2) + b"\n"
         try:
-            await trio.to_thread.run_sync(write_private, Path(self._duty.job.work.report), text)
+            await trio.to_thread.run_sync(write_private, Path(self._context.job.work.report), text)
         except (PivotError, OSError) as error:
             self._log.warning("the report could not be written", error=error)
 

@@ -10,7 +10,7 @@ import trio
 from pivot import tasks
 from pivot.api.failures import LeaseLostError, StoppedError
 from pivot.daemon.candidate import Candidate, now, process_name
-from pivot.daemon.home import JobLease, Ledger
+from pivot.daemon.home import JobLease, JobStore
 from pivot.daemon.jobs import Config, Job
 from pivot.daemon.state import JOBS_VERSION, JobState, Request, Run, describe, new_id, requested
 from pivot.errors import PivotError
@@ -20,10 +20,10 @@ from pivot.telemetry.metrics import Metrics
 
 async def list_jobs(config: Config) -> Obj:
     async def read(job: Job) -> Obj:
-        ledger, lease = Ledger(job, ""), JobLease(job, "")
+        store, lease = JobStore(job, ""), JobLease(job, "")
         try:
-            async with aclosing(ledger.link), aclosing(lease.link):
-                state, holder = await tasks.both(ledger.read, lease.live_holder)
+            async with aclosing(store.link), aclosing(lease.link):
+                state, holder = await tasks.both(store.read, lease.live_holder)
         except PivotError as error:
             return describe(job, None, None, now()) | {"problem": str(error)}
         return describe(job, state, holder, now()) | {"problem": None}
@@ -60,7 +60,7 @@ class _Caller:
         try:
             while True:
                 held = await candidate.lease.hold()
-                state = await candidate.ledger.edit(self._asking)
+                state = await candidate.store.edit(self._asking)
                 if ended := self._ended(state):
                     return ended
                 if held:
@@ -68,7 +68,7 @@ class _Caller:
                         await candidate.hold(
                             lambda scheduler: scheduler.step(lambda s: requested(s, job, now()))
                         )
-                    if ended := self._ended(await candidate.ledger.read()):
+                    if ended := self._ended(await candidate.store.read()):
                         return ended
                 else:
                     self._report(state)
@@ -79,7 +79,7 @@ class _Caller:
                     )
         finally:
             with trio.move_on_after(3, shield=True), suppress(PivotError):
-                await candidate.ledger.edit(self._withdrawn)
+                await candidate.store.edit(self._withdrawn)
 
     def _ended(self, state: JobState) -> Run | None:
         return next((run for run in state.recent if run.id == self._id), None)

@@ -12,13 +12,13 @@ import trio
 from pivot import tasks
 from pivot.api.failures import StoppedError
 from pivot.daemon.complaints import Complaints
-from pivot.daemon.duty import Duty
-from pivot.daemon.home import JobLease, Ledger
+from pivot.daemon.context import JobContext
+from pivot.daemon.home import JobLease, JobStore
 from pivot.daemon.jobs import Job
+from pivot.daemon.lifetime import Lifetime
 from pivot.daemon.monitor import Monitor
 from pivot.daemon.scheduler import Scheduler
 from pivot.daemon.state import JobState, describe
-from pivot.daemon.term import Term
 from pivot.errors import PivotError
 from pivot.objects.keys import Obj
 from pivot.standby.following import HEARTBEAT_SECONDS
@@ -40,23 +40,23 @@ def process_name() -> str:
 class Candidate:
     def __init__(self, job: Job, me: str, metrics: Metrics) -> None:
         self.job = job
-        self.ledger = Ledger(job, me, self._publish)
+        self.store = JobStore(job, me, self._publish)
         self.lease = JobLease(job, me)
-        # Ends when the job leaves this process. Each term of holding the Lease ends with it.
-        self.life = Term()
+        # Ends when the job leaves this process. The work under the Lease ends with it.
+        self.life = Lifetime()
         self._metrics = metrics
         self._log = logs.logger(job=job.name)
         self._complaints = Complaints(self._log)
         self._loaded = now()
-        self._term: Term | None = None
+        self._lifetime: Lifetime | None = None
         self._published: object = None
 
     def retire(self, *, halt: bool) -> None:
-        for term in filter(None, (self.life, self._term)):
-            term.end(halt=halt)
+        for lifetime in filter(None, (self.life, self._lifetime)):
+            lifetime.end(halt=halt)
 
     def describe(self) -> Obj:
-        described = describe(self.job, self.ledger.state, self.lease.holder, now())
+        described = describe(self.job, self.store.state, self.lease.holder, now())
         return described | {"problem": next(iter(self._complaints.current.values()), None)}
 
     async def run(self) -> None:
@@ -79,7 +79,7 @@ class Candidate:
                 if self.lease.trusted_for:
                     await self.lease.release()
             await self.lease.link.aclose()
-            await self.ledger.link.aclose()
+            await self.store.link.aclose()
 
     async def _compete(self) -> None:
         held = False
@@ -88,7 +88,7 @@ class Candidate:
             async with tasks.nursery() as nursery:
                 nursery.start_soon(_cancel_on, self.life.ending, nursery.cancel_scope)
                 held = await self.lease.hold()
-                await self.ledger.read()
+                await self.store.read()
                 nursery.cancel_scope.cancel()
         except PivotError:
             if not held:
@@ -106,24 +106,24 @@ class Candidate:
         self, work: Callable[[Scheduler], Awaitable[object]], *, monitored: bool = False
     ) -> None:
         """Call it with the Lease just taken."""
-        term = self._term = Term()
-        monitor = Monitor(self.job, term, self._metrics)
+        lifetime = self._lifetime = Lifetime()
+        monitor = Monitor(self.job, lifetime, self._metrics)
         self._log.info("holding the Lease")
         try:
             async with tasks.nursery() as nursery:
-                nursery.start_soon(self._keep_renewing, term)
+                nursery.start_soon(self._keep_renewing, lifetime)
                 self._published = None
-                await self.ledger.claim()
+                await self.store.claim()
                 if monitored:
                     nursery.start_soon(monitor.run)
-                duty = Duty(self.job, term, self.ledger, monitor, self._metrics, now)
-                await work(Scheduler(duty))
+                context = JobContext(self.job, lifetime, self.store, monitor, self._metrics, now)
+                await work(Scheduler(context))
                 nursery.cancel_scope.cancel()
         finally:
-            self._term = None
+            self._lifetime = None
             self._metrics.lease(self.job.name, None, mine=False)
 
-    async def _keep_renewing(self, term: Term) -> None:
+    async def _keep_renewing(self, lifetime: Lifetime) -> None:
         job, lease = self.job, self.lease
         while True:
             await trio.sleep(job.timing.poll)
@@ -135,10 +135,10 @@ class Candidate:
                 lost = not await lease.hold()
             # A handover has Leases of its own, on the same cluster. If that has died, the run
             # must go on to unpause the source, so only a new holder stops it.
-            handing_over = job.hands_over and self.ledger.state and self.ledger.state.running
+            handing_over = job.hands_over and self.store.state and self.store.state.running
             if lost or not (lease.trusted_for or handing_over):
                 self._log.warning("lost the Lease", holder=lease.holder if lost else None)
-                term.end(halt=True)
+                lifetime.end(halt=True)
                 return
 
     def _publish(self, state: JobState) -> None:
@@ -146,7 +146,7 @@ class Candidate:
         upcoming = state.next_slot(job, time)
         if (state, upcoming) == self._published:
             return
-        if self._published is None and self._term and job.action == "drill":
+        if self._published is None and self._lifetime and job.action == "drill":
             for run in [each for each in state.recent if each.report][:1]:
                 metrics.last_report(job.name, run.report or {}, run.finished)
         self._published = state, upcoming

@@ -8,7 +8,7 @@ from pivot import tasks
 from pivot.api.stopping import Stop
 from pivot.daemon.actions import problem_in
 from pivot.daemon.complaints import error_text
-from pivot.daemon.duty import Duty
+from pivot.daemon.context import JobContext
 from pivot.daemon.observing import observing
 from pivot.daemon.state import Run, new_id
 from pivot.daemon.threads import apart
@@ -19,9 +19,9 @@ from pivot.standby.syncing import SyncReport
 from pivot.telemetry import logs
 
 
-async def follow(duty: Duty) -> None:
+async def follow(context: JobContext) -> None:
     """Returns when a run is requested, the fleet changes sides, or the sync is refused."""
-    job, term, monitor, now = duty.job, duty.term, duty.monitor, duty.now
+    job, lifetime, monitor, now = context.job, context.lifetime, context.monitor, context.now
     with suppress(KubeError, UsageError):
         await monitor.look()
     side, over = monitor.manager, trio.Event()
@@ -36,7 +36,7 @@ async def follow(duty: Duty) -> None:
         latest = begun.but(finished=now(), result=result, error=problem)
 
     async def inside(stop: Stop) -> None:
-        with duty.metrics.run(job.name, job.action) as observed:
+        with context.metrics.run(job.name, job.action) as observed:
 
             def on_round(report: SyncReport) -> None:
                 document = report.to_json()
@@ -72,7 +72,7 @@ async def follow(duty: Duty) -> None:
         nonlocal stored
         run = latest
         with suppress(KubeError, UsageError):
-            state = await duty.ledger.change(lambda was: was if run is stored else was.ended(run))
+            state = await context.store.change(lambda was: was if run is stored else was.ended(run))
             stored = run
             if state.request:
                 over.set()
@@ -80,8 +80,10 @@ async def follow(duty: Duty) -> None:
     log.info("following changes", side=side)
     async with tasks.nursery() as nursery:
         nursery.start_soon(watch)
-        while not over.is_set() and await term.sleep(job.timing.poll) and monitor.manager == side:
+        while (
+            not over.is_set() and await lifetime.sleep(job.timing.poll) and monitor.manager == side
+        ):
             await store()
         over.set()
-    if not term.halted.is_set():
+    if not lifetime.halted.is_set():
         await store()

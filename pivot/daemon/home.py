@@ -60,7 +60,7 @@ class Link:
         await self._stack.aclose()
 
 
-class Ledger:
+class JobStore:
     """The job's state. `on_state` sees each version that is read or written."""
 
     def __init__(

@@ -14,8 +14,8 @@ from pivot.api.stopping import Stop
 from pivot.daemon import sides
 from pivot.daemon.complaints import Complaints
 from pivot.daemon.jobs import Job
+from pivot.daemon.lifetime import Lifetime
 from pivot.daemon.state import new_id
-from pivot.daemon.term import Term
 from pivot.daemon.threads import apart
 from pivot.errors import PivotError
 from pivot.move.status.report import status
@@ -33,9 +33,9 @@ _OUTAGE_SECONDS = 10.0
 
 
 class Monitor:
-    def __init__(self, job: Job, term: Term, metrics: Metrics) -> None:
+    def __init__(self, job: Job, lifetime: Lifetime, metrics: Metrics) -> None:
         self._job = job
-        self._term = term
+        self._lifetime = lifetime
         self._metrics = metrics
         self._log = logs.logger(job=job.name)
         self._complaints = Complaints(self._log)
@@ -69,7 +69,7 @@ class Monitor:
         """The side that manages the fleet, once any other that thinks it does is fenced."""
         job = self._job
         async with self._looking:
-            document = await apart(self._status, self._term.halted)
+            document = await apart(self._status, self._lifetime.halted)
             # A snapshot job looks only before its runs, so its gauges would go stale.
             if job.target:
                 self._metrics.status_seen(job.name, document)
@@ -84,7 +84,7 @@ class Monitor:
             return manager
 
     async def _repeat(self, what: str, work: Callable[[], Awaitable[object]], every: float) -> None:
-        while not self._term.halted.is_set():
+        while not self._lifetime.halted.is_set():
             with self._complaints.about(what):
                 await work()
             await trio.sleep(min(every, _OUTAGE_SECONDS) if self._outage else every)
@@ -125,7 +125,7 @@ class Monitor:
             if self._fenced.get(side) == news[side]:
                 continue
             # The first reading may have met a handover between its records and its epochs.
-            again = sides.unaware(job, await apart(self._status, self._term.halted))
+            again = sides.unaware(job, await apart(self._status, self._lifetime.halted))
             if again.get(side) == news[side]:
                 with self._complaints.about("fence"):
                     await self._fence_side(side)
@@ -135,7 +135,8 @@ class Monitor:
         options, run = self._job.options_from(side), new_id()
         listener = logs.listener(run, job=self._job.name, action="fence")
         report = await apart(
-            lambda stop: fence(options, Controls(listener=listener, stop=stop)), self._term.halted
+            lambda stop: fence(options, Controls(listener=listener, stop=stop)),
+            self._lifetime.halted,
         )
         if report["fenced"] or report["findings"]:
             shown = {key: report[key] for key in ("fenced", "paused", "findings")}
@@ -143,7 +144,7 @@ class Monitor:
 
     async def _keep_checking(self) -> None:
         timing = self._job.timing
-        while not self._term.halted.is_set():
+        while not self._lifetime.halted.is_set():
             self._stale, document = trio.Event(), None
             options = replace(self._job.options_from(self.manager), limits=self._limits)
             with self._complaints.about("failover dry run"):
@@ -153,7 +154,7 @@ class Monitor:
                         TakeoverOptions(dry_run=True),
                         Controls(stop=stop),
                     ),
-                    self._term.halted,
+                    self._lifetime.halted,
                 )
                 document = checked.to_json()
             self._ready = bool(document and document["ready"])

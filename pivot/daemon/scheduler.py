@@ -5,7 +5,7 @@ from datetime import datetime
 
 from pivot.daemon import continuous
 from pivot.daemon.attempts import Attempts
-from pivot.daemon.duty import Duty
+from pivot.daemon.context import JobContext
 from pivot.daemon.state import JobState, Run, advanced
 from pivot.errors import UsageError
 from pivot.kube import KubeError
@@ -13,22 +13,22 @@ from pivot.telemetry import logs
 
 
 class Scheduler:
-    def __init__(self, duty: Duty) -> None:
-        self._duty = duty
-        self._log = logs.logger(job=duty.job.name)
+    def __init__(self, context: JobContext) -> None:
+        self._context = context
+        self._log = logs.logger(job=context.job.name)
 
     async def run(self, loaded: datetime) -> None:
-        job, term, now = self._duty.job, self._duty.term, self._duty.now
-        while not term.ending.is_set():
+        job, lifetime, now = self._context.job, self._context.lifetime, self._context.now
+        while not lifetime.ending.is_set():
             state = await self.step(lambda state: advanced(state, job, now(), loaded))
             if state.running:
                 continue
             if job.timing.continuous and not job.timing.suspended:
-                await continuous.follow(self._duty)
+                await continuous.follow(self._context)
                 continue
             # Never for long, since the wall clock may be set and `pivot run` may ask.
             slot = state.next_slot(job, state.last_slot or now())
-            await term.sleep(
+            await lifetime.sleep(
                 min((slot - now()).total_seconds(), job.timing.poll) if slot else job.timing.poll
             )
 
@@ -41,29 +41,29 @@ class Scheduler:
             before = state
             return advance(state)
 
-        state = await self._duty.ledger.change(noting)
+        state = await self._context.store.change(noting)
         if state.recent[:1] != before.recent[:1]:
             self._log.warning("run missed", run=state.recent[0].id, slot=state.recent[0].slot)
         if state.running:
-            attempts = Attempts(self._duty, state.running, resumed=before.running is not None)
+            attempts = Attempts(self._context, state.running, resumed=before.running is not None)
             if ended := await attempts.see_through():
                 await self._record(ended)
         return state
 
     async def _record(self, run: Run) -> None:
         self._log.info("run finished", run=run.id, result=run.result, report=run.report)
-        self._duty.monitor.synced()
+        self._context.monitor.synced()
 
         def recorded(state: JobState) -> JobState:
             # A handover never begins on the heels of another, for a slot that passed meanwhile.
-            if self._duty.job.hands_over and state.last_slot and run.finished:
+            if self._context.job.hands_over and state.last_slot and run.finished:
                 state = state.but(last_slot=max(state.last_slot, run.finished))
             return state.ended(run)
 
         while True:
             try:
-                await self._duty.ledger.change(recorded)
+                await self._context.store.change(recorded)
                 return
             except (KubeError, UsageError):
-                if not await self._duty.term.sleep(self._duty.job.timing.poll):
+                if not await self._context.lifetime.sleep(self._context.job.timing.poll):
                     raise

@@ -147,7 +147,7 @@ class Daemon:
                 runs = [
                     {"job": name, **run.to_json()}
                     for name, each in self._candidates.items()
-                    if (state := each.ledger.state)
+                    if (state := each.store.state)
                     for run in filter(None, (state.running, *state.recent))
                 ]
                 runs.sort(key=lambda run: run["started"], reverse=True)

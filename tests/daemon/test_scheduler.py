@@ -9,11 +9,11 @@ import trio
 from pivot.api.stopping import Stop
 from pivot.cli.daemon_options import read_config
 from pivot.daemon import actions, attempts
-from pivot.daemon.duty import Duty
+from pivot.daemon.context import JobContext
+from pivot.daemon.lifetime import Lifetime
 from pivot.daemon.monitor import Monitor
 from pivot.daemon.scheduler import Scheduler
 from pivot.daemon.state import JobState, Request, Run
-from pivot.daemon.term import Term
 from pivot.errors import PivotError
 from pivot.move.moving import NothingToResumeError
 from pivot.telemetry import logs
@@ -56,8 +56,10 @@ class Timeline:
         return read_config(self.folder / "daemon.json").jobs["it"]
 
     async def up(self, seconds, action, **keys):
-        job, term, metrics = self.job(action, **keys), Term(), Metrics()
-        scheduler = Scheduler(Duty(job, term, self, Monitor(job, term, metrics), metrics, self.now))
+        job, lifetime, metrics = self.job(action, **keys), Lifetime(), Metrics()
+        scheduler = Scheduler(
+            JobContext(job, lifetime, self, Monitor(job, lifetime, metrics), metrics, self.now)
+        )
         with trio.move_on_after(seconds):
             await scheduler.run(self.now())
 

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from pivot.daemon.home import Ledger
+from pivot.daemon.home import JobStore
 from pivot.daemon.jobs import Job
+from pivot.daemon.lifetime import Lifetime
 from pivot.daemon.monitor import Monitor
-from pivot.daemon.term import Term
 from pivot.telemetry.metrics import Metrics
 
 
 @dataclass(frozen=True, slots=True)
-class Duty:
+class JobContext:
     job: Job
-    term: Term
-    ledger: Ledger
+    lifetime: Lifetime
+    store: JobStore
     monitor: Monitor
     metrics: Metrics
     now: Callable[[], datetime]

@@ -1,9 +1,9 @@
-"""One spell of holding a job's Lease, and the two ways in which it ends."""
+"""How long a job's work may go on, and the two ways in which it ends."""
 
 import trio
 
 
-class Term:
+class Lifetime:
     def __init__(self) -> None:
         # Begin nothing more. An attempt that is under way may finish.
         self.ending = trio.Event()
@@ -16,7 +16,7 @@ class Term:
             self.halted.set()
 
     async def sleep(self, seconds: float) -> bool:
-        """False if the term is ending."""
+        """False if the lifetime is ending."""
         with trio.move_on_after(max(seconds, 0)):
             await self.ending.wait()
         return not self.ending.is_set()
