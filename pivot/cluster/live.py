@@ -1,4 +1,4 @@
-"""One live cluster of a run: its client, what is known of it, and writes that are fenced."""
+"""One live cluster of a run: its client, what is known of it, and writes under its Leases."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -61,7 +61,7 @@ class LiveCluster:
                 await self._leases.confirmed()
 
     def with_own_inventory(self, name: str) -> "LiveCluster":
-        """The same cluster behind the same fence, with a reading of its own."""
+        """The same cluster under the same Leases, with a reading of its own."""
         return _SameCluster(self, name)
 
     async def create_namespace(self, namespace: Obj) -> None:

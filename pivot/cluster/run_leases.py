@@ -1,8 +1,5 @@
-"""A run's hold on its clusters: takes the Leases, renews them, and fences every write."""
+"""A run's Leases in all its clusters: takes them, renews them, and checks them at every write."""
 
-import os
-import secrets
-import socket
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -11,11 +8,9 @@ import trio
 from pivot import tasks
 from pivot.api.events import Listener
 from pivot.api.failures import BusyError
+from pivot.cluster.lease_record import RELEASE_SECONDS, process_name
 from pivot.cluster.leases import Leases
 from pivot.cluster.live import LiveCluster
-
-# A Lease that is not released only delays the next run, so the exit does not wait long for it.
-_RELEASE_SECONDS = 3
 
 
 class RunLeases:
@@ -26,7 +21,7 @@ class RunLeases:
     async def cover(
         self, namespaces: Mapping[str, Collection[str]], *, patience: float = 0
     ) -> None:
-        """Take the Leases of these namespaces, by the name of their site, unless held already.
+        """Take the Leases of these namespaces, by their cluster's name, unless held already.
 
         Another run that holds one is waited for, for `patience` seconds.
         """
@@ -58,7 +53,7 @@ async def leasing(
     clusters: Sequence[LiveCluster], listener: Listener, *, seconds: int, patience: float
 ) -> AsyncIterator[RunLeases]:
     """Writes nothing until `cover` is called."""
-    holder = f"{socket.gethostname()}/{os.getpid()}/{secrets.token_hex(3)}"
+    holder = process_name()
     async with AsyncExitStack() as stack:
         leases = {}
         for cluster in clusters:
@@ -76,7 +71,7 @@ async def leasing(
                 yield RunLeases(leases, listener)
                 nursery.cancel_scope.cancel()
         finally:
-            with trio.move_on_after(_RELEASE_SECONDS, shield=True):
+            with trio.move_on_after(RELEASE_SECONDS, shield=True):
                 await tasks.each(Leases.release, leases.values())
             for cluster in clusters:
                 cluster.guard_with(None)

@@ -9,8 +9,10 @@ import trio
 
 from pivot import tasks
 from pivot.api.failures import LeaseLostError, StoppedError
-from pivot.daemon.candidate import Candidate, now, process_name
-from pivot.daemon.home import JobLease, JobStore
+from pivot.cluster.lease_record import process_name
+from pivot.daemon.candidate import Candidate, now
+from pivot.daemon.job_lease import JobLease
+from pivot.daemon.job_store import JobStore
 from pivot.daemon.jobs import Config, Job
 from pivot.daemon.state import JOBS_VERSION, JobState, Request, Run, describe, new_id, requested
 from pivot.errors import PivotError
@@ -22,7 +24,7 @@ async def list_jobs(config: Config) -> Obj:
     async def read(job: Job) -> Obj:
         store, lease = JobStore(job, ""), JobLease(job, "")
         try:
-            async with aclosing(store.link), aclosing(lease.link):
+            async with aclosing(store.connection), aclosing(lease.connection):
                 state, holder = await tasks.both(store.read, lease.live_holder)
         except PivotError as error:
             return describe(job, None, None, now()) | {"problem": str(error)}
@@ -75,7 +77,8 @@ class _Caller:
                 if not await candidate.life.sleep(min(self._timing.poll, 0.5)):
                     raise StoppedError(
                         "Stopped on request.",
-                        "A run that has begun is finished by the job's holder, or the next one.",
+                        "If the run has begun, the daemon or the next `pivot run` finishes it. "
+                        "Run `pivot jobs` to see where it stands.",
                     )
         finally:
             with trio.move_on_after(3, shield=True), suppress(PivotError):
@@ -103,7 +106,7 @@ class _Caller:
 
     def _report(self, state: JobState) -> None:
         holder, run = self._candidate.lease.holder, state.running
-        text = f"Asked {holder}, which holds the job's Lease."
+        text = f"{holder} holds the job's Lease, and has been asked to start the run."
         if run:
             text = f"Run {run.id} is in progress on {holder}. {run.error}".strip()
         if text != self._said:

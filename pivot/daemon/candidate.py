@@ -1,8 +1,5 @@
 """One process's part in one job: it competes for the Lease, and works while it holds it."""
 
-import os
-import secrets
-import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
@@ -11,9 +8,11 @@ import trio
 
 from pivot import tasks
 from pivot.api.failures import StoppedError
+from pivot.cluster.lease_record import RELEASE_SECONDS
 from pivot.daemon.complaints import Complaints
 from pivot.daemon.context import JobContext
-from pivot.daemon.home import JobLease, JobStore
+from pivot.daemon.job_lease import JobLease
+from pivot.daemon.job_store import JobStore
 from pivot.daemon.jobs import Job
 from pivot.daemon.lifetime import Lifetime
 from pivot.daemon.monitor import Monitor
@@ -25,16 +24,9 @@ from pivot.standby.following import HEARTBEAT_SECONDS
 from pivot.telemetry import logs
 from pivot.telemetry.metrics import Metrics
 
-# A Lease that is not released only delays the next holder, so the exit does not wait long for it.
-_RELEASE_SECONDS = 3
-
 
 def now() -> datetime:
     return datetime.now(UTC)
-
-
-def process_name() -> str:
-    return f"{socket.gethostname()}/{os.getpid()}/{secrets.token_hex(3)}"
 
 
 class Candidate:
@@ -75,11 +67,11 @@ class Candidate:
         try:
             yield
         finally:
-            with trio.move_on_after(_RELEASE_SECONDS, shield=True), suppress(PivotError):
+            with trio.move_on_after(RELEASE_SECONDS, shield=True), suppress(PivotError):
                 if self.lease.trusted_for:
                     await self.lease.release()
-            await self.lease.link.aclose()
-            await self.store.link.aclose()
+            await self.lease.connection.aclose()
+            await self.store.connection.aclose()
 
     async def _compete(self) -> None:
         held = False
@@ -97,7 +89,7 @@ class Candidate:
         finally:
             self._metrics.lease(self.job.name, self.lease.holder, mine=held)
         if self.life.ending.is_set():
-            raise StoppedError("The job is ending.")
+            raise StoppedError(f"This process is giving up the job {self.job.name}.")
         if held:
             self._complaints.current.clear()
             await self.hold(lambda scheduler: scheduler.run(self._loaded), monitored=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from pivot.daemon.home import JobStore
+from pivot.daemon.job_store import JobStore
 from pivot.daemon.jobs import Job
 from pivot.daemon.lifetime import Lifetime
 from pivot.daemon.monitor import Monitor

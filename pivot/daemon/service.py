@@ -7,8 +7,9 @@ from pathlib import Path
 import trio
 
 from pivot import __version__, tasks
+from pivot.cluster.lease_record import process_name
 from pivot.daemon import http
-from pivot.daemon.candidate import Candidate, process_name
+from pivot.daemon.candidate import Candidate
 from pivot.daemon.complaints import error_text
 from pivot.daemon.jobs import Config
 from pivot.daemon.state import JOBS_VERSION

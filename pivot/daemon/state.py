@@ -115,7 +115,8 @@ def advanced(state: JobState, job: Job, now: datetime, loaded: datetime) -> JobS
     run = Run(id=new_id(), trigger="schedule", slot=slot, started=now, subject=job.subject)
     state = state.but(last_slot=slot)
     if run.is_late(job, now):
-        return state.ended(run.but(finished=now, result="missed", error="Its deadline had passed."))
+        error = "The run did not start, because its `start_deadline` had passed."
+        return state.ended(run.but(finished=now, result="missed", error=error))
     return state.but(running=run)
 
 

@@ -82,7 +82,7 @@ class PlanFile(_Model):
     namespace_map: dict[str, str]
     translate: str
     patches: list[PatchFile]
-    providers: list[str] = Field(default_factory=list)
+    providers: list[str]
     allow: list[str]
     overridden: list[Overridden]
     stage: bool

@@ -27,7 +27,7 @@ from pivot.state import manifest, standby_updates
 from pivot.state.epochs import Transfer
 from pivot.state.journal import Journal
 from pivot.state.manifest import Manifest
-from pivot.state.standby import Standbys
+from pivot.state.standby_store import Standbys
 
 # Each round of the freeze reads both sides. More are needed only if something keeps writing.
 _MOST_ROUNDS = 8

@@ -13,7 +13,8 @@ from pivot.objects.findings import Finding
 from pivot.plan import checks
 from pivot.plan.copies import OwnedCopies
 from pivot.state.records import Record, State
-from pivot.state.standby import Standby, Standbys
+from pivot.state.standby import Standby
+from pivot.state.standby_store import Standbys
 
 MOVE = "move"
 

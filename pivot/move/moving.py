@@ -37,9 +37,10 @@ from pivot.plan.ownership import Answer
 from pivot.plan.precomputed import Precomputed
 from pivot.plan.steps import Phase
 from pivot.state.epochs import record_epochs
-from pivot.state.journal import Journal, ManifestLostError
+from pivot.state.journal import Journal
 from pivot.state.manifest import Manifest
 from pivot.state.records import Record, State, Wave
+from pivot.state.run_store import ManifestLostError
 
 
 class NothingToResumeError(RefusedError):

@@ -13,8 +13,8 @@ from pivot.move.history import FAILOVER, MOVE
 from pivot.move.session import Session
 from pivot.objects.identity import Identity
 from pivot.objects.resources import CONFIG_MAPS
-from pivot.state.journal import RunStore
 from pivot.state.records import Record, State
+from pivot.state.run_store import RunStore
 from pivot.state.store import ROLE
 
 

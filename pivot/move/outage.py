@@ -24,8 +24,9 @@ from pivot.move.session import all_checks, connected, describe_request, renames_
 from pivot.plan import checks
 from pivot.plan.allowances import Allowances, parse_allowances
 from pivot.providers.rules import Rules
-from pivot.state.journal import Journal, RunStore
+from pivot.state.journal import Journal
 from pivot.state.records import State
+from pivot.state.run_store import RunStore
 
 
 @dataclass(frozen=True, slots=True)

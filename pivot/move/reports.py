@@ -9,8 +9,9 @@ from pivot.errors import PivotError
 from pivot.move.history import FAILOVER
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
-from pivot.state.journal import ManifestLostError, OutcomeError
+from pivot.state.journal import OutcomeError
 from pivot.state.records import Record, State
+from pivot.state.run_store import ManifestLostError
 
 REPORT_VERSION = 1
 

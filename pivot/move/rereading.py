@@ -12,8 +12,8 @@ import trio
 from pivot import tasks
 from pivot.errors import PivotError
 from pivot.move.reports import UnfinishedError
-from pivot.state.journal import RunStore, leads_to
-from pivot.state.records import Record
+from pivot.state.records import Record, leads_to
+from pivot.state.run_store import RunStore
 
 # The run has ended, perhaps on request, so the exit does not wait long for a cluster.
 _SECONDS = 3

@@ -45,9 +45,10 @@ from pivot.plan.saved import PLAN_STALE, Reviewed
 from pivot.providers.model import Anchor
 from pivot.providers.rules import Rules
 from pivot.state.evidence import ClusterState, read_state
-from pivot.state.journal import Journal, RunStore
+from pivot.state.journal import Journal
 from pivot.state.records import Record
-from pivot.state.standby import Standbys
+from pivot.state.run_store import RunStore
+from pivot.state.standby_store import Standbys
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,8 @@
 
 from pivot.objects import meta
 from pivot.plan.model import Plan
-from pivot.state.standby import Standby, Standbys
+from pivot.state.standby import Standby
+from pivot.state.standby_store import Standbys
 
 
 async def take_from_others(standbys: Standbys, adopter: str, plan: Plan) -> None:

@@ -13,7 +13,8 @@ from pivot.plan import exemptions
 from pivot.plan.standby import Unit, fingerprint
 from pivot.providers.model import Anchor
 from pivot.state.epochs import Transfer
-from pivot.state.standby import Standby, StandbyData, Standbys
+from pivot.state.standby import Standby, StandbyData
+from pivot.state.standby_store import Standbys
 
 
 async def demote(

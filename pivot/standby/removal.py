@@ -29,7 +29,8 @@ from pivot.providers.model import Control
 from pivot.standby.source_down import target_session
 from pivot.state.evidence import ClusterState, read_state
 from pivot.state.records import State
-from pivot.state.standby import Standby, Standbys
+from pivot.state.standby import Standby
+from pivot.state.standby_store import Standbys
 
 REMOVAL_VERSION = 1
 

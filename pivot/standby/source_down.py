@@ -38,8 +38,9 @@ from pivot.standby.unpausing import Activation
 from pivot.state.epochs import Transfer
 from pivot.state.evidence import ClusterState, read_state
 from pivot.state.records import SOURCE_DOWN_FAILOVER, Record, State
-from pivot.state.standby import Standby, Standbys
+from pivot.state.standby import Standby
 from pivot.state.standby_graph import graph_with_data
+from pivot.state.standby_store import Standbys
 
 TAKEOVER_VERSION = 1
 

@@ -12,7 +12,7 @@ from pivot.standby.becoming import demote
 from pivot.state.epochs import Transfer
 from pivot.state.manifest import Manifest, kinds_of
 from pivot.state.records import Record
-from pivot.state.standby import Standbys
+from pivot.state.standby_store import Standbys
 
 _OF_THIS_CLUSTER = ("uid", "resourceVersion", "creationTimestamp", "generation")
 

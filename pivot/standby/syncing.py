@@ -32,7 +32,8 @@ from pivot.plan.steps import Action, Phase, Step
 from pivot.standby.adoption import take_from_others
 from pivot.state import standby_updates
 from pivot.state.epochs import record_epochs
-from pivot.state.standby import Standby, Standbys
+from pivot.state.standby import Standby
+from pivot.state.standby_store import Standbys
 
 SYNC_VERSION = 1
 

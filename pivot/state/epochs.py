@@ -8,9 +8,9 @@ from pivot.cluster.live import LiveCluster
 from pivot.graph.model import SOURCE
 from pivot.objects.keys import Key, Obj
 from pivot.plan.epochs import Epoch, Epochs, merged
-from pivot.state.store import Store
+from pivot.state.store import JsonFormat, Store
 
-EPOCHS_VERSION = 1
+_FORMAT = JsonFormat("epochs", version=1)
 
 
 class Transfer(NamedTuple):
@@ -42,24 +42,24 @@ async def record_transfers(cluster: LiveCluster, role: str, handed: Iterable[Tra
 
 async def record_epochs(cluster: LiveCluster, news: Epochs) -> None:
     async def record(namespace: str) -> None:
-        async def change(page: Obj | None) -> Obj:
-            epochs = decode(page) if page else {}
+        async def change(document: Obj | None) -> Obj:
+            epochs = {} if document is None else _from_json(document)
             for key in news:
                 if key.namespace == namespace:
                     epochs[key] = merged(epochs.get(key), news[key])
             rows = [[list(k), e.number, e.here, list(e.lineage)] for k, e in sorted(epochs.items())]
             return {"epochs": rows}
 
-        await pages(cluster).change(f"pivot-epochs.{namespace}".rstrip("."), change)
+        await Store(cluster, _FORMAT).change(f"pivot-epochs.{namespace}".rstrip("."), change)
 
     await tasks.each(record, sorted({key.namespace for key in news}))
 
 
-def pages(cluster: LiveCluster) -> Store:
-    return Store(cluster, "epochs", EPOCHS_VERSION)
+def decode(cluster: LiveCluster, config_maps: Iterable[Obj]) -> dict[Key, Epoch]:
+    documents = map(Store(cluster, _FORMAT).decode, config_maps)
+    return {key: epoch for each in documents for key, epoch in _from_json(each).items()}
 
 
-def decode(page: Obj) -> dict[Key, Epoch]:
-    return {
-        Key(*key): Epoch(number, here, tuple(uids)) for key, number, here, uids in page["epochs"]
-    }
+def _from_json(document: Obj) -> dict[Key, Epoch]:
+    rows = document["epochs"]
+    return {Key(*key): Epoch(number, here, tuple(uids)) for key, number, here, uids in rows}

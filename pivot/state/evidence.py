@@ -18,9 +18,10 @@ from pivot.plan.ownership import Evidence
 from pivot.providers.rules import Rules
 from pivot.state import epochs
 from pivot.state.epochs import Transfer
-from pivot.state.journal import RunStore, leads_to
-from pivot.state.records import Record, State
-from pivot.state.standby import Standby, Standbys
+from pivot.state.records import Record, State, leads_to
+from pivot.state.run_store import RunStore
+from pivot.state.standby import Standby
+from pivot.state.standby_store import Standbys
 from pivot.state.store import ROLE
 
 
@@ -64,7 +65,7 @@ class ClusterState:
     def evidence(
         self, key: Key, obj: Obj | None, rules: Rules, own: Set[str] = frozenset()
     ) -> Evidence:
-        """A pause by one of the `own` runs does not count, since the asker will settle it. Nor
+        """A pause by one of the `own` runs does not count, since the asker will end it. Nor
         does that of a run away from here, until it commits."""
         runs = self.runs_in({key.namespace})
         passing = {*own, *(run.id for run in runs if run.role_of(self.identity) == SOURCE)}
@@ -83,7 +84,7 @@ class ClusterState:
             standby.data.adopted.get(uid, "") if standby else "",
             unit.source_uid if unit and unstoppable.is_data(obj) else "",
         }
-        held = unstoppable.is_data(obj) or (
+        paused = unstoppable.is_data(obj) or (
             rules.is_paused(obj) and bool(standby or (pause and pause.run not in passing))
         )
         committed = uid in self._handed_over
@@ -92,8 +93,8 @@ class ClusterState:
             known,
             uid=uid,
             origins=frozenset(filter(None, origins)),
-            active=committed or not held,
-            arriving=committed or (held and inbound),
+            active=committed or not paused,
+            arriving=committed or (paused and inbound),
             in_standby=standby is not None and not committed,
             copy_epoch=unit.epoch if unit else 0,
             held_back=bool(unit and unit.source_down),
@@ -142,15 +143,14 @@ async def read_state(cluster: LiveCluster, standbys: Standbys | None = None) -> 
     except ForbiddenError:
         return ClusterState(cluster.identity, readable=False)
 
-    def pages(role: str) -> list[Obj]:
-        return [page for page in listing.items if meta.labels(page)[ROLE] == role]
+    def with_role(role: str) -> list[Obj]:
+        return [each for each in listing.items if meta.labels(each)[ROLE] == role]
 
-    documents = map(epochs.pages(cluster).decode, pages("epochs"))
     return ClusterState(
         cluster.identity,
-        {key: epoch for each in documents for key, epoch in epochs.decode(each).items()},
-        await tasks.each((standbys or Standbys(cluster)).as_evidence, pages("standby")),
-        RunStore(cluster).decode(pages("record")),
+        epochs.decode(cluster, with_role("epochs")),
+        await tasks.each((standbys or Standbys(cluster)).as_evidence, with_role("standby")),
+        RunStore(cluster).decode(with_role("record")),
     )
 
 

@@ -1,11 +1,7 @@
 """What was verified at the commit. It lets any machine finish the run, and holds no content."""
 
-import gzip
-import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
-
-import orjson
 
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE
@@ -14,10 +10,9 @@ from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.plan import content
 from pivot.plan.model import Plan
 from pivot.plan.precomputed import Precomputed
+from pivot.state.parts import pack, unpack
 
 MANIFEST_VERSION = 1
-# Far enough below etcd's 1 MiB for an object, after base64.
-SHARD_BYTES = 600_000
 
 
 class Entry(NamedTuple):
@@ -76,18 +71,16 @@ def kinds_of(manifest: Manifest, role: str) -> set[GroupKind]:
 
 
 def encode(manifest: Manifest) -> list[bytes]:
-    document = {"version": MANIFEST_VERSION, "entries": list(manifest.values())}
-    packed = gzip.compress(orjson.dumps(document, default=list), compresslevel=3, mtime=0)
-    return [packed[at : at + SHARD_BYTES] for at in range(0, len(packed), SHARD_BYTES)]
+    return pack({"version": MANIFEST_VERSION, "entries": list(manifest.values())})
 
 
-def decode(shards: Iterable[bytes]) -> Manifest:
-    """Raises ValueError if the shards are not a whole manifest of a known version."""
+def decode(parts: Iterable[bytes]) -> Manifest:
+    """Raises ValueError if the parts are not a whole manifest of a known version."""
+    document = unpack(parts)
     try:
-        document = orjson.loads(gzip.decompress(b"".join(shards)))
         if document["version"] == MANIFEST_VERSION:
             return _from_rows(document["entries"])
-    except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError) as error:
         raise ValueError("it is damaged") from error
     raise ValueError(f"it has format {document['version']}, which needs a newer pivot")
 

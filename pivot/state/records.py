@@ -36,6 +36,18 @@ class State(StrEnum):
         return self in (State.DONE, State.ROLLED_BACK)
 
 
+NEXT_STATES = {
+    State.OPEN: {State.COMMITTED, State.ABORTED},
+    State.COMMITTED: {State.RELEASED},
+    State.RELEASED: {State.DONE},
+    State.ABORTED: {State.ROLLED_BACK},
+}
+
+
+def leads_to(earlier: State, later: State) -> bool:
+    return earlier is later or any(leads_to(step, later) for step in NEXT_STATES.get(earlier, ()))
+
+
 @dataclass(frozen=True, slots=True)
 class Wave:
     """A run's place in a move that takes several."""
@@ -77,7 +89,7 @@ class Record:
     host_transfers: list[list[Any]] = field(default_factory=list)
     # Whether the standby's record says which copies the run has left half written.
     tracks_standby: bool = False
-    # The names of the manifest's shards, set by the commit.
+    # The names of the manifest's parts, set by the commit.
     manifest: list[str] = field(default_factory=list)
     # When the run "started", "paused", "committed", "unpaused" and "finished".
     times: dict[str, str] = field(default_factory=dict)
@@ -142,11 +154,16 @@ class Record:
                     Identity(**known[s]) for s in ("source", "target")
                 )
                 return cls(**known)
-            cause, remedy = f"has format {stored['version']}", "Upgrade pivot."
+            cause, remedy = f"has format {stored['version']}", "Upgrade pivot to read it."
         except (ValueError, KeyError, TypeError):
-            cause, remedy = "is damaged", "Restore it from its twin in the other cluster."
+            cause = "is damaged"
+            remedy = (
+                "The other cluster has the same record. "
+                'See "A record was deleted or is damaged" in the runbook.'
+            )
         raise RefusedError(f"The journal record {where} {cause}.", remedy)
 
 
 def _known(form: type[Record] | type[Wave], stored: Obj) -> Obj:
+    """Version 1 has gained fields since its release, and may gain more."""
     return {each.name: stored[each.name] for each in fields(form) if each.name in stored}

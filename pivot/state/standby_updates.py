@@ -20,7 +20,8 @@ from pivot.plan.model import Plan
 from pivot.plan.standby import Unit
 from pivot.providers.model import Anchor
 from pivot.state.records import Record
-from pivot.state.standby import Standby, Standbys
+from pivot.state.standby import Standby
+from pivot.state.standby_store import Standbys
 
 # These stop a move, but say nothing against taking over from a source that is down.
 _HARMLESS = (checks.LIVE_ON_BOTH_SIDES, checks.TARGET_DIFFERS)

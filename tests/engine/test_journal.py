@@ -12,32 +12,37 @@ from pivot.cluster.live import open_cluster
 from pivot.graph.fates import Fate
 from pivot.kube import Access, connect
 from pivot.objects.keys import Key
-from pivot.state.journal import Journal, OutcomeError, RunStore
+from pivot.state.journal import Journal, OutcomeError
 from pivot.state.manifest import Entry
 from pivot.state.records import Record, State
+from pivot.state.run_store import RunStore
 
 
 @contextlib.asynccontextmanager
-async def site_on(plane, namespace):
+async def cluster_on(plane, namespace):
     plane.api.ensure_namespace(namespace)
     async with connect(Access(str(plane.kubeconfig))) as client:
         yield await open_cluster(client, namespace)
 
 
-async def begun(site):
+async def begun(cluster):
     record = Record(
-        id="0123456789", operation="move", source=site.identity, target=site.identity, request={}
+        id="0123456789",
+        operation="move",
+        source=cluster.identity,
+        target=cluster.identity,
+        request={},
     )
-    journal = Journal([RunStore(site)], record)
+    journal = Journal([RunStore(cluster)], record)
     await journal.begin()
     return journal
 
 
-async def taken_up(site):
+async def taken_up(cluster):
     """The run as another process finds it."""
-    book = RunStore(site)
-    (record,) = await book.records()
-    return Journal([book], record)
+    store = RunStore(cluster)
+    (record,) = await store.records()
+    return Journal([store], record)
 
 
 def entries(count):
@@ -59,10 +64,10 @@ def entries(count):
 async def test_promise_5_the_journal_holds_100_000_objects(planes, namespace):
     verified = dict(entries(100_000))
     excused = [list(key) for key in verified]
-    async with site_on(planes.source, namespace) as site:
-        await (await begun(site)).commit(verified, excused=excused)
+    async with cluster_on(planes.source, namespace) as cluster:
+        await (await begun(cluster)).commit(verified, excused=excused)
 
-        other = await taken_up(site)
+        other = await taken_up(cluster)
         assert len(other.record.manifest) > 10
         assert other.record.excused == excused
         assert await other.manifest() == verified
@@ -70,13 +75,13 @@ async def test_promise_5_the_journal_holds_100_000_objects(planes, namespace):
         await other.update(state=State.RELEASED)
         await other.finish(State.DONE)
         assert len(planes.source.api.list("v1", "ConfigMap", namespace)) == 1
-        await RunStore(site).discard(other.record.id, record_too=True)
+        await RunStore(cluster).discard(other.record.id, record_too=True)
 
 
 @pytest.mark.parametrize("winner", ["commit", "abort"])
 async def test_promise_1_only_one_of_a_commit_and_an_abort_wins(planes, namespace, winner):
-    async with site_on(planes.source, namespace) as site:
-        one, other = await begun(site), await taken_up(site)
+    async with cluster_on(planes.source, namespace) as cluster:
+        one, other = await begun(cluster), await taken_up(cluster)
         decide = {"commit": lambda: one.commit(dict(entries(1))), "abort": other.abort}
 
         await decide.pop(winner)()
@@ -85,25 +90,30 @@ async def test_promise_1_only_one_of_a_commit_and_an_abort_wins(planes, namespac
 
         state = State.COMMITTED if winner == "commit" else State.ABORTED
         assert (
-            one.record.state is other.record.state is (await taken_up(site)).record.state is state
+            one.record.state
+            is other.record.state
+            is (await taken_up(cluster)).record.state
+            is state
         )
 
 
 async def test_promise_4_a_second_commit_cannot_replace_the_manifest(planes, namespace):
-    async with site_on(planes.source, namespace) as site:
-        one, other = await begun(site), await taken_up(site)
+    async with cluster_on(planes.source, namespace) as cluster:
+        one, other = await begun(cluster), await taken_up(cluster)
         await one.commit(dict(entries(1)))
 
         with pytest.raises(OutcomeError):
             await other.commit(dict(entries(2)))
 
-        assert len(await (await taken_up(site)).manifest()) == 1
+        assert len(await (await taken_up(cluster)).manifest()) == 1
 
 
 async def test_a_dead_runs_leases_are_waited_for_together(planes, namespace):
     names, events = [f"fleet-{number}" for number in range(130)], []
-    async with site_on(planes.source, namespace) as site:
-        dead, successor = (Leases(site.client, namespace, name, 1, 1) for name in ("dead", "next"))
+    async with cluster_on(planes.source, namespace) as cluster:
+        dead, successor = (
+            Leases(cluster.client, namespace, name, 1, 1) for name in ("dead", "next")
+        )
         await dead.take(await dead.await_free(names, events.append))
 
         await successor.take(await successor.await_free(names, events.append))

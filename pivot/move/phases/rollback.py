@@ -23,7 +23,7 @@ from pivot.plan.steps import Phase, Step
 from pivot.providers.rules import Rules
 from pivot.state.journal import Journal
 from pivot.state.records import Record, State
-from pivot.state.standby import Standbys
+from pivot.state.standby_store import Standbys
 
 # A create whose reply was lost can land after a reading, so the last reading must find nothing.
 _MOST_ROUNDS = 4

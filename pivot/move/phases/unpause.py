@@ -24,7 +24,8 @@ from pivot.state.epochs import Transfer, record_transfers
 from pivot.state.journal import Journal
 from pivot.state.manifest import Manifest, kinds_of
 from pivot.state.records import SOURCE_DOWN_FAILOVER, Record, State
-from pivot.state.standby import Standby, Standbys
+from pivot.state.standby import Standby
+from pivot.state.standby_store import Standbys
 
 _STILL_PAUSED = "Some objects could not be unpaused."
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
-from datetime import UTC, datetime
 
 from pivot import tasks
 from pivot.api.controls import Controls
 from pivot.api.specs import Kubeconfigs, Limits
+from pivot.cluster.lease_record import LeaseClient
 from pivot.cluster.leases import lease_name
 from pivot.cluster.live import LiveCluster, open_cluster
 from pivot.cluster.reading.gaps import is_own_kind
@@ -22,14 +22,13 @@ from pivot.move.reports import manager, wave_of, where_it_stands
 from pivot.move.session import connected
 from pivot.move.status.managers import ClusterView, Managers, read_view
 from pivot.move.status.standbys import describe_epochs, describe_standbys
-from pivot.objects import meta, paths
+from pivot.objects import meta
 from pivot.objects.keys import Obj
-from pivot.objects.resources import LEASES
 from pivot.plan.copies import OwnedCopies
 from pivot.providers import load_rules
 from pivot.state.evidence import read_state
-from pivot.state.journal import ManifestLostError, RunStore, leads_to
-from pivot.state.records import Record, State
+from pivot.state.records import Record, State, leads_to
+from pivot.state.run_store import ManifestLostError, RunStore
 
 STATUS_VERSION = 1
 
@@ -220,10 +219,5 @@ def _has_gaps(cluster: LiveCluster) -> bool:
 async def _holder(store: RunStore, namespaces: list[str]) -> str | None:
     """Who is working on the run, going by a Lease that was renewed lately."""
     cluster = store.cluster
-    for namespace in namespaces[:1]:
-        lease = await cluster.client.get(LEASES, cluster.state_namespace, lease_name(namespace))
-        if renewed := paths.get(lease, "spec.renewTime"):
-            age = (datetime.now(UTC) - datetime.fromisoformat(renewed)).total_seconds()
-            if age < paths.get(lease, "spec.leaseDurationSeconds", 0):
-                return str(paths.get(lease, "spec.holderIdentity"))
-    return None
+    leases = LeaseClient(cluster.client, cluster.state_namespace)
+    return await leases.live_holder(lease_name(namespaces[0])) if namespaces else None
