@@ -9,7 +9,7 @@ import pytest
 
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.files import parse_documents
-from pivot.snapshots import directory
+from pivot.snapshots.directory import writer
 from pivot.snapshots.directory.layout import CLEARING, PLACING, WRITING, locked_entries
 from pivot.snapshots.directory.reader import read_directory
 from pivot.snapshots.directory.writer import check_writable
@@ -25,7 +25,7 @@ NEW = [thing(name, spec="new") for name in "bcd"]
 
 
 def write_directory(path, objects):
-    return directory.write_directory(path, lambda _: objects)
+    return writer.write_directory(path, lambda _: objects)
 
 
 def contents(path):
@@ -70,7 +70,7 @@ def test_earlier_files_go_including_clusterctls(tmp_path):
 
 def test_a_file_that_is_kept_keeps_its_bytes(tmp_path):
     (file := tmp_path / "Thing_ns_z.yaml").write_text(text := json.dumps(thing("z", n=10**20)))
-    assert directory.write_directory(tmp_path, lambda old: [*old.values(), *NEW]).removed == ()
+    assert writer.write_directory(tmp_path, lambda old: [*old.values(), *NEW]).removed == ()
     assert file.read_text() == text
 
 
