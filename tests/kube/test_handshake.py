@@ -1,6 +1,5 @@
 """Asking a server whether it is up, without credentials."""
 
-import contextlib
 import socket
 import ssl
 
@@ -11,6 +10,7 @@ import yaml
 from pivot.errors import UsageError
 from pivot.kube import answers, transport
 from tests.support.proxy import FaultProxy
+from tests.support.relay import relay
 
 PATIENCE = 30
 
@@ -87,19 +87,10 @@ async def test_a_server_that_demands_a_client_certificate(plane, authority, nurs
 async def test_the_way_leads_through_the_proxy(plane, dial, authority, nursery, monkeypatch):
     asked = []
 
-    async def copy(source, sink, scope):
-        with contextlib.suppress(trio.BrokenResourceError):
-            async for data in source:
-                await sink.send_all(data)
-        scope.cancel()
-
     async def tunnel(stream):
         asked.append((await stream.receive_some()).split()[1].decode())
         await stream.send_all(b"HTTP/1.1 200 OK\r\n\r\n")
-        server = await trio.open_tcp_stream("127.0.0.1", int(plane.url.rpartition(":")[2]))
-        async with server, trio.open_nursery() as both:
-            both.start_soon(copy, stream, server, both.cancel_scope)
-            both.start_soon(copy, server, stream, both.cancel_scope)
+        await relay(stream, plane)
 
     proxy = f"http://{await serving(nursery, tunnel)}"
     settings = {"certificate-authority": str(plane.ca_cert), "proxy-url": proxy}

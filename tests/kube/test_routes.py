@@ -1,7 +1,6 @@
 """Reaching a real API server through a forward proxy or under a path prefix."""
 
 import base64
-import contextlib
 import socket
 import ssl
 
@@ -12,6 +11,7 @@ import yaml
 from pivot.kube import ApiError, UnreachableError
 from pivot.objects.resources import NAMESPACES
 from tests.support.proxy import FaultProxy
+from tests.support.relay import relay
 
 LOGIN = b"me", b"p@ss"
 
@@ -42,12 +42,6 @@ async def socks_handshake(stream):
 async def test_proxy_url_with_a_login(plane, dial, nursery, scheme):
     asked = []
 
-    async def copy(source, sink, scope):
-        with contextlib.suppress(trio.BrokenResourceError):
-            async for data in source:
-                await sink.send_all(data)
-        scope.cancel()
-
     async def serve(stream):
         if scheme == "https":
             tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -55,10 +49,7 @@ async def test_proxy_url_with_a_login(plane, dial, nursery, scheme):
             stream = trio.SSLStream(stream, tls, server_side=True, https_compatible=True)
         if address := await (socks_handshake if scheme == "socks5" else connect_handshake)(stream):
             asked.append(f"https://{address}")
-            server = await trio.open_tcp_stream("127.0.0.1", int(plane.url.rpartition(":")[2]))
-            async with server, trio.open_nursery() as both:
-                both.start_soon(copy, stream, server, both.cancel_scope)
-                both.start_soon(copy, server, stream, both.cancel_scope)
+            await relay(stream, plane)
 
     listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
     await nursery.start(trio.serve_listeners, serve, listeners)
