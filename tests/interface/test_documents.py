@@ -2,7 +2,6 @@
 
 import json
 
-import pyrage
 import pytest
 
 from pivot.sandbox.api import address
@@ -62,14 +61,6 @@ def sites(planes, namespace):
     )
     seed(planes.source, [*fleet, pool])
     return Sites(*planes, namespace)
-
-
-@pytest.fixture
-def recipient(tmp_path):
-    identity = pyrage.x25519.Identity.generate()
-    (tmp_path / "key.txt").write_text(f"{identity}\n")
-    (tmp_path / "store").mkdir()
-    return str(identity.to_public())
 
 
 def recording(sites):
