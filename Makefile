@@ -2,10 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-all lint faults
+.PHONY: demo test-fast test test-all lint faults
 
 demo: $(VENV)/installed
 	$(BIN)/pivot demo
+
+test-fast: $(VENV)/installed
+	$(BIN)/pytest -n 2 --dist worksteal -m "not servers and not thorough"
 
 test: ONLY := -m "not thorough"
 test test-all: $(VENV)/installed

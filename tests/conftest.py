@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import os
 import re
@@ -6,6 +7,7 @@ import secrets
 import pytest
 
 from tests.support.planes import SHARED_CRDS, session_pair
+from tests.support.servers import needs_servers, no_control_planes
 from tests.support.three_planes import three_planes
 
 # Idle planes use CPU too, so the folders that share a set of them run in one process.
@@ -27,6 +29,14 @@ def pytest_collection_modifyitems(items):
         folder = item.path.parent.name
         lane = next((lane for lane, folders in _LANES.items() if folder in folders), "others")
         item.add_marker(pytest.mark.xdist_group(lane))
+        if needs_servers(item):
+            item.add_marker(pytest.mark.servers)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    with contextlib.nullcontext() if item.get_closest_marker("servers") else no_control_planes():
+        return (yield)
 
 
 @pytest.fixture(scope="session")
@@ -52,7 +62,7 @@ def shared_crds():
 
 
 @pytest.fixture(scope="session")
-def three(shared_crds):
+def three():
     """`.source`, `.target` and `.tinkerbell`, for systems whose objects have global names."""
     with three_planes() as planes:
         yield planes

@@ -10,6 +10,7 @@ from tests.support import controllers
 from tests.support.isolation import isolated
 
 
+@pytest.mark.servers
 def test_moves_between_real_controllers_disturb_no_host(pytestconfig):
     if reason := controllers.why_unavailable():
         pytest.skip(reason)

@@ -8,7 +8,7 @@ from pivot.plan import ownership
 from tests.ownership.search import search
 
 # Steps, units, and the most kills in one history.
-QUICK = [(4, 1, 1)]
+QUICK = [(3, 1, 1), pytest.param(4, 1, 1, marks=pytest.mark.thorough)]
 DEEP = [(4, 1, 1), (4, 2, 1)]
 
 

@@ -40,6 +40,7 @@ def alive(pids):
     return [pid for pid in pids if processes.birth(pid)]
 
 
+@pytest.mark.servers
 @pytest.mark.parametrize(
     ("ending", "ready"),
     [
@@ -64,6 +65,7 @@ def test_no_process_outlives_its_owner(tmp_path, ending, ready):
     wait_for(lambda: not alive(pids) and not directory.exists(), "the clear-up", 30)
 
 
+@pytest.mark.servers
 def test_detached_planes_live_until_stopped(tmp_path):
     directory = tmp_path / "sandbox"
     with start_owner(directory, "detach") as parent:
