@@ -19,7 +19,7 @@ from tests.providers.kinds import INFRA, annotate, annotations, named, reconcili
 from tests.support.commands import between, pivot
 from tests.support.dumps import assert_arrived, assert_unchanged, dump
 from tests.support.history import History
-from tests.support.planes import SHARED_CRDS
+from tests.support.planes import SHARED_CRDS, has_real_schemas
 from tests.support.promises import PAUSING, THROUGH_CLUSTER, OwnPause, assert_promises
 
 STORED = "sigs.k8s.io/cluster-api-provider-azure-pre-pause-reconcile-policy"
@@ -49,7 +49,7 @@ AZURE = (
 
 @pytest.fixture(scope="module")
 def pair(planes):
-    if SHARED_CRDS.is_dir():
+    if has_real_schemas():
         real = crds.real([SHARED_CRDS / "capz", SHARED_CRDS / "aso"])
         serve(planes, [c for c in real if c["spec"]["names"]["kind"] in (*CAPZ_KINDS, *ASO_KINDS)])
     else:

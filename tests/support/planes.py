@@ -29,9 +29,13 @@ class Pair(NamedTuple):
     target: Plane
 
 
+def has_real_schemas():
+    return SHARED_CRDS.is_dir() and os.environ.get("PIVOT_TEST_SCHEMAS") != "own"
+
+
 def schemas(sets=crds.DEFAULT_SETS):
     """The providers' real CRDs where they are present, unless PIVOT_TEST_SCHEMAS=own."""
-    if SHARED_CRDS.is_dir() and os.environ.get("PIVOT_TEST_SCHEMAS") != "own":
+    if has_real_schemas():
         return crds.real(SHARED_CRDS / name for name in sets)
     return crds.own(sets)
 

@@ -1,7 +1,7 @@
 """Three private planes for the systems whose controllers and Nodes have fixed, global names.
 
-They serve the real schemas of Tinkerbell, CAPT, Kubermatic and OpenShift. To keep them running
-over many runs, as for the pair: `python -m tests.support.three_planes DIR`, then set
+They serve the kinds of Tinkerbell, CAPT, Kubermatic and OpenShift, with real schemas where those
+are present. To keep them running over many runs: `python -m tests.support.three_planes DIR`, then
 PIVOT_TEST_THREE_PLANES=DIR. `python -m tests.support.planes stop DIR` ends them.
 """
 
@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from pivot.sandbox import crds
 from pivot.sandbox.plane import Plane, attach, start_planes
-from tests.support.planes import SHARED_CRDS, TEST_FLAGS
+from pivot.sandbox.systems import kubermatic, openshift, tinkerbell
+from tests.support.planes import SHARED_CRDS, TEST_FLAGS, has_real_schemas, schemas
 
 _SETS = ("tinkerbell", "capt", "kubermatic", "openshift-machine-api")
 _OTHERS = {"Cluster", "Machine", "BareMetalHost", "HardwareData"}
@@ -29,17 +30,24 @@ class Three(NamedTuple):
         return self.source, self.target
 
 
+def _definitions():
+    others = schemas(("cluster-api-1.13", "baremetal-operator-0.13"))
+    if has_real_schemas():
+        systems = crds.real(SHARED_CRDS / name for name in _SETS)
+    else:
+        own = (crd for each in (tinkerbell, kubermatic, openshift) for crd in each.SYSTEM.crds())
+        by_name = {crd["metadata"]["name"]: crd for crd in own}
+        for crd in others:
+            by_name.pop(crd["metadata"]["name"], None)
+        systems = by_name.values()
+    return [*systems, *(crd for crd in others if crd["spec"]["names"]["kind"] in _OTHERS)]
+
+
 def _start(directory=None):
-    others = crds.real(
-        SHARED_CRDS / name for name in ("cluster-api-1.13", "baremetal-operator-0.13")
-    )
     return start_planes(
         Three._fields,
         shared_etcd=True,
-        crds=[
-            *crds.real(SHARED_CRDS / name for name in _SETS),
-            *(crd for crd in others if crd["spec"]["names"]["kind"] in _OTHERS),
-        ],
+        crds=_definitions(),
         apiserver_flags=TEST_FLAGS,
         directory=directory,
     )
