@@ -9,7 +9,7 @@ from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from pivot.objects import meta
-from pivot.objects.bulk import in_bulk, quick_maker
+from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import GroupKind, Key, Obj, group_of
 from pivot.objects.resources import Catalog
 from pivot.providers.model import Control, Kind
@@ -30,9 +30,11 @@ class EdgeKind(StrEnum):
     COPY_OF = "copy-of"
 
 
-# An enum's members are slow to look up, and these are wanted for every edge.
-_OWNS, _USES, _JOINS = EdgeKind.OWNS, EdgeKind.USES, Relation.JOINS
-_EDGE_KINDS = {Relation.USES: EdgeKind.USES, Relation.HOLDS: EdgeKind.HOLDS, _JOINS: EdgeKind.HOLDS}
+_EDGE_KINDS = {
+    Relation.USES: EdgeKind.USES,
+    Relation.HOLDS: EdgeKind.HOLDS,
+    Relation.JOINS: EdgeKind.HOLDS,
+}
 
 
 class Node(NamedTuple):
@@ -49,7 +51,6 @@ class Edge(NamedTuple):
     first: Key | None = None
 
 
-_edge = quick_maker(Edge)
 _HEAD = attrgetter("head")
 _NOTHING: frozenset[Key] = frozenset()
 
@@ -241,7 +242,7 @@ class ClusterGraph:
             for reference in meta.owners(obj):
                 if owner := by_uid.get(reference.get("uid", "")):
                     owners.append(owner)
-                    yield _edge((owner, key, _OWNS, "an owner reference", None))
+                    yield Edge(owner, key, EdgeKind.OWNS, "an owner reference")
                 else:
                     self.orphans.add(key)
             for link in links(obj, rule):
@@ -255,8 +256,8 @@ class ClusterGraph:
                     link = link if to is link.to else link._replace(to=to)
                     self.unresolved.setdefault(key, []).append(link)
                 elif other is not key:
-                    tail, head = (other, key) if relation is _JOINS else (key, other)
-                    yield _edge((tail, head, kind, via, other if first else None))
+                    tail, head = (other, key) if relation is Relation.JOINS else (key, other)
+                    yield Edge(tail, head, kind, via, other if first else None)
 
 
 class _Adjacency:
@@ -270,7 +271,7 @@ class _Adjacency:
         for edge in edges:
             tail, head, kind, _, first = edge
             outgoing[tail].append(edge)
-            if kind is not _USES:
+            if kind is not EdgeKind.USES:
                 below[tail].add(head)
                 above[head].add(tail)
             if first:

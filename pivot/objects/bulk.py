@@ -1,17 +1,8 @@
 """Building many small values at once."""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, TypeVar
-
-T = TypeVar("T", bound=tuple[Any, ...])
-
-
-def quick_maker(named_tuple: type[T]) -> Callable[[tuple[Any, ...]], T]:
-    """Makes one from a tuple of all its fields, without the Python call that its class makes."""
-    return partial(tuple.__new__, named_tuple)
 
 
 @contextmanager

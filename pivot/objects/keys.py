@@ -3,8 +3,6 @@
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from pivot.objects.bulk import quick_maker
-
 # Objects stay as the API server sent them, so that fields pivot does not know survive.
 Obj = dict[str, Any]
 
@@ -27,7 +25,7 @@ class Key(NamedTuple):
 
     @property
     def group_kind(self) -> GroupKind:
-        return _group_kind(self[:2])
+        return GroupKind(self.group, self.kind)
 
     @property
     def path(self) -> str:
@@ -40,8 +38,6 @@ class Key(NamedTuple):
     def to_json(self) -> dict[str, str]:
         return {"group": self[0], "kind": self[1], "namespace": self[2], "name": self[3]}
 
-
-_group_kind, quick_key = quick_maker(GroupKind), quick_maker(Key)
 
 SECRET = GroupKind("", "Secret")
 CONFIG_MAP = GroupKind("", "ConfigMap")
@@ -56,4 +52,4 @@ def group_of(api_version: str) -> str:
 def key_of(obj: Obj) -> Key:
     metadata = obj["metadata"]
     group = group_of(obj["apiVersion"])
-    return quick_key((group, obj["kind"], metadata.get("namespace", ""), metadata["name"]))
+    return Key(group, obj["kind"], metadata.get("namespace", ""), metadata["name"])

@@ -8,7 +8,7 @@ from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key
 from pivot.plan.copies import Copies, CopyState
 from pivot.plan.ordering import order
-from pivot.plan.steps import Action, Dag, Phase, Step, quick_step
+from pivot.plan.steps import Action, Dag, Phase, Step
 from pivot.providers.model import Control
 
 _RESTORE = Phase.RESTORE, Action.RESTORE
@@ -104,13 +104,13 @@ def _ordered(copies: Copies, writes: dict[Key, Action]) -> Dag:
     ordering = order(fates.graph, writes.keys(), fates.anchors)
     for key, earlier in ordering.after.items():
         there, (begin, end) = to_target(key), _STEPS[writes[key]]
-        opening = first[key] = whole[key] = quick_step((*begin, TARGET, there, ()))
+        opening = first[key] = whole[key] = Step(*begin, TARGET, there)
         if complete := ordering.after_whole.get(key):
             dag[opening] = {(whole if other in complete else first)[other] for other in earlier}
         else:
             dag[opening] = set(map(first.__getitem__, earlier))
         if end:
-            closing = whole[key] = quick_step((*end, TARGET, there, ()))
+            closing = whole[key] = Step(*end, TARGET, there)
             dag[closing] = {opening}
     for key, owners in ordering.late_owners.items():
         link = Step(Phase.COPY, Action.LINK, TARGET, to_target(key))

@@ -8,7 +8,7 @@ from pivot.objects import meta
 from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key, Obj
 from pivot.plan.ordering import order
-from pivot.plan.steps import Action, Dag, Phase, Step, quick_step
+from pivot.plan.steps import Action, Dag, Phase, Step
 from pivot.providers.model import Control
 from pivot.providers.rules import Rules
 
@@ -36,7 +36,7 @@ def plan_removal(
                 waits[waiting].add(disown)
     deletes: Dag = {}
     for key, earlier in reversed(ordering.after.items()):
-        step = quick_step((phase, delete, graph.name, key, ()))
+        step = Step(phase, delete, graph.name, key)
         deletes[step] = waits[key]
         for other in earlier:
             waits[other].add(step)

@@ -3,7 +3,6 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from pivot.objects.bulk import quick_maker
 from pivot.objects.keys import Key
 
 
@@ -50,8 +49,6 @@ class Step(NamedTuple):
     def __str__(self) -> str:
         return f"{self.action} {self.key} on the {self.cluster}"
 
-
-quick_step = quick_maker(Step)
 
 # Each step, with the steps that must end before it starts.
 Dag = dict[Step, set[Step]]

@@ -6,8 +6,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from pivot.objects import paths
-from pivot.objects.bulk import quick_maker
-from pivot.objects.keys import GroupKind, Key, Obj, group_of, quick_key
+from pivot.objects.keys import GroupKind, Key, Obj, group_of
 
 
 class Relation(StrEnum):
@@ -33,9 +32,6 @@ class Link(NamedTuple):
     first: bool = False
     # The other object may serve things that pivot cannot see, so it is kept on the source.
     shared: bool = False
-
-
-_link = quick_maker(Link)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,10 +65,8 @@ class Ref:
             if kind and name and isinstance(name, str):
                 if not (namespace and isinstance(namespace, str)):
                     namespace = obj["metadata"].get("namespace", "")
-                to, via = quick_key((kind[0], kind[1], namespace, name)), paths.show(at)
-                found.append(
-                    _link((to, self.relation, via, self.optional, self.first, self.shared))
-                )
+                to, via = Key(*kind, namespace, name), paths.show(at)
+                found.append(Link(to, self.relation, via, self.optional, self.first, self.shared))
         return found
 
     def renamed(self, obj: Obj, rename: Callable[[str], str]) -> Obj:
