@@ -1,27 +1,12 @@
 """From a path to text: regular files of bounded size, in any Unicode encoding."""
 
-import codecs
+import json
 import os
 import stat
 from pathlib import Path
 
 from pivot.errors import UsageError
 from pivot.files.limits import MIB, error_at, printable
-
-# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "UTF-32-LE"),
-    (codecs.BOM_UTF32_BE, "UTF-32-BE"),
-    (codecs.BOM_UTF16_LE, "UTF-16-LE"),
-    (codecs.BOM_UTF16_BE, "UTF-16-BE"),
-)
-# Without a mark the first character, which is ASCII, tells by where its zero bytes are.
-_ZEROS = (
-    ((False, True, True, True), "UTF-32-LE"),
-    ((True, True, True, False), "UTF-32-BE"),
-    ((False, True), "UTF-16-LE"),
-    ((True, False), "UTF-16-BE"),
-)
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
@@ -64,27 +49,17 @@ def _check_size(path: Path, size: int, max_bytes: int) -> None:
 
 def decode(data: bytes, source: str) -> str:
     """The text, with LF line ends and no byte-order marks."""
-    encoding = _encoding_of(data)
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
         raise error_at(
-            source, line, f"the text is not valid {encoding}.", "Save the file as UTF-8."
+            source,
+            line,
+            f"the text is not valid {error.encoding.upper()}.",
+            "Save the file as UTF-8.",
         ) from None
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Files joined with `cat` keep a mark at the start of each part.
-    return text.lstrip("\ufeff").replace("\n\ufeff", "\n")
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if 0 in data[:2]:
-        zeros = tuple(byte == 0 for byte in data[:4])
-        for pattern, encoding in _ZEROS:
-            if zeros[: len(pattern)] == pattern:
-                return encoding
-    return "UTF-8"
+    return text.replace("\n\ufeff", "\n")

@@ -1,5 +1,6 @@
 """Keeps a credential fresh: one fetch at a time, on expiry and after a 401."""
 
+import json
 import math
 import re
 import ssl
@@ -10,7 +11,6 @@ from typing import Protocol
 import trio
 
 from pivot.kube.errors import CredentialError
-from pivot.kube.kubeconfig import decode
 from pivot.kube.tls import Trust
 
 REREAD_FILES_AFTER = 60.0
@@ -114,7 +114,8 @@ class FileSource:
         """A file can be missing or half written while it rotates: the last good value stands."""
         if self.token_file:
             try:
-                token, problem = decode(Path(self.token_file).read_bytes()).strip(), "it is empty"
+                raw = Path(self.token_file).read_bytes()
+                token, problem = raw.decode(json.detect_encoding(raw)).strip(), "it is empty"
             except (OSError, UnicodeError) as error:
                 token, problem = "", getattr(error, "strerror", "it is not text")
             if token:

@@ -3,8 +3,8 @@
 Errors name files, lines and fields, and never a value: any value may be a credential.
 """
 
-import codecs
 import difflib
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -163,25 +163,12 @@ def read_file(path: Path) -> Entry:
     return Entry("the top level", path.absolute(), document or {})
 
 
-def encoding_of(raw: bytes) -> str:
-    """The codec leaves a byte order mark in the text, so that text encodes back unchanged."""
-    if raw.startswith(codecs.BOM_UTF16_LE) or raw[1:2] == b"\0":
-        return "utf-16-le"
-    if raw.startswith((codecs.BOM_UTF16_BE, b"\0")):
-        return "utf-16-be"
-    return "utf-8"
-
-
-def decode(raw: bytes) -> str:
-    return raw.decode(encoding_of(raw)).removeprefix("\ufeff")
-
-
 def _parse(raw: bytes, path: Path) -> object:
     try:
-        text = decode(raw)
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeError:
         raise UsageError(
-            f"The kubeconfig {path} is neither UTF-8 nor UTF-16 text.", "Save it as UTF-8."
+            f"The kubeconfig {path} is not valid UTF-8 or UTF-16 text.", "Save it as UTF-8."
         ) from None
     try:
         # JSON indented with tabs is not YAML.

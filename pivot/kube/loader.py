@@ -1,13 +1,14 @@
 # mypy: allow-untyped-calls
-"""Loads a context's or a pod's credentials. The only module that imports `kubernetes`.
+"""Loads a context's or a pod's credentials.
 
-That package loads a user's token or password, and a pod's service account. It takes longer to
-import than a small plan takes to make, so users who have neither do without it. Given more, it
-writes keys to temporary files, hides a failed plugin, refreshes OIDC tokens without verifying
-TLS, ignores impersonation and quotes tokens in errors.
+The `kubernetes` package loads a user's token or password, and a pod's service account. It takes
+longer to import than a small plan takes to make, so users who have neither do without it. Given
+more, it writes keys to temporary files, hides a failed plugin, refreshes OIDC tokens without
+verifying TLS, ignores impersonation and quotes tokens in errors.
 """
 
 import base64
+import json
 import os
 import re
 from pathlib import Path
@@ -124,7 +125,10 @@ def _material(entry: Entry, key: str) -> bytes:
     if inline and path:
         raise entry.wrong(f"has both `{key}` and `{key}-data`", "Remove one.")
     try:
-        return Path(path).read_text().encode() if path else base64.b64decode(inline, validate=True)
+        if not path:
+            return base64.b64decode(inline, validate=True)
+        raw = Path(path).read_bytes()
+        return raw.decode(json.detect_encoding(raw)).encode()
     except OSError as error:
         raise entry.wrong(
             f"names the `{key}` {path}, which cannot be read: {error.strerror}", "Check the path."

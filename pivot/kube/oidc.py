@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 import math
 import os
 import re
@@ -21,7 +22,7 @@ from pivot.errors import UsageError
 from pivot.kube.credentials import EXPIRY_MARGIN, Identity
 from pivot.kube.endpoint import Endpoint, parse_url, proxy_from_environment
 from pivot.kube.errors import CredentialError
-from pivot.kube.kubeconfig import Entry, encoding_of, named, read_file
+from pivot.kube.kubeconfig import Entry, named, read_file
 from pivot.kube.tls import Trust
 from pivot.kube.transport import Pool, TransportError
 from pivot.objects.keys import Obj
@@ -174,7 +175,8 @@ def _rewrite(file: Path, old: tuple[str, str], new: tuple[str, str]) -> None:
     if not file.is_file() or not os.access(file, os.W_OK):
         return
     raw = file.read_bytes()
-    text = raw.decode(encoding_of(raw))
+    encoding = json.detect_encoding(raw)
+    text = raw.decode(encoding)
     for before, after in zip(old, new, strict=True):
         if before and re.fullmatch(r"[\w.~+/=-]+", after):
             text = re.sub(rf"(-token[\"']?:\s*[\"']?){re.escape(before)}", rf"\g<1>{after}", text)
@@ -184,7 +186,7 @@ def _rewrite(file: Path, old: tuple[str, str], new: tuple[str, str]) -> None:
             status = file.stat()
             os.fchown(descriptor, status.st_uid, status.st_gid)
             os.fchmod(descriptor, status.st_mode & 0o777)
-            stream.write(text.encode(encoding_of(raw)))
+            stream.write(text.encode(encoding))
             stream.flush()
             os.fsync(descriptor)
         Path(name).replace(file)
