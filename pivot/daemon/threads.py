@@ -25,6 +25,7 @@ _M_ARENA_MAX = -8
 
 
 def tune_process() -> None:
+    """Keeps /metrics quick and memory flat while runs compute. No library sets these."""
     # A reply needs the interpreter back after each system call, and a run may be computing.
     sys.setswitchinterval(_SWITCH_SECONDS)
     # A full collection stops every thread, so it should not walk the imported modules too.

@@ -1,6 +1,7 @@
 """The Kubernetes client: kubeconfigs, credentials, retries, discovery and watches.
 
-The names that need trio load on first use, so that `pivot --help` does not pay for them.
+The names that need trio load on first use. The flags import `Access`, and loading the client with
+it would nearly double the time of `pivot --help`. Python has no call of its own for lazy names.
 """
 
 from importlib import import_module

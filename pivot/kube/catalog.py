@@ -19,6 +19,7 @@ _ROOT_KINDS = ("APIGroupDiscoveryList", "APIVersions", "APIGroupList")
 # The garbage collector ignores a kind that lacks one of these.
 _COLLECTOR_VERBS = frozenset({"list", "watch", "delete"})
 
+# Kubernetes 1.27 to 1.29 serve only v2beta1. Without it, each group costs a request there.
 _AGGREGATED = ",".join(
     [
         *(

@@ -65,6 +65,7 @@ def _load_client(context: ssl.SSLContext, certificate: bytes, key: bytes) -> Non
 @contextmanager
 def nameless_file(content: bytes) -> Iterator[str]:
     """`ssl` reads keys only from paths. This one is in no directory, so it dies with us."""
+    # A memfd keeps the key off the disk and needs no writable /tmp, but macOS has none.
     with (
         os.fdopen(os.memfd_create("pivot"), "w+b")
         if hasattr(os, "memfd_create")

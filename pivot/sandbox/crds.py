@@ -114,7 +114,8 @@ def own(sets: Iterable[str] = DEFAULT_SETS) -> list[Object]:
 
 def real(folders: Iterable[Path]) -> list[Object]:
     """The CRDs in these folders, cut down to the storage version: no webhook converts here."""
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    # libyaml reads these megabytes many times faster, but PyYAML can be built without it.
+    loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
     found = []
     for folder in folders:
         crds = [
