@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from cyclopts import CycloptsError, Parameter
+from cyclopts import CycloptsError
 
 from pivot import __version__
 from pivot.cli import (
@@ -26,15 +26,14 @@ from pivot.cli.hidden_flags import HidingApp
 from pivot.cli.log_level import apply_log_level
 from pivot.cli.snapshots_backup import refuse_private_keys
 from pivot.cli.styled import write
-from pivot.errors import PivotError, UsageError
+from pivot.errors import PivotError
 
 app = HidingApp(
     name="pivot",
     version=__version__,
     help="Hands a Cluster API fleet from one management cluster to another, safely.",
     help_format="plaintext",
-    default_parameter=Parameter(negative=(), show_default=False, allow_leading_hyphen=True),
-    result_action="return_value",
+    default_parameter=arguments.FLAG_RULES,
 )
 for command in (moving.move, moving.plan, moving.status, moving.rollback, demo.demo):
     app.command(command)
@@ -57,21 +56,22 @@ def run(words: Sequence[str], implied: str = "") -> int:
     try:
         refuse_private_keys(words)
         call = arguments.parse(app, words, implied)
-        if call.question == "--help" or not (call.command or call.question):
+        if call.question == "--help":
             write(help_lines(app, call.command), sys.stdout)
             return 0
+        if call.question == "--version":
+            write([__version__], sys.stdout)
+            return 0
         apply_log_level(call)
-        return exported(
-            call, lambda: int(app(call.words(), exit_on_error=False, print_error=False) or 0)
-        )
+        return exported(call, lambda: _invoke(call))
     except CycloptsError as error:
-        failure = UsageError(str(error), "Add --help to see the flags.")
+        failure = arguments.usage_error(error, call.command)
     except PivotError as error:
         failure = error
     except MemoryError:
         failure = PivotError("pivot ran out of memory.", "Give it more, and run the command again.")
     except KeyboardInterrupt:
-        failure = PivotError("Interrupted.")
+        failure = PivotError("The command was interrupted.", "Run it again to finish it.")
     except BrokenPipeError:
         # Whoever read the output has had enough. Python would complain again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -81,6 +81,15 @@ def run(words: Sequence[str], implied: str = "") -> int:
     as_json = call.value("--output") == "json" if call.command else arguments.asks_for_json(words)
     show_failure(failure, verbosity=int(call.value("--v") not in ("", "0")), as_json=as_json)
     return failure.exit_code
+
+
+def _invoke(call: arguments.Call) -> int:
+    command, bound, wanted = app.parse_args(call.words(), exit_on_error=False, print_error=False)
+    # For parameters with parse=False: `completion` and `demo` need these, and cannot import them.
+    provided = {"app": app, "run": run}
+    return int(
+        command(*bound.args, **bound.kwargs, **{name: provided[name] for name in wanted}) or 0
+    )
 
 
 def main() -> NoReturn:

@@ -1,30 +1,21 @@
-"""Reads a command line by the rules of pflag, the parser of clusterctl and kubectl.
+"""Reads a command line as clusterctl and kubectl do.
 
-cyclopts has rules of its own, so it is given each flag once, as `--name=value`.
+cyclopts reads the flags. This finds the command, which flags may come before, and words the errors.
 """
 
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from typing import NamedTuple
 
-from cyclopts import App, Argument
+from cyclopts import App, Argument, CoercionError, CycloptsError, MissingArgumentError, Parameter
 
 from pivot.errors import UsageError
 
-_TRUE = ("1", "t", "T", "true", "TRUE", "True")
-_FALSE = ("0", "f", "F", "false", "FALSE", "False")
+# As in kubectl: no --no-x for each switch, the last of a repeated flag counts, and the word after
+# a flag is its value, whatever it looks like.
+FLAG_RULES = Parameter(negative=(), allow_repeating=True, allow_leading_hyphen=True)
 
-
-class _Flag(NamedTuple):
-    name: str
-    is_switch: bool = False
-    repeats: bool = False
-
-
-_HELP, _VERSION = _Flag("--help", is_switch=True), _Flag("--version", is_switch=True)
-_EVERYWHERE = {"--help": _HELP, "-h": _HELP, "--version": _VERSION}
+_QUESTIONS = {"--help": "--help", "-h": "--help", "--version": "--version"}
 
 
 @dataclass
@@ -34,24 +25,14 @@ class Call:
     accepts: frozenset[str] = frozenset()
     values: dict[str, list[str]] = field(default_factory=dict)
     operands: list[str] = field(default_factory=list)
+    # --help or --version, if the call asks for that and not for the command to run.
+    question: str | None = None
 
     def value(self, name: str) -> str:
         return self.values.get(name, [""])[-1]
 
-    @property
-    def question(self) -> str | None:
-        """--help or --version, if the call asks for that and not for the command to run."""
-        return next((f.name for f in (_HELP, _VERSION) if self.value(f.name) == "true"), None)
-
     def words(self) -> list[str]:
-        if self.question:
-            return [*self.command, self.question]
-        flags = [
-            f"{name}={value}"
-            for name, values in self.values.items()
-            if name not in _EVERYWHERE
-            for value in values
-        ]
+        flags = [f"{name}={value}" for name, values in self.values.items() for value in values]
         return [*self.command, *flags, *(["--", *self.operands] if self.operands else [])]
 
 
@@ -63,25 +44,38 @@ def parse(app: App, words: Sequence[str], implied: str = "") -> Call:
         return parse(app, ["--version"])
     at = _command_position(app, words)
     if at is None:
-        if all(word in _EVERYWHERE for word in words):
-            return _read((), _EVERYWHERE, words)
+        if all(word in _QUESTIONS for word in words):
+            return Call((), question=_question(words) or "--help")
         if not implied or not words[0].startswith("-"):
             raise _no_command(app, words[0])
         words, at = [implied, *words], 0
     command, found = _descend(app, words[at:])
-    if words[len(command) :] == ["--help"] and not at:
-        # Reading the grammar is a tenth of the time that help takes.
-        return _read(command, _EVERYWHERE, ["--help"])
-    flags, takes_operands = _grammar(found)
-    call = _read(command, flags, [*words[:at], *words[at + len(command) :]])
-    if call.operands and not takes_operands and not call.question:
-        raise UsageError(
-            f"`pivot {' '.join(command)}` takes flags only, but was given {call.operands[0]!r}.",
-            "A switch takes its value after an equals sign, as in --dry-run=false."
-            if call.operands[0] in _TRUE + _FALSE
-            else _see_help(command),
-        )
-    return call
+    rest = [*words[:at], *words[at + len(command) :]]
+    if all(word in _QUESTIONS for word in rest) and (rest or not found.default_command):
+        return Call(command, question=_question(rest) or "--help")
+    if not found.default_command:
+        raise _no_command(found, rest[0], command)
+    return _read(command, found, rest)
+
+
+def usage_error(error: CycloptsError, command: Sequence[str]) -> UsageError:
+    """What cyclopts objects to, in pivot's words."""
+    argument = error.argument
+    if argument and isinstance(error, MissingArgumentError):
+        if error.keyword:
+            return UsageError(f"{error.keyword} needs a value.", _see_help(command))
+        return UsageError(f"`{_spelt(command)}` needs {label_of(argument)}.", _see_help(command))
+    if argument and isinstance(error, CoercionError) and error.token:
+        cause = f"{label_of(argument)} cannot be {error.token.value!r}."
+        if argument.is_flag():
+            return UsageError(cause, "Give true or false, or no value.")
+        if choices := argument.get_choices():
+            return UsageError(cause, f"Give one of {', '.join(choices)}.")
+        if error.target_type in (int, float):
+            whole = "whole " if error.target_type is int else ""
+            return UsageError(cause, f"Give a {whole}number.")
+        return UsageError(cause, _see_help(command))
+    return UsageError(str(error), _see_help(command))
 
 
 def asks_for_json(words: Sequence[str]) -> bool:
@@ -102,6 +96,13 @@ def commands_of(app: App) -> list[str]:
 def spellings(argument: Argument) -> list[str]:
     """Without the --no-x that cyclopts invents for each switch. The long name comes first."""
     return [n for n in argument.names if n.startswith("-") and n not in argument.negatives]
+
+
+def label_of(argument: Argument) -> str:
+    """A flag's long name, or what help calls an operand."""
+    if argument.index is None:
+        return argument.name
+    return argument.parameter.metavar or argument.name.lstrip("-").upper()
 
 
 def _descend(app: App, words: Sequence[str]) -> tuple[tuple[str, ...], App]:
@@ -126,93 +127,100 @@ def _command_position(app: App, words: Sequence[str]) -> int | None:
         elif not may_be_value:
             return at
         else:
-            flag = _grammar(_descend(app, words[at:])[1])[0].get(before)
-            if flag is None or flag.is_switch:
+            found = _descend(app, words[at:])[1]
+            arguments = found.assemble_argument_collection() if found.default_command else ()
+            if not any(before in spellings(each) and not each.is_flag() for each in arguments):
                 return at
     return None
 
 
-def _grammar(command: App) -> tuple[dict[str, _Flag], bool]:
-    """The flags by each of their spellings, and whether the command takes operands."""
-    flags, takes_operands = dict(_EVERYWHERE), False
-    for argument in command.assemble_argument_collection() if command.default_command else ():
-        if argument.children:
-            continue
-        takes_operands |= argument.index is not None
-        if names := spellings(argument):
-            flag = _Flag(names[0], argument.is_flag(), repeats=argument.token_count()[1])
-            flags |= dict.fromkeys(names, flag)
-    return flags, takes_operands
-
-
-def _read(command: tuple[str, ...], flags: Mapping[str, _Flag], words: Sequence[str]) -> Call:
-    call = Call(command, frozenset(flag.name for flag in flags.values()))
-    rest = deque(words)
-    while rest:
-        word = rest.popleft()
-        if word == "--":
-            call.operands += rest
-            break
-        if word == "-" or not word.startswith("-"):
-            call.operands.append(word)
-            continue
-        for spelling, value in _flags_in(word, flags):
-            flag = flags.get(spelling)
-            if flag is None:
-                raise _unknown(spelling, command, flags)
-            if flag.is_switch:
-                value = _truth(spelling, value)
-            elif value is None:
-                if not rest:
-                    raise UsageError(f"{spelling} needs a value.", _see_help(command))
-                value = rest.popleft()
-            earlier = call.values.get(flag.name, []) if flag.repeats else []
-            call.values[flag.name] = [*earlier, value]
+def _read(command: tuple[str, ...], found: App, words: Sequence[str]) -> Call:
+    arguments, unused = _match(command, found, words)
+    flags = [argument for argument in arguments if spellings(argument)]
+    call = Call(command, frozenset(flag.name for flag in flags))
+    for argument in arguments:
+        for token in argument.tokens:
+            if token.keyword is None:
+                call.operands.append(token.value)
+            else:
+                value = str(token.implicit_value).lower() if argument.is_flag() else token.value
+                call.values.setdefault(argument.name, []).append(value)
+    # cyclopts takes a flag that it does not know for an operand, or leaves it over.
+    literal = words[words.index("--") :] if "--" in words else ()
+    loose = [word for word in (*call.operands, *unused) if word not in literal]
+    unknown = [word for word in loose if word.startswith("-") and word != "-"]
+    call.question = _question(unknown)
+    if unknown and not call.question:
+        raise _unknown_flag(unknown[0], command, flags)
+    if unused and not call.question:
+        raise _extra_word(unused[0], command, call.operands)
     return call
 
 
-def _flags_in(word: str, flags: Mapping[str, _Flag]) -> Iterator[tuple[str, str | None]]:
-    """Each flag that the word spells, with the value that is attached to it."""
-    if word.startswith("--"):
-        name, equals, value = word.partition("=")
-        yield name, value if equals else None
-        return
-    letters = word[1:]
-    while letters:
-        name, letters = f"-{letters[0]}", letters[1:]
-        if letters.startswith("="):
-            yield name, letters[1:]
-            return
-        if letters and name in flags and not flags[name].is_switch:
-            yield name, letters
-            return
-        yield name, None
+def _match(
+    command: tuple[str, ...], found: App, words: Sequence[str]
+) -> tuple[list[Argument], list[str]]:
+    """The command's arguments, each with the words that it took, and the words left over."""
+    arguments: list[Argument] = []
+    reader = App(
+        default_command=found.default_command,
+        default_parameter=FLAG_RULES,
+        # cyclopts would act on these even where they are the value of another flag.
+        help_flags=(),
+        version_flags=(),
+        # It calls this once it has matched the words, and before it converts any.
+        config=lambda _app, _command, matched: arguments.extend(matched),
+    )
+    try:
+        unused = reader.parse_known_args(words)[2]
+    except CycloptsError as error:
+        if not arguments:
+            raise usage_error(error, command) from None
+        # A wrong or missing value must not stand in the way of --help. Running reports it.
+        unused = error.unused_tokens or []
+    return [each for each in arguments if each.parse and not each.children], unused
 
 
-def _truth(spelling: str, value: str | None) -> str:
-    if value is None or value in _TRUE:
-        return "true"
-    if value in _FALSE:
-        return "false"
-    raise UsageError(f"{spelling} is {value!r}.", "Give true or false, or no value.")
+def _question(words: Sequence[str]) -> str | None:
+    asked = {_QUESTIONS.get(word) for word in words}
+    return next((each for each in ("--help", "--version") if each in asked), None)
 
 
-def _unknown(spelling: str, command: tuple[str, ...], flags: Mapping[str, _Flag]) -> UsageError:
-    near = get_close_matches(spelling, flags, n=1, cutoff=0.65)
+def _unknown_flag(word: str, command: Sequence[str], flags: Sequence[Argument]) -> UsageError:
+    # Without its value, which may be a secret.
+    spelling = word.partition("=")[0] if word.startswith("--") else word[:2]
+    known = [*_QUESTIONS, *(name for flag in flags for name in spellings(flag))]
+    near = get_close_matches(spelling, known, n=1, cutoff=0.65)
     return UsageError(
-        f"`{' '.join(['pivot', *command])}` has no flag {spelling}.",
+        f"`{_spelt(command)}` has no flag {spelling}.",
         f"Did you mean {near[0]}?" if near else _see_help(command),
     )
 
 
-def _no_command(app: App, first: str) -> UsageError:
+def _extra_word(word: str, command: Sequence[str], operands: Sequence[str]) -> UsageError:
+    return UsageError(
+        f"`{_spelt(command)}` was given {word!r}, which is one argument too many."
+        if operands
+        else f"`{_spelt(command)}` takes flags only, but was given {word!r}.",
+        "A switch takes its value after an equals sign, as in --dry-run=false."
+        if word.lower() in ("true", "false", "t", "f", "1", "0")
+        else _see_help(command),
+    )
+
+
+def _no_command(app: App, first: str, group: Sequence[str] = ()) -> UsageError:
     commands = commands_of(app)
     near = get_close_matches(first, commands, n=1)
+    name = " ".join([*group, first])
     return UsageError(
-        "No command is given." if first.startswith("-") else f"There is no command {first!r}.",
+        "No command is given." if first.startswith("-") else f"There is no command {name!r}.",
         f"Did you mean {near[0]}?" if near else f"The commands are {', '.join(commands)}.",
     )
 
 
-def _see_help(command: tuple[str, ...]) -> str:
-    return f"`{' '.join(['pivot', *command])} --help` lists the flags."
+def _spelt(command: Sequence[str]) -> str:
+    return " ".join(["pivot", *command])
+
+
+def _see_help(command: Sequence[str]) -> str:
+    return f"Run `{_spelt(command)} --help` to see what it takes."

@@ -1,6 +1,11 @@
 """The command demo."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from pivot.cli.demo_steps import Run
 
 
 def demo(
@@ -13,6 +18,7 @@ def demo(
     daemon: bool = False,
     keep: bool = False,
     stop: Path | None = None,
+    run: Annotated[Run, Parameter(parse=False)],
 ) -> int:
     """Start two real control planes on loopback, seed a fleet, and move it.
 
@@ -40,4 +46,6 @@ def demo(
 
     if stop:
         return stop_planes(stop)
-    return tour(provider, clusters, machines, spares, keep=keep, disaster=disaster, daemon=daemon)
+    return tour(
+        run, provider, clusters, machines, spares, keep=keep, disaster=disaster, daemon=daemon
+    )

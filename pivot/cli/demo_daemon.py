@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 import pyrage
 
-from pivot.cli.demo_steps import NAMESPACE, heading, run_command, say
+from pivot.cli.demo_steps import NAMESPACE, Run, heading, run_command, say
 from pivot.errors import PivotError
 from pivot.sandbox.api import wait_for
 from pivot.sandbox.plane import Plane
@@ -32,7 +32,7 @@ jobs:
 _SHOWN = ("failover_ready", "standby_lag_seconds", "snapshot_age_seconds", "side_active", "epoch")
 
 
-def operate(source: Plane, target: Plane) -> None:
+def operate(run: Run, source: Plane, target: Plane) -> None:
     folder = source.kubeconfig.parent
     file, log = folder / "daemon.yaml", folder / "daemon.log"
     a, b = (orjson.dumps(str(plane.kubeconfig)).decode() for plane in (source, target))
@@ -42,26 +42,26 @@ def operate(source: Plane, target: Plane) -> None:
     heading(f"Writing {file}")
     say(*text.splitlines())
     flags = ("--config", str(file))
-    run_command("config", "check", *flags)
+    run_command(run, "config", "check", *flags)
 
     heading(f"$ pivot daemon --config {file} 2> {log} &")
     command = [sys.executable, "-m", "pivot", "daemon", *flags]
     with log.open("wb") as output, subprocess.Popen(command, stderr=output) as process:
         try:
-            _show(_Daemon(process, log), flags)
+            _show(run, _Daemon(process, log), flags)
         finally:
             process.terminate()
 
 
-def _show(daemon: "_Daemon", flags: tuple[str, str]) -> None:
+def _show(run: Run, daemon: "_Daemon", flags: tuple[str, str]) -> None:
     say(f"It serves http://{daemon.address}/metrics")
     daemon.await_work_from("a")
-    run_command("jobs", *flags)
+    run_command(run, "jobs", *flags)
     daemon.show_metrics()
-    run_command("run", "exercise", *flags)
+    run_command(run, "run", "exercise", *flags)
     heading("Waiting for the sync and the snapshots to turn round by themselves")
     daemon.await_work_from("b")
-    run_command("jobs", *flags)
+    run_command(run, "jobs", *flags)
     daemon.show_metrics()
 
 

@@ -4,18 +4,19 @@ from pathlib import Path
 
 import pyrage
 
-from pivot.cli.demo_steps import NAMESPACE, heading, run_command, say
+from pivot.cli.demo_steps import NAMESPACE, Run, heading, run_command, say
 from pivot.sandbox.plane import Plane
 
 
-def survive(source: Plane, target: Plane) -> None:
+def survive(run: Run, source: Plane, target: Plane) -> None:
     directory = source.kubeconfig.parent
     here = ("--kubeconfig", str(source.kubeconfig))
     there = ("--to-kubeconfig", str(target.kubeconfig), "-n", NAMESPACE)
     store, key, recipient = _new_store(directory)
 
-    run_command("snapshot", *here, "-n", NAMESPACE, "--store", store, "--recipient", recipient)
+    run_command(run, "snapshot", *here, "-n", NAMESPACE, "--store", store, "--recipient", recipient)
     run_command(
+        run,
         "drill",
         *there,
         "--store",
@@ -25,16 +26,16 @@ def survive(source: Plane, target: Plane) -> None:
         "--report",
         str(directory / "drill.json"),
     )
-    run_command("sync", *here, *there)
+    run_command(run, "sync", *here, *there)
 
     heading("Killing the source's API server and etcd")
     source.kill()
     say("A partition would look just the same, so pivot wants to be told:")
-    run_command("failover", *here, *there, expected=3)
+    run_command(run, "failover", *here, *there, expected=3)
     run_command(
-        "failover", *there, "--source-is-down", "--report", str(directory / "failover.json")
+        run, "failover", *there, "--source-is-down", "--report", str(directory / "failover.json")
     )
-    run_command("release", *there, "--spares")
+    run_command(run, "release", *there, "--spares")
 
 
 def _new_store(directory: Path) -> tuple[str, str, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pivot.cli.demo_daemon import operate
 from pivot.cli.demo_disaster import survive
-from pivot.cli.demo_steps import NAMESPACE, heading, run_command, say
+from pivot.cli.demo_steps import NAMESPACE, Run, heading, run_command, say
 from pivot.cli.styled import Styled
 from pivot.errors import PivotError, UsageError
 from pivot.sandbox import plane, systems
@@ -18,6 +18,7 @@ from pivot.sandbox.verdict import compare, judge, read
 
 
 def tour(
+    run: Run,
     provider: str,
     clusters: int,
     machines: int,
@@ -54,12 +55,12 @@ def tour(
         extra = _extra_flags(system, source.kubeconfig.parent)
         flags = (*_flags(source, target), *extra)
         if disaster:
-            survive(source, target)
+            survive(run, source, target)
         elif daemon:
-            operate(source, target)
+            operate(run, source, target)
         else:
-            run_command("plan", *flags)
-            run_command("move", *flags)
+            run_command(run, "plan", *flags)
+            run_command(run, "move", *flags)
 
         heading("Verifying, with a client that shares no code with the move")
         rows = (

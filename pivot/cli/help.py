@@ -1,4 +1,7 @@
-"""The text of --help. cyclopts' own takes twice as long, and its boxes waste a narrow terminal."""
+"""The text of --help, from the flags that cyclopts knows.
+
+cyclopts' own help loads rich and takes twice as long, and its boxes waste a narrow terminal.
+"""
 
 import inspect
 import shutil
@@ -7,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from cyclopts import App, Argument
 
-from pivot.cli.arguments import commands_of, spellings
+from pivot.cli.arguments import commands_of, label_of, spellings
 from pivot.cli.styled import Line, Styled
 
 _WIDEST = 100
@@ -52,7 +55,7 @@ def _place(argument: Argument, usage: list[str], sections: dict[str, list[Row]])
         text += f" One of {', '.join(choices)}."
     if argument.index is not None:
         title = "Arguments"
-        label = argument.parameter.metavar or argument.name.lstrip("-").upper()
+        label = label_of(argument)
         usage.append(label if argument.required else f"[{label}]")
     else:
         given = argument.parameter.group

@@ -55,6 +55,30 @@ def test_values_stay_as_typed():
     assert arguments["dry_run"] is False
 
 
+@pytest.mark.parametrize(
+    "line", ["move -n x -h", "--help move", "move -v loud --help", "explain --help -n x", "config"]
+)
+def test_help_comes_before_wrong_or_missing_values(line):
+    assert pivot(*line.split()).expect(0).out.startswith("Usage: pivot ")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("completion", "needs SHELL"),
+        ("completion ksh", "Give one of bash, zsh, fish"),
+        ("completion bash zsh", "one argument too many"),
+        ("config chek", "Did you mean check?"),
+    ],
+)
+def test_wrong_operands_exit_2(line, message):
+    assert message in pivot(*line.split()).expect(2).err
+
+
+def test_a_selector_spelt_like_nothing_is_still_a_selector():
+    assert bound("move -l none")["flags"].selection.selector == "none"
+
+
 def test_the_plugin_of_clusterctl_implies_move():
     assert bound("--to-kubeconfig plan -nx", "move")["flags"].clusters.to_kubeconfig == "plan"
     assert parse(app, ["plan"], "move").command == ("plan",)
@@ -75,7 +99,11 @@ def test_the_plugin_of_clusterctl_implies_move():
         ("move --from-directory /no/such/place", "/no/such/place"),
         ("move --dry-run edge", "takes flags only, but was given 'edge'"),
         ("move --dry-run false", "--dry-run=false"),
-        ("move --dry-run=no", "Give true or false"),
+        ("move --dry-run=maybe", "Give true or false"),
+        ("move --dry-run=", "Give true or false"),
+        ("move --dry-run --wave-size few", "--wave-size cannot be 'few'"),
+        ("move --dry-run --kubeconfig.x=y", "has no flag --kubeconfig.x"),
+        ("explain --dry-rn Cluster/a", "has no flag --dry-rn"),
         ("move --dry-run -- -n", "takes flags only"),
         ("move --kubconfig k", "Did you mean --kubeconfig?"),
         ("move --dry-run --no-spares", "has no flag --no-spares"),

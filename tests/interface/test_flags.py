@@ -36,7 +36,11 @@ def describe(argument):
 
 def test_flags_are_as_pinned():
     found = {
-        name: {describe(a) for a in command.assemble_argument_collection() if not a.children}
+        name: {
+            describe(a)
+            for a in command.assemble_argument_collection()
+            if a.parse and not a.children
+        }
         or {"no flags"}
         for name, command in commands(app)
     }
