@@ -1,16 +1,16 @@
-"""A small blocking admin client. Threads may share one."""
+# mypy: allow-untyped-calls
+"""A small blocking admin client, on the official `kubernetes` one. Threads may share one."""
 
 import builtins
-import http.client
-import select
-import ssl
 import time
-from collections import deque
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode
 
 import orjson
+from kubernetes.client import ApiClient, ApiException, Configuration
+from urllib3.exceptions import HTTPError
 
 from pivot.errors import PivotError
 
@@ -18,6 +18,7 @@ Object = dict[str, Any]
 
 _TIMEOUT_SECONDS = 60
 _BUSY_ATTEMPTS = 60
+_KEPT_CONNECTIONS = 32
 
 
 class ApiError(PivotError):
@@ -44,10 +45,22 @@ class Api:
     Further keywords become query parameters: `fieldManager="kubectl"`.
     """
 
-    def __init__(self, url: str, context: ssl.SSLContext) -> None:
-        self._address = urlsplit(url).netloc
-        self._context = context
-        self._idle: deque[http.client.HTTPSConnection] = deque()
+    def __init__(
+        self, url: str, authority: Path, certificate: Path | None = None, key: Path | None = None
+    ) -> None:
+        self._url = url
+        configuration = Configuration(
+            host=url,
+            ssl_ca_cert=str(authority),
+            cert_file=str(certificate) if certificate else None,
+            key_file=str(key) if key else None,
+            # Otherwise it would take HTTPS_PROXY to reach loopback.
+            proxy="",
+            # Tests cause outages on purpose, and must see them.
+            retries=False,
+            connection_pool_maxsize=_KEPT_CONNECTIONS,
+        )
+        self._client = ApiClient(configuration)
         self._plurals: dict[tuple[str, str], tuple[str, bool]] = {}
 
     def request(
@@ -60,20 +73,17 @@ class Api:
         content_type: str = "application/json",
         accept: str = "application/json, */*",
     ) -> Any:
-        """The decoded answer, or its text where that is not JSON."""
-        target = f"{path}?{urlencode(query)}" if query else path
-        payload = None if body is None else orjson.dumps(body)
+        """The decoded answer, or its text where that is not JSON. ConnectionError if none came."""
+        url = self._url + (f"{path}?{urlencode(query)}" if query else path)
         headers = {"Content-Type": content_type, "Accept": accept, "User-Agent": "sandbox"}
         for _ in range(_BUSY_ATTEMPTS):
-            connection = self._connection()
             try:
-                connection.request(method, target, payload, headers)
-                response = connection.getresponse()
+                response = self._client.call_api(
+                    method, url, headers, body, _request_timeout=_TIMEOUT_SECONDS
+                )
                 content = response.read()
-            except BaseException:
-                connection.close()
-                raise
-            self._idle.append(connection)
+            except (ApiException, HTTPError) as error:
+                raise ConnectionError(f"{method} {url} got no answer: {error}") from error
             if response.status != 429:  # which a kind answers until its cache has filled
                 break
             time.sleep(0.25)
@@ -159,8 +169,7 @@ class Api:
 
     def close(self) -> None:
         """Drop the idle connections. The client stays usable."""
-        while connection := self._take_idle():
-            connection.close()
+        self._client.close()
 
     def _object(
         self,
@@ -172,24 +181,6 @@ class Api:
     ) -> Object:
         answer: Object = self.request(method, path, body, query=query, content_type=content_type)
         return answer
-
-    def _take_idle(self) -> http.client.HTTPSConnection | None:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return None
-
-    def _connection(self) -> http.client.HTTPSConnection:
-        while connection := self._take_idle():
-            if connection.sock:
-                poller = select.poll()
-                poller.register(connection.sock, select.POLLIN)
-                if not poller.poll(0):  # an idle socket is readable only once it is closed
-                    return connection
-            connection.close()
-        return http.client.HTTPSConnection(
-            self._address, context=self._context, timeout=_TIMEOUT_SECONDS
-        )
 
 
 def address(body: Object) -> tuple[str, str, str, str]:

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import http.client
 import re
 import secrets
 import tempfile
@@ -38,7 +37,7 @@ class Plane:
         self.client_key = self._folder / "admin.key"
         self.server_cert = self._folder / "server.crt"
         self.server_key = self._folder / "server.key"
-        self.api = Api(self.url, certificates.admin_context(self._folder))
+        self.api = Api(self.url, self.ca_cert, self.client_cert, self.client_key)
         self._processes: dict[str, str] = description["processes"]
         self._commands: dict[str, list[str]] = description["commands"]
         self._shares_etcd: bool = description["shares_etcd"]
@@ -142,7 +141,7 @@ class Plane:
             self.api.request("GET", "/readyz")
             self.api.get("v1", "Namespace", "", "kube-system")
             self.api.get("v1", "Namespace", "", "default")
-        except (OSError, http.client.HTTPException, ApiError):
+        except (ConnectionError, ApiError):
             return False
         return True
 

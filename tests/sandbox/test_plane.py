@@ -2,6 +2,7 @@ import http.client
 import json
 import os
 import signal
+import socket
 import ssl
 import subprocess
 import sys
@@ -133,10 +134,9 @@ def test_access_needs_credentials_and_rights(planes, namespace):
     assert plane.kubeconfig.stat().st_mode & 0o777 == 0o600
     anonymous = ssl.create_default_context(cafile=plane.ca_cert)
     with pytest.raises(ApiError, match="403"):
-        Api(plane.url, anonymous).request("GET", "/api/v1/secrets")
-    no_certificate = ssl.create_default_context(cafile=plane.etcd_folder / "ca.crt")
+        Api(plane.url, plane.ca_cert).request("GET", "/api/v1/secrets")
     with pytest.raises(OSError):
-        Api(plane.etcd_url, no_certificate).request("GET", "/version")
+        Api(plane.etcd_url, plane.etcd_folder / "ca.crt").request("GET", "/version")
 
     token = plane.service_account_token(namespace, "nobody")
     assert "client-key" not in plane.kubeconfig_for(token=token).read_text()
@@ -146,6 +146,17 @@ def test_access_needs_credentials_and_rights(planes, namespace):
         assert response.status == 403
         assert f"system:serviceaccount:{namespace}:nobody" in response.read().decode()
     connection.close()
+
+
+def test_the_admin_client_takes_no_proxy_from_the_environment(planes, monkeypatch):
+    plane = planes.source
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{refusing.getsockname()[1]}")
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        api = Api(plane.url, plane.ca_cert, plane.client_cert, plane.client_key)
+        assert api.request("GET", "/readyz") == "ok"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
