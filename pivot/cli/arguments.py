@@ -59,7 +59,7 @@ def parse(app: App, words: Sequence[str], implied: str = "") -> Call:
 
 
 def usage_error(error: CycloptsError, command: Sequence[str]) -> UsageError:
-    """What cyclopts objects to, in pivot's words."""
+    """cyclopts' error, in pivot's words."""
     argument = error.argument
     if argument and isinstance(error, MissingArgumentError):
         if error.keyword:

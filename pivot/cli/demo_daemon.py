@@ -73,15 +73,15 @@ class _Daemon:
         first = next(line for line in log.read_bytes().splitlines() if b'"listening"' in line)
         self.address: str = orjson.loads(first)["url"].removeprefix("http://")
 
-    def await_work_from(self, side: str) -> None:
+    def await_work_from(self, cluster: str) -> None:
         def done() -> bool:
             runs: list[Any] = orjson.loads(self._get("/runs"))["runs"]
             good = {
-                run["job"] for run in runs if (run["side"], run["result"]) == (side, "succeeded")
+                run["job"] for run in runs if (run["side"], run["result"]) == (cluster, "succeeded")
             }
             return {"standby", "backup"} <= good and "pivot_failover_ready" in self._get("/metrics")
 
-        self._wait(done, f"a sync and a snapshot from {side}")
+        self._wait(done, f"a sync and a snapshot from {cluster}")
 
     def show_metrics(self) -> None:
         heading(f"$ curl http://{self.address}/metrics  # some of it")
@@ -92,7 +92,9 @@ class _Daemon:
     def _wait(self, condition: Callable[[], bool], what: str) -> None:
         def check() -> bool:
             if self._process.poll() is not None:
-                raise PivotError("The daemon has exited.", self._log.read_text()[-1000:])
+                raise PivotError(
+                    "The daemon has exited. Its log ends like this:", self._log.read_text()[-1000:]
+                )
             return condition()
 
         wait_for(check, what)

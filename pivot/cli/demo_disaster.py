@@ -30,7 +30,7 @@ def survive(run: Run, source: Plane, target: Plane) -> None:
 
     heading("Killing the source's API server and etcd")
     source.kill()
-    say("A partition would look just the same, so pivot wants to be told:")
+    say("The source could be cut off but still running, so pivot refuses until you say it is down:")
     run_command(run, "failover", *here, *there, expected=3)
     run_command(
         run, "failover", *there, "--source-is-down", "--report", str(directory / "failover.json")

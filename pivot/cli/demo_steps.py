@@ -16,7 +16,9 @@ Run = Callable[[Sequence[str]], int]
 def run_command(run: Run, *arguments: str, expected: int = 0) -> None:
     heading(f"$ pivot {shlex.join(arguments)}")
     if (code := run(arguments)) != expected:
-        raise PivotError(f"The demo ends here, since pivot {arguments[0]} exited with {code}.")
+        raise PivotError(
+            f"The demo stopped, because `pivot {arguments[0]}` exited with code {code}."
+        )
 
 
 def heading(text: str) -> None:

@@ -14,7 +14,7 @@ from pivot.errors import PivotError, UsageError
 from pivot.sandbox import plane, systems
 from pivot.sandbox.fleet import MAX_HOSTS
 from pivot.sandbox.seeding import seed
-from pivot.sandbox.verdict import compare, judge, read
+from pivot.sandbox.verification import compare, judge, read
 
 
 def tour(
@@ -30,7 +30,7 @@ def tour(
 ) -> int:
     system = systems.named(provider)
     if disaster and daemon:
-        raise UsageError("--disaster and --daemon are two demos.", "Give one of them.")
+        raise UsageError("--disaster and --daemon are separate demos.", "Give only one of them.")
     if (disaster or daemon) and provider != "metal3":
         flag = "--disaster" if disaster else "--daemon"
         raise UsageError(f"{flag} shows the Metal3 fleet only.", "Leave out --provider.")

@@ -111,11 +111,11 @@ def _parse(text: str, source: str) -> tuple[list[tuple[int, Any]], _Lines]:
 def _json_error(error: json.JSONDecodeError, source: str) -> UsageError:
     rest = error.doc[error.pos :].strip()
     if not rest or error.msg.startswith("Unterminated"):
-        remedy = "The file looks cut short: copy or write it again."
+        remedy = "The file looks cut short. Copy or write it again."
     elif rest.startswith(("//", "/*", "#")):
-        remedy = "JSON has no comments: remove them."
+        remedy = "Remove the comments, which JSON does not allow."
     else:
         remedy = "Check the commas, quotes and brackets there."
     problem = error.msg.removesuffix(" at").removesuffix(" starting")
-    cause = f"not valid JSON at column {error.colno}: {problem[:1].lower()}{problem[1:]}."
+    cause = f"this is not valid JSON at column {error.colno}: {problem[:1].lower()}{problem[1:]}."
     return error_at(source, error.lineno, cause, remedy)

@@ -17,7 +17,7 @@ from pivot.objects.keys import Key
 KIND = "PivotPlan"
 FILE_VERSION = 1
 
-_AGAIN = "Write one with `pivot plan --out FILE`."
+_AGAIN = "Save a new plan with `pivot plan --out FILE`."
 
 
 class _Model(FileModel):
@@ -100,7 +100,9 @@ def read_plan(path: Path) -> PlanFile:
         what = "is the output of `pivot plan -o json`," if shown else "is"
         raise first.error((), f"this {what} not a saved plan.", _AGAIN)
     if len(documents) > 1:
-        raise documents[1].error((), "a second document starts here.", "Keep one plan a file.")
+        raise documents[1].error(
+            (), "a second document starts here.", "Keep only one plan in each file."
+        )
     version = first.value.get("version")
     if type(version) is int and version > FILE_VERSION:
         raise first.error(
@@ -111,7 +113,7 @@ def read_plan(path: Path) -> PlanFile:
     try:
         return validate([first], PlanFile)[0]
     except UsageError as error:
-        raise UsageError(error.cause, f"A plan is not for editing. {_AGAIN}") from None
+        raise UsageError(error.cause, f"A saved plan must not be edited. {_AGAIN}") from None
 
 
 def write_plan(path: Path, plan: PlanFile) -> None:
@@ -124,6 +126,7 @@ def write_plan(path: Path, plan: PlanFile) -> None:
     data = b'%b,\n  "objects": [\n%b\n  ]\n}\n' % (head, objects)
     if len(data) > MAX_FILE_BYTES:
         raise UsageError(
-            f"The plan would be over {MAX_FILE_BYTES // MIB} MiB.", "Move the fleet in parts."
+            f"The saved plan would be larger than the limit of {MAX_FILE_BYTES // MIB} MiB.",
+            "Plan and move the fleet in parts, with -n or --cluster.",
         )
     write_private(path, data)

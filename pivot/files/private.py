@@ -17,7 +17,8 @@ def write_private(path: Path, data: bytes) -> None:
     try:
         if path.is_symlink() or (path.exists() and not path.is_file()):
             raise UsageError(
-                f"{printable(path)} is a directory, link, pipe or device.", "Name a regular file."
+                f"{printable(path)} is a directory, link, pipe or device.",
+                "Give the path of a regular file.",
             )
         descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".pivot-", suffix=".tmp")
         temporary = Path(name)

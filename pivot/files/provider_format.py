@@ -76,7 +76,7 @@ class PauseEntry(_Model):
         if paths.EVERY in parts or not (is_mark or (parts[0] == "spec" and parts[1:])):
             raise ValueError("must name one field under spec, one label or one annotation")
         if is_mark and parts[2].startswith("pivot.internal/"):
-            raise ValueError("names an annotation that is pivot's own")
+            raise ValueError("names an annotation that pivot reserves for itself")
         if is_mark and not isinstance(self.value, str | None):
             raise ValueError("has a value that must be text, so put it in quotes")
         return self
@@ -147,13 +147,13 @@ class KindEntry(_Model):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        # No default is safe: a guess could leave a controller running on both sides.
+        # No default is safe: a guess could leave a controller running in both clusters.
         if (self.pause is None) == (self.controller is None):
             raise ValueError("needs either a pause or a controller, and not both")
         if self.shared and (self.allocator or self.one_shot or self.controller == "unstoppable"):
-            raise ValueError("cannot be shared, since it must not be live on both sides")
+            raise ValueError("cannot be shared, since it must not be live in both clusters")
         if self.allocator and self.controller == "none":
-            raise ValueError("is an allocator, so it has a controller")
+            raise ValueError("is an allocator, so it cannot have `controller: none`")
         for path in (*self.secret_fields, *self.controller_fields, *self.uid_fields):
             parts = paths.parse(path)
             if parts[0] in ("apiVersion", "kind", paths.EVERY) or (

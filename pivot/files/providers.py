@@ -50,15 +50,19 @@ def load_providers(files: Sequence[Path], stored: Sequence[str] = ()) -> list[Pr
             continue
         if len(text) + sum(map(len, providers)) > MAX_DESCRIPTION_BYTES:
             limit = f"{MAX_DESCRIPTION_BYTES // 1024} KiB"
-            raise document.error((), f"the descriptions pass {limit}.", "Describe fewer kinds.")
+            raise document.error(
+                (), f"the provider files are larger than {limit} in all.", "Describe fewer kinds."
+            )
         kinds = {}
         for index, entry in enumerate(file.kinds):
             kind, at = GroupKind(entry.group, entry.kind), ("kinds", index)
             base = built_in.kind(kind)
             if built_in.lists(kind) or base.follows_owner:
-                raise document.error(at, f"pivot knows {kind} already.", "Leave it out.")
+                raise document.error(at, f"pivot knows {kind} already.", "Remove it from the file.")
             if kind in seen:
-                raise document.error(at, f"{seen[kind]} describes {kind} too.", "Keep one of them.")
+                raise document.error(
+                    at, f"{seen[kind]} describes {kind} too.", "Remove one of the two descriptions."
+                )
             seen[kind], kinds[kind] = document.place(at), _kind(entry, base)
         providers[text.decode()] = Provider(
             name=file.name,

@@ -30,11 +30,11 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
 
 def _check(path: Path, status: os.stat_result, max_bytes: int) -> None:
     if stat.S_ISDIR(status.st_mode):
-        raise UsageError(f"{printable(path)} is a directory.", "Name a file.")
+        raise UsageError(f"{printable(path)} is a directory.", "Give the path of a file.")
     if not stat.S_ISREG(status.st_mode):
         raise UsageError(
             f"{printable(path)} is a pipe, socket or device.",
-            "Save its content to a regular file and name that.",
+            "Save its content to a regular file, and give that file's path.",
         )
     _check_size(path, status.st_size, max_bytes)
 

@@ -182,7 +182,7 @@ class _Builder:
         if "nesting depth" in (error.problem or ""):
             return too_deep(self._source, self._line)
         # libyaml's messages are fixed strings. Those of the Python parser quote the file.
-        cause = f"not valid YAML: {error.problem}" if yaml.__with_libyaml__ else "not valid YAML"
+        cause = "this is not valid YAML" + (f": {error.problem}" if yaml.__with_libyaml__ else "")
         if error.context_mark and error.context_mark.line + 1 < self._line:
             cause += f" (in what starts on line {error.context_mark.line + 1})"
         # A key that a no-break space follows is noticed only on the next line.

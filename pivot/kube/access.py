@@ -47,6 +47,8 @@ class ClientSettings:
             ("number of requests a second", self.qps),
         ):
             if value is not None and not value > 0:
-                raise UsageError(f"The {what} is {value}.", "Give a number above 0.")
+                raise UsageError(f"The {what} cannot be {value}.", "Give a number above 0.")
         if not self.retry_for >= 0:
-            raise UsageError(f"The time to retry for is {self.retry_for}.", "Give 0 or more.")
+            raise UsageError(
+                f"The time to retry for cannot be {self.retry_for}.", "Give 0 or more seconds."
+            )

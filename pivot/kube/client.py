@@ -47,7 +47,9 @@ async def connect(
     try:
         await profile.credentials.current()
     except CredentialError as error:
-        raise UsageError(f"No credentials for the {name}. {error.cause}", error.remedy) from None
+        raise UsageError(
+            f"pivot could not get credentials for the {name}. {error.cause}", error.remedy
+        ) from None
     async with _opened(Sender(profile, settings or ClientSettings(), name)) as client:
         yield client
 
@@ -280,12 +282,12 @@ class Client:
             raise self._sender.not_kubernetes(call)
         # Some kinds answer with the object even when it has gone.
         metadata = reply.get("metadata") or {}
-        held = (
+        stays = (
             metadata.get("finalizers")
             or metadata.get("deletionGracePeriodSeconds")
             or resource.group_kind == NAMESPACE
         )
-        return reply if held and metadata.get("deletionTimestamp") else None
+        return reply if stays and metadata.get("deletionTimestamp") else None
 
     @asynccontextmanager
     async def watch(

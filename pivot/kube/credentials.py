@@ -123,7 +123,7 @@ class FileSource:
             elif not self.last.authorization:
                 raise CredentialError(
                     f"The token file {self.token_file} cannot be used: {problem}.",
-                    "Check the path, and whatever writes the file.",
+                    "Check the path, and the program that writes the file.",
                 )
         if self.certificate_file and self.key_file:
             try:

@@ -26,11 +26,14 @@ _OTHER_UID = re.compile(r"Precondition failed|metadata\.uid: Invalid value: .*im
 _PATCH_FAILED = "the server rejected our request due to an error in our request"
 
 REMEDIES: dict[type[errors.ApiError], str] = {
-    errors.NotFoundError: "Check that it and its namespace exist there.",
-    errors.NotServedError: "Check that the kind exists there, and any gateway on the way.",
-    errors.ConflictError: "Something else changed it. Run the command again.",
-    errors.AlreadyExistsError: "Look at the object that has this name, then run the command again.",
-    errors.ForbiddenError: "Grant that permission, or use a context that has it.",
+    errors.NotFoundError: "Check that the object and its namespace exist in that cluster.",
+    errors.NotServedError: (
+        "Check that the kind's CRD is installed in that cluster, "
+        "and that any gateway in front of it passes the request on."
+    ),
+    errors.ConflictError: "Something else has changed the object. Run the command again.",
+    errors.AlreadyExistsError: "Find out what created that object, then run the command again.",
+    errors.ForbiddenError: "Grant this user that permission, or use a context that has it.",
     errors.DeniedError: "Correct the object or the rule that rejects it, then try again.",
     errors.ExpiredError: "Run the command again.",
     errors.UnauthorizedError: "Log in again, or renew the credentials in the kubeconfig.",

@@ -21,7 +21,7 @@ from pivot.objects.keys import Obj
 from pivot.wording import joined
 
 MAX_BYTES = 16 * 2**20
-_CHECK = "Correct the file; `kubectl config view` must be able to read it."
+_CHECK = "Correct the file, and check it with `kubectl config view`."
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -136,7 +136,9 @@ def named(files: Iterable[Entry], kind: str) -> dict[str, Entry]:
         for item in file.parts(f"{kind}s"):
             name = item.text("name")
             if name in own:
-                raise file.wrong(f"defines the {kind} {name!r} twice", "Remove or rename one.")
+                raise file.wrong(
+                    f"defines the {kind} {name!r} twice", "Remove or rename one of the two."
+                )
             own[name] = Entry(f"the {kind} {name!r}", file.file, item.part(kind).fields, name)
         merged = own | merged
     return merged
@@ -192,7 +194,8 @@ def _paths(access: Access) -> list[Path]:
     found = [path for path in candidates if os.access(path, os.F_OK)]
     if listed and not found:
         raise UsageError(
-            f"No file in KUBECONFIG exists: {', '.join(listed)}.", "Correct or unset the variable."
+            f"None of the files in KUBECONFIG exists: {', '.join(listed)}.",
+            "Correct or unset the variable.",
         )
     return found
 
@@ -205,7 +208,7 @@ def _expand(path: str) -> Path:
 def _suggest(kind: str, wanted: str, names: Iterable[str]) -> str:
     known = sorted(names)
     if not known:
-        return f"It defines no {kind}s: check the path."
+        return f"It has no {kind}s at all. Check that it is the right file."
     near = difflib.get_close_matches(wanted, known, n=5)
     near += [each for each in known if wanted and wanted in each and each not in near]
     if near:

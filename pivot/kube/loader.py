@@ -32,7 +32,8 @@ _IN_POD = "KUBERNETES_SERVICE_HOST"
 def load_profile(access: Access) -> Profile:
     if access.in_cluster and not os.environ.get(_IN_POD):
         raise UsageError(
-            "A cluster is `in_cluster`, but this is no pod.", "Give it a `kubeconfig`."
+            "The configuration sets `in_cluster` for a cluster, but pivot is not running in a pod.",
+            "Give that cluster a `kubeconfig` instead.",
         )
     context = None if access.in_cluster else find_context(access)
     return _from_pod() if context is None else _from_context(context)
@@ -55,7 +56,8 @@ def _from_context(context: Context) -> Profile:
     trust = Trust(_material(cluster, "certificate-authority"), verify)
     if trust.authority and not trust.verify:
         raise cluster.wrong(
-            "has both a certificate authority and `insecure-skip-tls-verify`", "Remove one."
+            "has both a certificate authority and `insecure-skip-tls-verify`",
+            "Remove one of the two.",
         )
     # Like client-go, never send credentials in the clear.
     secure = url.scheme == "https"
@@ -71,7 +73,7 @@ def _from_context(context: Context) -> Profile:
 
 def _authorization(user: Entry) -> str:
     if user.text("username") and (user.text("token") or user.text("tokenFile")):
-        raise user.wrong("has both a token and a username", "Remove one.")
+        raise user.wrong("has both a token and a username", "Remove one of the two.")
     login = {"token": user.text("token").strip()}
     if user.text("username"):
         login |= {key: user.text(key) for key in ("username", "password")}
@@ -101,7 +103,7 @@ def _source(context: Context, authorization: str, trust: Trust) -> Source:
         raise user.wrong("has a client certificate and no client key")
     provider = user.part("auth-provider")
     if provider.fields and user.part("exec").fields:
-        raise user.wrong("has both `exec` and `auth-provider`", "Remove one.")
+        raise user.wrong("has both `exec` and `auth-provider`", "Remove one of the two.")
     if provider.fields:
         if provider.text("name") != "oidc":
             raise user.wrong(
@@ -123,7 +125,7 @@ def _material(entry: Entry, key: str) -> bytes:
     """A certificate or key, inline or from a file, in memory."""
     inline, path = "".join(entry.text(f"{key}-data").split()), entry.path(key)
     if inline and path:
-        raise entry.wrong(f"has both `{key}` and `{key}-data`", "Remove one.")
+        raise entry.wrong(f"has both `{key}` and `{key}-data`", "Remove one of the two.")
     try:
         if not path:
             return base64.b64decode(inline, validate=True)
@@ -151,7 +153,9 @@ def _impersonation(user: Entry) -> tuple[tuple[str, str], ...]:
     if user.text("as"):
         headers.append(("Impersonate-User", user.text("as")))
     elif headers:
-        raise user.wrong("impersonates groups, a UID or extras, but no user", "Add `as`.")
+        raise user.wrong(
+            "impersonates groups, a UID or extras, but no user", "Add `as` with the user's name."
+        )
     if any(re.search(r"[\x00-\x1f\x7f]", value) for _, value in headers):
         raise user.wrong("impersonates a name that has a control character")
     return tuple((name, value.strip()) for name, value in headers)

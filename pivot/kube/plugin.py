@@ -21,7 +21,7 @@ TIMEOUT = 60.0
 # Long enough for a person to log in.
 INTERACTIVE_TIMEOUT = 300.0
 _GROUP = "client.authentication.k8s.io"
-_RUN_IT = "Run the plugin by hand, or `kubectl version` with this kubeconfig, to see why."
+_RUN_IT = "To see why, run the plugin yourself, or run `kubectl version` with this kubeconfig."
 
 
 class PluginSource:

@@ -15,13 +15,13 @@ _QUOTED_VALUE = re.compile(
     r'((?:Invalid|Unsupported|Duplicate) value: )(?:"(?:[^"\\]|\\.)*"|.*)', re.DOTALL
 )
 _DUMP = re.compile(r"(?:map\[(?!string\])|\[\]byte\{|\{\\*\").*", re.DOTALL)
-_VERDICT = re.compile(r"(denied (?:the )?request: ).*", re.DOTALL)
+_DENIAL_REASON = re.compile(r"(denied (?:the )?request: ).*", re.DOTALL)
 
 
 def mask_secret(message: str, body: object, *, stored: bool) -> str:
     """Mask a message about a Secret. `stored` says that the server holds values we did not send."""
     if stored:
-        message = _VERDICT.sub(r"\1[withheld, as it may quote the Secret]", message)
+        message = _DENIAL_REASON.sub(r"\1[withheld, as it may quote the Secret]", message)
     message = mask(message, (form for value in _values(body) for form in _forms(value)))
     return _DUMP.sub(MASK, _QUOTED_VALUE.sub(rf"\1{MASK}", message))
 

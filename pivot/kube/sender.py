@@ -269,7 +269,8 @@ class Sender:
             remedy = f"Check that {self.profile.endpoint} leads to a running API server."
         code = f"{failure.status} {reason}".strip()
         error = kind(
-            f"Could not {call} on the {self.name} ({code}): {message.rstrip('.') or 'no reason'}.",
+            f"Could not {call} on the {self.name} ({code}): "
+            f"{message.rstrip('.') or 'it gave no reason'}.",
             remedy,
             status=failure.status,
             reason=reason,
@@ -282,11 +283,12 @@ class Sender:
         return UnreachableError(
             f"Could not reach the {self.name} at {self.profile.endpoint} to {call}: {error}.",
             error.remedy
-            or "Check that the cluster is up and the address is right, then try again.",
+            or "Check that the cluster is up and the address is right, then run the command again.",
         )
 
     def not_kubernetes(self, call: Call) -> KubeError:
         return KubeError(
-            f"Could not {call} on the {self.name}: the answer is not that of a Kubernetes API.",
+            f"Could not {call} on the {self.name}: "
+            "the answer did not come from a Kubernetes API server.",
             f"Check that {self.profile.endpoint} is the API server, with its path prefix if any.",
         )

@@ -128,7 +128,7 @@ class Pool:
                 return connection
         except FAULTS as error:
             raise _explain(error) from None
-        raise TransportError(f"no connection within {timeout:.3g} s")
+        raise TransportError(f"it accepted no connection within {timeout:.3g} s")
 
     def give_back(self, connection: Connection) -> None:
         if connection in self._open and connection.rest():
@@ -200,7 +200,7 @@ async def _secure_proxy(
 
 
 def _silence(timeout: float) -> TransportError:
-    return TransportError(f"no answer for {timeout:.3g} s")
+    return TransportError(f"it gave no answer for {timeout:.3g} s")
 
 
 def _explain(error: BaseException, *, stale: bool = False) -> TransportError:
@@ -210,7 +210,9 @@ def _explain(error: BaseException, *, stale: bool = False) -> TransportError:
     if isinstance(error, ssl.SSLCertVerificationError):
         return TransportError(
             f"its certificate is not trusted ({error.verify_message.rstrip('.')})",
-            remedy="Check the `server`, `certificate-authority` and `tls-server-name` in use.",
+            remedy=(
+                "Check `server`, `certificate-authority` and `tls-server-name` in the kubeconfig."
+            ),
         )
     if isinstance(error, ssl.SSLError) and (reason := getattr(error, "reason", None) or ""):
         hopeless = any(word in reason for word in ("VERSION", "CERTIFICATE", "UNKNOWN_CA"))
@@ -228,4 +230,4 @@ def _explain(error: BaseException, *, stale: bool = False) -> TransportError:
         return TransportError("the connection was refused")
     if isinstance(error, OSError) and not isinstance(error, ssl.SSLError) and error.strerror:
         return TransportError(error.strerror.lower(), stale=stale)
-    return TransportError("the connection ended without a whole HTTP answer", stale=stale)
+    return TransportError("the connection closed before the answer was complete", stale=stale)

@@ -34,7 +34,7 @@ async def _connect(stream: trio.abc.Stream, proxy: Url, server: Url) -> None:
             raise TunnelError("the proxy does not speak HTTP")
     code = head[9:12]
     if code == b"407":
-        raise TunnelError("the proxy wants another user name and password (HTTP 407)")
+        raise TunnelError("the proxy needs a valid user name and password (HTTP 407)")
     if not code.startswith(b"2"):
         raise TunnelError(
             f"the proxy refused the tunnel (HTTP {int(code) if code.isdigit() else '?'})",
@@ -52,7 +52,7 @@ async def _socks(stream: trio.abc.Stream, proxy: Url, server: Url) -> None:
         await stream.send_all(b"\1" + _counted(proxy.username) + _counted(proxy.password))
         method = (await _exactly(stream, 2))[1]
     if method != 0:
-        raise TunnelError("the proxy wants another user name and password")
+        raise TunnelError("the proxy needs a valid user name and password")
     try:
         address = ipaddress.ip_address(server.host)
         target = (b"\1" if address.version == 4 else b"\4") + address.packed

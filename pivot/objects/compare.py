@@ -7,7 +7,7 @@ from pivot.objects.paths import FieldPath
 
 
 class Difference(NamedTuple):
-    """A side that lacks the field has None."""
+    """Whichever lacks the field has None."""
 
     path: FieldPath
     wanted: Any

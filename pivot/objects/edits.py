@@ -102,7 +102,7 @@ class Edit:
             for number, operation in enumerate(self.patch, 1):
                 self._operate(edited, key, operation, number)
         if flaw := find_flaw(edited):
-            raise self._error(key, f"afterwards {flaw.cause}", flaw.remedy)
+            raise self._error(key, f"after the edit, {flaw.cause}", flaw.remedy)
         normalize(edited)
         self._check_size(edited, key)
         return edited
@@ -111,13 +111,15 @@ class Edit:
         step = f"operation {number} ({operation['op']} {operation['path']!r})"
         if key.group_kind == SECRET and _exposes_data(operation):
             # Elsewhere in the object, nothing would mask it.
-            raise self._error(key, f"{step} takes a Secret's content out of its data.", "Drop it.")
+            raise self._error(
+                key, f"{step} takes a Secret's content out of its data.", "Remove that operation."
+            )
         # The library's messages quote values, so none is passed on.
         try:
             jsonpatch.apply_patch(obj, [_copy(operation)], in_place=True)
         except jsonpatch.JsonPatchTestFailed:
             raise self._error(
-                key, f"{step} does not hold.", "Narrow the target, or correct the test."
+                key, f"{step} failed.", "Narrow the target, or correct the test."
             ) from None
         except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError):
             raise self._error(
@@ -134,7 +136,9 @@ class Edit:
         except orjson.JSONEncodeError:
             fits = False
         if not fits:
-            raise self._error(key, "it would grow too large or too deep.", "Add less to it.")
+            raise self._error(
+                key, "it would grow too large or too deep.", "Make the edit add less to the object."
+            )
 
     def _error(self, key: Key, cause: str, remedy: str) -> UsageError:
         return UsageError(f"{self.origin}: cannot edit {key}: {cause}", remedy)

@@ -40,6 +40,8 @@ class Check:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """`message` and `remedy` are whole sentences. In them, "it" is the object that `key` names."""
+
     check: Check
     key: Key | None
     message: str
@@ -52,8 +54,8 @@ class Finding:
         return self.check.severity is Severity.ERROR and not self.allowed
 
     def __str__(self) -> str:
-        subject = f"{self.key}: " if self.key else ""
-        return f"[{self.check.id}] {subject}{self.message}"
+        about = f"{self.key}: " if self.key else ""
+        return f"[{self.check.id}] {about}{self.message}"
 
     def to_json(self) -> Obj:
         return {

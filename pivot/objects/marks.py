@@ -14,7 +14,7 @@ PAUSE = "pivot.internal/pause"
 PAUSE_VERSION = 1
 # Holds the id of the run that detached the object.
 DETACH = "pivot.internal/detach-v1"
-# Stands where a run's id does in a pause mark. No rollback or resume will ever lift it.
+# Stands where a run's id does in a pause mark. No rollback or resume will ever unpause it.
 FENCE = "fence"
 # Begins a standby's id, which stands there too.
 STANDBY = "s"

@@ -48,14 +48,14 @@ def masked(value: Any, listed: Sequence[str], at: paths.FieldPath = ()) -> Any:
 
 
 def describe(
-    difference: Difference, listed: Sequence[str], sides: tuple[str, str] = ("source", "target")
+    difference: Difference, listed: Sequence[str], names: tuple[str, str] = ("source", "target")
 ) -> str:
     """One line that says which field differs, with its values unless they may be secret."""
     wanted, actual = (
         _show(masked(value, listed, difference.path))
         for value in (difference.wanted, difference.actual)
     )
-    return f"{paths.show(difference.path)}: {sides[0]} {wanted}, {sides[1]} {actual}"
+    return f"{paths.show(difference.path)}: {names[0]} {wanted}, {names[1]} {actual}"
 
 
 def redact(message: str, obj: Obj, listed: Sequence[str]) -> str:

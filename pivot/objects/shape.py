@@ -144,17 +144,21 @@ def _text_map_flaws(mapping: Any, location: _Location) -> Iterator[Flaw]:
             yield from _wrong_type(value, str, (*location, name), f"a value in {_spell(location)}")
 
 
-def _wrong_type(value: Any, wanted: type, location: _Location, subject: str = "") -> Iterator[Flaw]:
+def _wrong_type(value: Any, wanted: type, location: _Location, field: str = "") -> Iterator[Flaw]:
     if type(value) is wanted or (wanted is int and type(value) is float and value.is_integer()):
         return
-    subject = subject or _spell(location)
+    field = field or _spell(location)
     if value is None:
         remedy = f"Fill it in with {_TYPE_NAMES[wanted]}."
-        yield Flaw(location, f"{subject} is missing or empty.", remedy)
+        yield Flaw(location, f"{field} is missing or empty.", remedy)
         return
-    cause = f"{subject} is {_TYPE_NAMES[type(value)]}, but must be {_TYPE_NAMES[wanted]}."
+    cause = f"{field} is {_TYPE_NAMES[type(value)]}, but must be {_TYPE_NAMES[wanted]}."
     needs_quotes = wanted is str and isinstance(value, int | float)
-    yield Flaw(location, cause, "Put it in quotes." if needs_quotes else "Correct it.")
+    yield Flaw(
+        location,
+        cause,
+        "Put it in quotes." if needs_quotes else f"Change it to {_TYPE_NAMES[wanted]}.",
+    )
 
 
 def _spell(location: _Location) -> str:

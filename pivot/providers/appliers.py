@@ -92,8 +92,8 @@ def _argo_marks(obj: Obj) -> Iterator[Mark]:
         return Mark(namespace, name, certain)
 
     key = key_of(obj)
-    instance, _, subject = meta.annotations(obj).get(f"{_ARGO}/tracking-id", "").partition(":")
-    kind, _, place = subject.partition(":")
+    instance, _, tracked = meta.annotations(obj).get(f"{_ARGO}/tracking-id", "").partition(":")
+    kind, _, place = tracked.partition(":")
     namespace, _, name = place.partition("/")
     # Argo CD ignores an annotation that was copied from another object.
     if (kind, name) == (f"{key.group}/{key.kind}", key.name) and key.namespace in ("", namespace):
@@ -192,7 +192,7 @@ TOOLS = (
         },
         exempts_from_apply=True,
         agrees=_flux_agrees,
-        how_to_suspend="Suspend it: flux suspend kustomization NAME -n NAMESPACE.",
+        how_to_suspend="Suspend it with `flux suspend kustomization NAME -n NAMESPACE`.",
     ),
     Tool(
         kind=GroupKind(_HELM, "HelmRelease"),
@@ -207,7 +207,7 @@ TOOLS = (
         exemptions=lambda _: {f"{_HELM}/driftDetection": "disabled", _HELM_KEEP: "keep"},
         exempts_from_apply=True,
         agrees=_flux_agrees,
-        how_to_suspend="Suspend it: flux suspend helmrelease NAME -n NAMESPACE.",
+        how_to_suspend="Suspend it with `flux suspend helmrelease NAME -n NAMESPACE`.",
     ),
     Tool(
         kind=GroupKind("argoproj.io", "Application"),
@@ -227,6 +227,6 @@ TOOLS = (
             key == key_of(child) and entry.get("status") == "Synced"
             for key, entry in _argo_resources(parent)
         ),
-        how_to_suspend="Turn its automated sync off: argocd app set NAME --sync-policy none.",
+        how_to_suspend="Turn its automated sync off with `argocd app set NAME --sync-policy none`.",
     ),
 )

@@ -32,20 +32,22 @@ _MOST_NAMED = 10
 
 OPERATION_IN_PROGRESS = Check(
     "azure-operation-in-progress",
-    "Wait until it ends (--wait), or leave its cluster behind (--skip-unready).",
+    "Add --wait 10m to wait until the operation ends, or --skip-unready to leave its Cluster "
+    "behind.",
     transient=True,
 )
 RESOURCES_STAY = Check(
-    "azure-resources-stay", "To move one too, give --include KIND/NAME.", Severity.WARNING
+    "azure-resources-stay", "To move one of them too, add --include KIND/NAME.", Severity.WARNING
 )
 OWNER_LEAVES = Check(
     "azure-owner-leaves",
-    f"Move it too with --include, or annotate it with {POLICY}={SKIP}.",
+    f"Add --include KIND/NAME to move it too, or annotate it with {POLICY}={SKIP}.",
     overridable=False,
 )
 POLICY_BLOCKS_PAUSE = Check(
     "azure-policy-blocks-pause",
-    "Take the policy out of spec.resources, or --allow this check to go on without CAPZ's word.",
+    "Remove the reconcile-policy annotation from spec.resources. "
+    "To go on without CAPZ confirming the pause, add --allow azure-policy-blocks-pause.",
 )
 IDENTITY_IS_EXTERNAL = Check(
     "azure-identity-external",
@@ -54,7 +56,8 @@ IDENTITY_IS_EXTERNAL = Check(
 )
 NAMESPACE_NOT_ALLOWED = Check(
     "azure-namespace-not-allowed",
-    "Add the new namespace to the identity's spec.allowedNamespaces.list, or do so with --patch.",
+    "Add the new namespace to the identity's spec.allowedNamespaces.list, either on the source "
+    "or with --patch.",
 )
 
 
@@ -62,8 +65,8 @@ class _Skip(Pause):
     """`skip`, written together with CAPZ's record of the user's policy.
 
     CAPZ records whatever policy it finds when a Cluster pauses, unless a record is there. So
-    pivot's `skip` is never recorded as the user's, on either side and in any order. A `skip` that
-    CAPZ alone has set belongs to a pause that is not pivot's: it is carried with its record.
+    pivot's `skip` is never recorded as the user's, in either cluster and in any order. A `skip`
+    that CAPZ alone has set belongs to a pause that is not pivot's: it is carried with its record.
     """
 
     def applied(self, obj: Obj, run: str) -> Obj:
@@ -122,9 +125,14 @@ def _resource_links(resource: Obj) -> Iterator[Link]:
 def _check_resource(resource: Obj, _: Fleet) -> Iterator[Finding]:
     ready = meta.condition(resource, "Ready") or {}
     if ready.get("status") != "True" and ready.get("reason") in ("Reconciling", "Deleting"):
-        yield OPERATION_IN_PROGRESS.on(key_of(resource), f"ASO reports {ready['reason']}")
+        yield OPERATION_IN_PROGRESS.on(
+            key_of(resource), f"Azure Service Operator (ASO) reports it as {ready['reason']}."
+        )
     elif meta.annotations(resource).get(f"{ASO}/poller-resume-token"):
-        yield OPERATION_IN_PROGRESS.on(key_of(resource), "ASO is waiting for Azure")
+        yield OPERATION_IN_PROGRESS.on(
+            key_of(resource),
+            "Azure Service Operator (ASO) is waiting for Azure to finish an operation on it.",
+        )
 
 
 def _review_the_rest(fleet: Fleet) -> Iterator[Finding]:
@@ -141,7 +149,11 @@ def _review_the_rest(fleet: Fleet) -> Iterator[Finding]:
         # Taking the reference off is not enough: ASO can put it back.
         for owner in filter(fleet.goes, owners):
             if meta.annotations(resource).get(POLICY) != SKIP:
-                yield OWNER_LEAVES.on(key, f"deleting its owner {owner} could delete it in Azure")
+                yield OWNER_LEAVES.on(
+                    key,
+                    f"It stays on the source, but its owner {owner} moves. "
+                    "Deleting the owner from the source could delete this resource in Azure.",
+                )
         if LEGACY_LABEL not in meta.labels(resource) and all(
             _in_aso_group(owner.group) for owner in owners
         ):
@@ -149,7 +161,7 @@ def _review_the_rest(fleet: Fleet) -> Iterator[Finding]:
     if brought:
         yield RESOURCES_STAY.on(
             None,
-            f"ASO resources that no cluster owns stay on the source ({len(brought)})",
+            f"ASO resources that no Cluster owns stay on the source ({len(brought)} in all).",
             *shortened(brought, _MOST_NAMED),
         )
 
@@ -179,21 +191,29 @@ def _can_pause(owner: Obj) -> bool:
 def _check_capz(obj: Obj, fleet: Fleet) -> Iterator[Finding]:
     key = key_of(obj)
     if paths.get(obj, "status.longRunningOperationStates"):
-        yield OPERATION_IN_PROGRESS.on(key, "CAPZ is waiting for Azure")
+        yield OPERATION_IN_PROGRESS.on(
+            key, "CAPZ is waiting for Azure to finish an operation on it."
+        )
     if not _can_pause(obj):
-        yield POLICY_BLOCKS_PAUSE.on(key, "CAPZ cannot pause a resource that has its own policy")
+        yield POLICY_BLOCKS_PAUSE.on(
+            key,
+            "CAPZ cannot pause it, because one of its spec.resources has its own reconcile policy.",
+        )
     renamed = fleet.target_key(key).namespace
     for link in Ref("spec.identityRef", IDENTITY).links(obj) if renamed != key.namespace else ():
         allowed = paths.get(fleet.get(link.to), "spec.allowedNamespaces.list", [])
         if key.namespace in allowed and renamed not in allowed:
-            yield NAMESPACE_NOT_ALLOWED.on(key, f"{link.to} does not allow the namespace {renamed}")
+            yield NAMESPACE_NOT_ALLOWED.on(
+                key, f"Its identity {link.to} does not allow the namespace {renamed}."
+            )
 
 
 def _check_identity(identity: Obj, _: Fleet) -> Iterator[Finding]:
     if paths.get(identity, "spec.certPath") or not paths.get(identity, "spec.clientSecret.name"):
         yield IDENTITY_IS_EXTERNAL.on(
             key_of(identity),
-            f"its type is {paths.get(identity, 'spec.type')}, and its credential is in no Secret",
+            f"Its type is {paths.get(identity, 'spec.type')}. "
+            "Its credential is not in a Secret, so pivot cannot move the credential.",
         )
 
 

@@ -50,15 +50,15 @@ def _unacknowledged(obj: Obj) -> str | None:
         generation,
     ):
         return None
-    return "its controller has not reported Paused=True"
+    return "Its controller has not reported Paused=True."
 
 
 def _cluster_unhealthy(cluster: Obj) -> str | None:
     # Unpausing raised the generation, so only the target's controller can have observed it.
     if paths.get(cluster, "status.observedGeneration") != cluster["metadata"].get("generation"):
-        return "no controller has reconciled it"
+        return "No controller has reconciled it yet."
     if (_paused_condition(cluster) or {}).get("status") == "True":
-        return "its controller still reports it as paused"
+        return "Its controller still reports it as paused."
     return None
 
 

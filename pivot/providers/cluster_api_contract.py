@@ -24,17 +24,20 @@ _TAGS_BY_UID = ("DOCluster", "OscCluster", "OCICluster")
 
 CLAIM_WITHOUT_ADDRESS = Check(
     "claim-without-address",
-    "Wait until its pool answers (--wait), or leave its cluster behind (--skip-unready).",
+    "Add --wait 10m to wait until its pool gives it one, or --skip-unready to leave its Cluster "
+    "behind.",
     transient=True,
 )
 POOL_NOT_KNOWN = Check(
     "pool-not-known",
-    "Describe the kind as an allocator, with its pause, in a --provider-file.",
+    "Write a provider file that gives the pool's kind `allocator: "
+    "true` and its pause, and pass it with --provider-file.",
     Severity.WARNING,
 )
 UID_IN_CLOUD_TAGS = Check(
     "uid-in-cloud-tags",
-    "After the move, check the provider's tags and load balancer before you replace a machine.",
+    "After the move, check the cloud resources' tags and the load balancer before you replace a "
+    "machine.",
     Severity.WARNING,
 )
 
@@ -68,17 +71,20 @@ def _pool(obj: Obj) -> Iterator[Link]:
 def _check_claim(claim: Obj, fleet: Fleet) -> Iterator[Finding]:
     key = key_of(claim)
     if not paths.get(claim, "status.addressRef.name"):
-        yield CLAIM_WITHOUT_ADDRESS.on(key, "it has no address yet")
+        yield CLAIM_WITHOUT_ADDRESS.on(key, "It has no IP address yet.")
     for link in _pool(claim):
         if fleet.goes(link.to) and not fleet.rule(link.to).allocator:
             yield POOL_NOT_KNOWN.on(
-                None, f"nothing pauses {link.to}, or keeps it from serving both sides"
+                None,
+                f"pivot does not know how to pause {link.to}, so it could hand out addresses in "
+                "both clusters.",
             )
 
 
 def _warn_of_tags(obj: Obj, _: Fleet) -> Iterator[Finding]:
     yield UID_IN_CLOUD_TAGS.on(
-        key_of(obj), "its provider may find cloud resources by the Cluster's UID, which changes"
+        key_of(obj),
+        "Its provider may find cloud resources by the Cluster's UID, and the copy gets a new UID.",
     )
 
 

@@ -1,4 +1,4 @@
-"""When a Cluster API object is settled enough to move, under either contract."""
+"""When a Cluster API object is ready to move, under either contract."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -21,39 +21,43 @@ _INITIALIZED = {
     "v1beta1": "status.initialized",
 }
 _UNDER_WAY = {
-    "in-place-updates.internal.cluster.x-k8s.io/update-in-progress": "it is being updated in place",
-    "in-place-updates.internal.cluster.x-k8s.io/pending-acknowledge-move": (
-        "it is changing MachineSets for an update in place"
+    "in-place-updates.internal.cluster.x-k8s.io/update-in-progress": (
+        "It is being updated in place."
     ),
-    "runtime.cluster.x-k8s.io/pending-hooks": "it has lifecycle hooks that are yet to be called",
+    "in-place-updates.internal.cluster.x-k8s.io/pending-acknowledge-move": (
+        "It is changing to another MachineSet for an in-place update."
+    ),
+    "runtime.cluster.x-k8s.io/pending-hooks": "Some of its lifecycle hooks have not run yet.",
 }
 _POOL_SPEC = "spec.template.spec"
 _ref = cache(Ref)
 
 CLUSTER_NOT_PROVISIONED = Check(
     "cluster-not-provisioned",
-    "Wait until it is provisioned (--wait), or leave it behind (--skip-unready).",
+    "Add --wait 10m to wait until it is provisioned, or --skip-unready to leave it behind.",
     transient=True,
 )
 MACHINE_NOT_PROVISIONED = Check(
     "machine-not-provisioned",
-    "Wait until it has a Node (--wait), or leave its cluster behind (--skip-unready).",
+    "Add --wait 10m to wait until it is provisioned, or --skip-unready to leave its Cluster "
+    "behind.",
     transient=True,
 )
 POOL_NOT_PROVISIONED = Check(
     "machine-pool-not-provisioned",
-    "Wait until it is provisioned (--wait), or leave its cluster behind (--skip-unready).",
+    "Add --wait 10m to wait until it is provisioned, or --skip-unready to leave its Cluster "
+    "behind.",
     transient=True,
 )
 UPDATE_IN_PROGRESS = Check(
     "update-in-progress",
-    "Wait until it ends (--wait), or leave its cluster behind (--skip-unready).",
+    "Add --wait 10m to wait until the update ends, or --skip-unready to leave its Cluster behind.",
     transient=True,
 )
 # A token lives 15 minutes. It is looked at every 5, and replaced once under 7.5 are left.
 JOIN_TOKEN_EXPIRES = Check(
     "join-token-expires",
-    "Keep the pause short, or stop the pool from scaling until the move is over.",
+    "Keep the pause short, or stop the MachinePool from scaling until the move is over.",
     Severity.WARNING,
     urgent_after=120,
 )
@@ -78,7 +82,7 @@ def check_cluster(cluster: Obj, fleet: Fleet) -> Iterator[Finding]:
 
 def check_machine(machine: Obj, fleet: Fleet) -> Iterator[Finding]:
     if problem := (
-        (None if paths.get(machine, "status.nodeRef.name") else "it has no Node yet")
+        (None if paths.get(machine, "status.nodeRef.name") else "It has no Node yet.")
         or _part_problem(machine, "spec.infrastructureRef", _PROVISIONED, fleet)
         or _part_problem(machine, "spec.bootstrap.configRef", _DATA_CREATED, fleet)
     ):
@@ -94,7 +98,9 @@ def check_pool(pool: Obj, fleet: Fleet) -> Iterator[Finding]:
             yield POOL_NOT_PROVISIONED.on(key, problem)
     if paths.get(pool, f"{_POOL_SPEC}.bootstrap.configRef.kind") == "KubeadmConfig":
         yield JOIN_TOKEN_EXPIRES.on(
-            key, "nothing renews its join token while it is paused, and 2.5 minutes may be left"
+            key,
+            "Nothing renews its join token while it is paused. "
+            "The token may expire after 2.5 minutes, and new machines could then not join.",
         )
 
 
@@ -104,12 +110,12 @@ def _cluster_problem(cluster: Obj) -> str | None:
         return bool(paths.get(cluster, f"status.initialization.{v1beta2}", older))
 
     if not either("infrastructureProvisioned", "infrastructureReady"):
-        return "its infrastructure is not provisioned"
+        return "Its infrastructure is not provisioned yet."
     if not any(meta.is_true(cluster, "ControlPlaneInitialized", at) for at in CONDITIONS) or (
         paths.get(cluster, "spec.controlPlaneRef")
         and not either("controlPlaneInitialized", "controlPlaneReady")
     ):
-        return "its control plane is not initialized"
+        return "Its control plane is not initialized yet."
     return None
 
 
@@ -144,8 +150,8 @@ def _unless_true(part: Obj, fields: list[str]) -> str | None:
     """The first field that is present decides."""
     for field in fields:
         if (value := paths.get(part, field)) is not None:
-            return None if value is True else f"{key_of(part)} does not report {field}"
-    return f"{key_of(part)} does not report {fields[0]}"
+            return None if value is True else f"{key_of(part)} does not report {field} as true yet."
+    return f"{key_of(part)} does not report {fields[0]} as true yet."
 
 
 def _updates(obj: Obj) -> Iterator[Finding]:

@@ -48,19 +48,19 @@ def shortfalls(
     for key, obj in plain.items():
         if key.group_kind in _PAUSED_KINDS:
             if rules.is_paused(obj):
-                yield key, "it is paused, and clusterctl would unpause it"
+                yield key, "It is paused, but clusterctl would unpause it when it restores it."
         elif rules.is_paused(written[key]) and not rules.is_paused(obj):
-            yield key, "it is not settled, so clusterctl would restore it paused"
+            yield key, "It is in the middle of a change, so clusterctl would restore it paused."
         elif rules.control(obj) is Control.UNSTOPPABLE:
-            yield key, "no pause stops it, and clusterctl would start it without its status"
+            yield key, "No pause stops it, and clusterctl would start it without its status."
 
 
 def without_backup_pauses(objects: Mapping[Key, Obj], rules: Rules) -> dict[Key, Obj]:
     """A pause that anyone but clusterctl, pivot or a controller may have set is kept."""
-    thawed = {key: _unpaused(key, as_left(obj, rules), rules) for key, obj in objects.items()}
+    unpaused = {key: _unpaused(key, as_left(obj, rules), rules) for key, obj in objects.items()}
     return {
-        key: backup.read(obj, thawed) if (backup := _backup(key, rules)) else obj
-        for key, obj in thawed.items()
+        key: backup.read(obj, unpaused) if (backup := _backup(key, rules)) else obj
+        for key, obj in unpaused.items()
     }
 
 
@@ -70,7 +70,7 @@ def check_stored(key: Key, obj: Obj, rules: Rules) -> Iterator[Finding]:
 
 
 def as_left(obj: Obj, rules: Rules) -> Obj:
-    """The object without a pause of pivot's, and without what means something on one side only."""
+    """The object without pivot's pause, and without what means something in one cluster only."""
     obj = _with_generation_before(obj, rules.without_pause(obj))
     entries = [entry for entry in managers.entries(obj) if not managers.is_pivots(entry)]
     for name in rules.local_annotations & meta.annotations(obj).keys():

@@ -14,16 +14,20 @@ POD = GroupKind("", "Pod")
 
 CONTROLLER_RUNNING = Check(
     "controller-running",
-    "Scale it to zero and let its pods end. If its machines should stay, --exclude their kinds.",
+    "Its machines cannot be paused, so stop it: run `kubectl scale deployment NAME -n NAMESPACE "
+    "--replicas 0` and wait for its pods to end. If the machines should stay on the source, add "
+    "--exclude for their kinds.",
     transient=True,
     overridable=False,
 )
 CONTROLLER_NOT_FOUND = Check(
     "controller-not-found",
-    "If it runs elsewhere, stop it there. When it is stopped or absent, --allow this check.",
+    "If the controller runs somewhere else, stop it there. "
+    "Once you know that it is not running, add --allow controller-not-found.",
 )
 CANNOT_INSPECT = Check(
-    "cannot-inspect", "Grant get and list on it, or check it by hand and --allow this check."
+    "cannot-inspect",
+    "Grant this user get and list on it. Or check it yourself, and add --allow cannot-inspect.",
 )
 
 
@@ -31,23 +35,25 @@ CANNOT_INSPECT = Check(
 class Controllers:
     """Deployments, each as `namespace/name`."""
 
-    # Each side has at least one of these.
+    # Each cluster has at least one of these.
     deployments: tuple[str, ...]
     # Where they exist, these would act on the kinds too, or start the others again.
     operators: tuple[str, ...] = ()
 
 
 def still_running(scene: Scene, needed: Iterable[Controllers]) -> Iterator[Finding]:
-    sides = (SOURCE,) if scene.in_place else (SOURCE, TARGET)
-    for side in (each for each in sides if each in scene.clusters):
+    clusters = (SOURCE,) if scene.in_place else (SOURCE, TARGET)
+    for cluster in (each for each in clusters if each in scene.clusters):
         for controllers in needed:
             for path in (*controllers.operators, *controllers.deployments):
-                if sign := _sign_of_life(scene, side, _key(path)):
-                    yield CONTROLLER_RUNNING.on(_key(path), f"on the {side}, {sign}")
+                if sign := _sign_of_life(scene, cluster, _key(path)):
+                    yield CONTROLLER_RUNNING.on(_key(path), sign)
             keys = [_key(path) for path in controllers.deployments]
-            if all(scene.look(side, DEPLOYMENT, *key[2:]) == {} for key in keys):
+            if all(scene.look(cluster, DEPLOYMENT, *key[2:]) == {} for key in keys):
                 yield CONTROLLER_NOT_FOUND.on(
-                    keys[0], f"the {side} has none, so pivot cannot see that it is stopped"
+                    keys[0],
+                    f"The {cluster} has no such Deployment, so pivot cannot tell whether the "
+                    "controller is stopped.",
                 )
 
 
@@ -56,18 +62,18 @@ def _key(path: str) -> Key:
     return Key(*DEPLOYMENT, namespace, name)
 
 
-def _sign_of_life(scene: Scene, side: str, key: Key) -> str | None:
-    deployment = (scene.look(side, DEPLOYMENT, key.namespace, key.name) or {}).get(key)
-    pods = scene.look(side, POD, key.namespace) or {}
+def _sign_of_life(scene: Scene, cluster: str, key: Key) -> str | None:
+    deployment = (scene.look(cluster, DEPLOYMENT, key.namespace, key.name) or {}).get(key)
+    pods = scene.look(cluster, POD, key.namespace) or {}
     if deployment and (replicas := paths.get(deployment, "spec.replicas", 1)):
-        return f"it is scaled to {replicas}"
+        return f"It is still scaled to {replicas} on the {cluster}."
     alive = (
         name
         for name, pod in sorted(pods.items())
         if _is_pod_of(key, deployment, pod)
         and paths.get(pod, "status.phase") not in ("Succeeded", "Failed")
     )
-    return next((f"its pod {pod.name} has not ended" for pod in alive), None)
+    return next((f"Its pod {pod.name} on the {cluster} has not ended." for pod in alive), None)
 
 
 def _is_pod_of(key: Key, deployment: Obj | None, pod: Obj) -> bool:

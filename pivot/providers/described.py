@@ -14,16 +14,16 @@ from pivot.providers.rules import Rules
 
 NOT_READY = Check(
     "not-ready",
-    "Wait until it is ready (--wait), or leave its cluster behind (--skip-unready).",
+    "Add --wait 10m to wait until it is ready, or --skip-unready to leave its Cluster behind.",
     transient=True,
 )
 DESCRIBED_KIND_UNKNOWN = Check(
-    "described-kind-unknown", "Check its spelling in the provider file.", Severity.WARNING
+    "described-kind-unknown", "Check the group and the kind in the provider file.", Severity.WARNING
 )
 
 PROVIDER_FILE_MISSING = Check(
     "provider-file-missing",
-    "Give the --provider-file with which the standby was made.",
+    "Add the --provider-file that you used when you made the standby.",
     overridable=False,
 )
 
@@ -39,15 +39,15 @@ class Requirement:
     def unmet(self, obj: Obj) -> str | None:
         if self.condition:
             met = meta.is_true(obj, self.condition)
-            return None if met else f"its condition {self.condition} is not True"
+            return None if met else f"Its condition {self.condition} is not True."
         # What the field does hold may be secret, and is not shown.
         found = [value for _, value in paths.find(obj, self.field)]
         if not self.values:
-            return None if found and all(found) else f"its {self.field} is not set"
+            return None if found and all(found) else f"Its {self.field} is not set."
         if found and all(value in self.values for value in found):
             return None
         wanted = " or ".join(orjson.dumps(value).decode() for value in self.values)
-        return f"its {self.field} is not {wanted}"
+        return f"Its {self.field} is not {wanted}."
 
 
 def unready(obj: Obj, requirements: Iterable[Requirement]) -> Iterator[Finding]:
@@ -58,7 +58,9 @@ def unready(obj: Obj, requirements: Iterable[Requirement]) -> Iterator[Finding]:
 def unknown_kinds(fleet: Fleet, places: dict[GroupKind, str]) -> Iterator[Finding]:
     for kind, place in places.items():
         if kind not in fleet.catalog.kinds:
-            yield DESCRIBED_KIND_UNKNOWN.on(None, f"the source has no kind {kind} ({place})")
+            yield DESCRIBED_KIND_UNKNOWN.on(
+                None, f"The source has no kind {kind}, which {place} describes."
+            )
 
 
 def paused_by_other_rules(copies: Iterable[Obj], rules: Rules) -> Iterator[Finding]:
@@ -70,7 +72,9 @@ def paused_by_other_rules(copies: Iterable[Obj], rules: Rules) -> Iterator[Findi
     }
     for kind in sorted(kinds):
         yield PROVIDER_FILE_MISSING.on(
-            None, f"the standby has paused {kind} objects, and no rule says how"
+            None,
+            f"The standby has paused {kind} objects, and pivot needs their provider file to "
+            "unpause them.",
         )
 
 

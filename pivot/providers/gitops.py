@@ -1,4 +1,4 @@
-"""Whether Flux or Argo CD would undo a move: lift a pause, prune a copy, or recreate a host."""
+"""Whether Flux or Argo CD would disturb a move: unpause, prune a copy, or recreate a host."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 
@@ -9,17 +9,21 @@ from pivot.providers.appliers import APPLICATION_SET, TOOLS, Mark, Tool, set_res
 from pivot.providers.model import Provider
 from pivot.wording import joined
 
-GITOPS_ACTIVE = Check("gitops-active", "Suspend it.")
+GITOPS_ACTIVE = Check("gitops-active", "Suspend it, then run the command again.")
 GITOPS_RESUMES = Check(
-    "gitops-resumes", "Suspend that one too, or put the suspension in Git or in its template."
+    "gitops-resumes",
+    "Suspend the object that would resume it too, or put the suspension in Git or in the "
+    "ApplicationSet's template.",
 )
 GITOPS_RECREATES = Check(
     "gitops-recreates",
-    "Suspend it, or take the objects out of Git. If Git has the exemption too, --allow this check.",
+    "Suspend it, or take the objects out of Git. "
+    "If the objects are marked as exempt in Git too, add --allow gitops-recreates.",
 )
 GITOPS_UNSEEN = Check(
     "gitops-unseen",
-    "Grant list on that kind. Or make sure that it is suspended or gone, and --allow this check.",
+    "Grant this user list on that kind. Or make sure that it is suspended or gone, and add "
+    "--allow gitops-unseen.",
 )
 CHECKS = (GITOPS_ACTIVE, GITOPS_RESUMES, GITOPS_RECREATES, GITOPS_UNSEEN)
 
@@ -49,10 +53,10 @@ class Appliers:
     """The Kustomizations, HelmReleases, Applications and ApplicationSets of one cluster."""
 
     def __init__(
-        self, side: str, found: Iterable[Obj], hidden: Mapping[GroupKind, Set[str]] | None = None
+        self, cluster: str, found: Iterable[Obj], hidden: Mapping[GroupKind, Set[str]] | None = None
     ) -> None:
         """`hidden` has each kind that cannot be listed everywhere, with where it could be."""
-        self.side = side
+        self.cluster = cluster
         self.objects = {key_of(obj): obj for obj in found}
         self._hidden = hidden or {}
         self._named: dict[tuple[GroupKind, str], list[Key]] = {}
@@ -92,16 +96,18 @@ class Appliers:
             # An exemption on the live object goes when the object does.
             missed = [k for k in map(key_of, found) if k in deleted and self._has(applier, k)]
             activity = tool.activity(self.objects[applier])
-            where = f"on the {self.side}, it"
+            where = f"On the {self.cluster}, it"
             if activity and exposed:
-                message = f"{where} {activity}, and it tracks {_some(exposed)}"
+                message = f"{where} {activity}, and it tracks {_some(exposed)}."
                 yield GITOPS_ACTIVE.on(applier, message, remedy=tool.how_to_suspend)
             elif activity and missed:
-                message = f"{where} {activity}, and would create {_some(missed)} again once deleted"
+                message = (
+                    f"{where} {activity}, and would create {_some(missed)} again after the move."
+                )
                 yield GITOPS_RECREATES.on(applier, message)
             elif exposed or missed:
                 for cause in self._resumers(applier, {applier}):
-                    yield GITOPS_RESUMES.on(applier, f"{where} is suspended, but {cause}")
+                    yield GITOPS_RESUMES.on(applier, f"{where} is suspended, but {cause}.")
 
     def _has(self, applier: Key, key: Key) -> bool:
         return applier in self._in_git.get(key, ())
@@ -138,27 +144,30 @@ class Appliers:
 
 
 def review_unseen(
-    objects: Iterable[Obj], sides: Iterable[Appliers], *, expected: bool
+    objects: Iterable[Obj], clusters: Iterable[Appliers], *, expected: bool
 ) -> Iterator[Finding]:
-    """Marks whose applier cannot be judged. `expected` says that a side should hold each."""
-    sides = list(sides)
+    """Marks whose applier cannot be judged. `expected` says that a cluster should have each."""
+    clusters = list(clusters)
     unseen: dict[tuple[str, str], set[Key]] = {}
     for obj in objects:
         for tool in TOOLS:
             marks = set(tool.marks(obj))
             for mark in marks if marks and not tool.is_exempt(obj) else ():
                 name = "/".join(filter(None, (tool.kind.kind, mark.namespace, mark.name)))
-                if hiding := [side.side for side in sides if side.hides(tool, mark)]:
+                if hiding := [each.cluster for each in clusters if each.hides(tool, mark)]:
                     reason = f"which this user cannot list on the {' or the '.join(hiding)}"
                 elif (
-                    expected and mark.certain and not any(side.named(tool, mark) for side in sides)
+                    expected
+                    and mark.certain
+                    and not any(each.named(tool, mark) for each in clusters)
                 ):
-                    reason = "which is in neither cluster, so it may work from a third"
+                    reason = "which is in neither cluster and may be running in a third"
                 else:
                     continue
                 unseen.setdefault((name, reason), set()).add(key_of(obj))
     for (applier, reason), keys in sorted(unseen.items()):
-        yield GITOPS_UNSEEN.on(None, f"{_some(keys)}: tracked by {applier}, {reason}")
+        verb = "is" if len(keys) == 1 else "are"
+        yield GITOPS_UNSEEN.on(None, f"{_some(keys)} {verb} tracked by {applier}, {reason}.")
 
 
 def next_steps(
@@ -181,10 +190,10 @@ def next_steps(
     def listed(keys: set[Key]) -> str:
         return f" ({', '.join(map(str, sorted(keys)))})" if keys else ""
 
-    lift = ", then take the exemptions off the objects" if exempt else ""
+    then = ", then take the exemptions off the objects" if exempt else ""
     steps = [
         "Change Git, so that the target applies the moved objects and the source no longer does.",
-        f"Resume GitOps on the target{listed(new)}{lift}.",
+        f"Resume GitOps on the target{listed(new)}{then}.",
     ]
     if source:
         steps.append(

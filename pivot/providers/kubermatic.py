@@ -35,12 +35,14 @@ _HARDWARE_REF = ("cloudProviderSpec", "driverSpec", "hardwareRef")
 
 HARDWARE_NOT_CHECKED = Check(
     "hardware-not-checked",
-    "Give --tinkerbell-kubeconfig. pivot never connects with a kubeconfig from an object.",
+    "Add --tinkerbell-kubeconfig for the cluster that has the Hardware. "
+    "pivot never uses a kubeconfig that it finds inside an object.",
     Severity.WARNING,
 )
 MACHINE_PINNED = Check(
     "machine-pinned",
-    "Move it without renaming or translating it, or --exclude it.",
+    "Move it without --translate and without renaming its namespace, or leave it behind with "
+    "--exclude.",
     overridable=False,
 )
 
@@ -76,18 +78,29 @@ def _links(obj: Obj) -> Iterator[Link]:
 def _check(obj: Obj, fleet: Fleet) -> Iterator[Finding]:
     key = key_of(obj)
     if fleet.target_key(key).group != key.group:
-        yield MACHINE_PINNED.on(key, "it is Kubermatic's, whose controller reads this group only")
+        yield MACHINE_PINNED.on(
+            key,
+            "It belongs to Kubermatic's machine-controller, which would not see it in another "
+            "API group.",
+        )
     named = [link.to for link in _links(obj) if fleet.goes(link.to)]
     for other in (key, *named):
         if fleet.target_key(other).namespace != other.namespace:
-            yield MACHINE_PINNED.on(key, f"its settings depend on the namespace {other.namespace}")
+            yield MACHINE_PINNED.on(
+                key,
+                f"Its settings depend on the namespace {other.namespace}, which you are renaming.",
+            )
             break
     if key.group_kind == MACHINE:
         cloud = provider_spec(obj)[1]["cloudProvider"]
         if cloud not in _NOT_BY_UID:
-            yield INSTANCE_BY_UID.on(key, f"on {cloud}, its instance is found by its UID")
+            yield INSTANCE_BY_UID.on(
+                key,
+                f"On {cloud}, its instance is found by its UID. "
+                "A copy gets a new UID, so the target would create a second instance.",
+            )
         if not paths.get(obj, "status.nodeRef.name"):
-            yield MACHINE_NOT_PROVISIONED.on(key, "it has no Node yet")
+            yield MACHINE_NOT_PROVISIONED.on(key, "It has no Node yet.")
 
 
 def _inspect(scene: Scene) -> Iterator[Finding]:
@@ -100,18 +113,21 @@ def _inspect(scene: Scene) -> Iterator[Finding]:
             elif hardware:
                 yield tinkerbell.HARDWARE_ELSEWHERE.on(
                     None,
-                    "Hardware moves, but the kubeconfig in its Machines is not changed",
+                    "The Hardware moves, but pivot does not change the kubeconfig through which "
+                    "its Machines reach it.",
                 )
             elif not meta.owners(obj):
                 yield HARDWARE_NOT_CHECKED.on(
                     key,
-                    f"whether {link.to} exists, is provisioned and has no job in flight"
-                    " could not be checked",
+                    f"pivot could not check that {link.to} exists, is provisioned and has no job "
+                    "running.",
                 )
             # With no state, the controller takes the server for new and installs it.
             if hardware and key.group_kind == MACHINE and not _state(hardware):
                 yield tinkerbell.HARDWARE_NOT_PROVISIONED.on(
-                    key, f"{link.to} has no spec.metadata.state"
+                    key,
+                    f"{link.to} has no spec.metadata.state, so the controller would take the "
+                    "server for a new one.",
                 )
 
 

@@ -11,6 +11,7 @@ from pivot.providers.controllers import Controllers
 from pivot.providers.model import Control, Fleet, Kind
 from pivot.providers.references import Link
 from pivot.providers.scene import NODE, TARGET, Rename, Scene
+from pivot.wording import counted
 
 OLD_GROUP = "cluster.k8s.io"
 OPENSHIFT_GROUP = "machine.openshift.io"
@@ -20,20 +21,23 @@ SPECS = ("spec", "spec.template.spec")
 
 INSTANCE_BY_UID = Check(
     "instance-by-uid",
-    "A copy has a new UID, so the target would make a second instance. Replace such machines.",
+    "This Machine cannot be moved. Create a new one on the target to replace it.",
     overridable=False,
 )
 INSTANCE_MAY_BE_LOST = Check(
     "instance-may-be-lost",
-    "Make sure that the target's controller finds the instance, then --allow this check.",
+    "Make sure that the target's controller can still find the instance, then add --allow "
+    "instance-may-be-lost.",
 )
 NODE_NOT_ON_TARGET = Check(
     "node-not-on-target",
-    "These Machines belong in the cluster of their Nodes, or they are replaced as unhealthy.",
+    "Move these Machines only to the cluster that has their Nodes. "
+    "Anywhere else, they would be replaced as unhealthy.",
 )
 REPLICAS_DIFFER = Check(
     "replicas-differ",
-    "Let its controller finish, and move it with all that it owns. Otherwise it scales on arrival.",
+    "Let its controller finish scaling, and move it together with everything that it owns. "
+    "Otherwise the target would create or delete Machines.",
     transient=True,
 )
 
@@ -78,13 +82,15 @@ def inspect_machines(scene: Scene) -> Iterator[Finding]:
     for key, machine in machines.items():
         node = paths.get(machine, "status.nodeRef.name")
         if node and scene.look(TARGET, NODE, "", node) == {}:
-            yield NODE_NOT_ON_TARGET.on(key, f"the target has no Node {node}")
+            yield NODE_NOT_ON_TARGET.on(key, f"The target has no Node {node} for it.")
 
     owned = Counter(ref["uid"] for machine in machines.values() for ref in meta.owners(machine))
     for key, machine_set in sets.items():
         if (going := owned[meta.uid(machine_set)]) != _replicas(machine_set):
             yield REPLICAS_DIFFER.on(
-                key, f"it wants {_replicas(machine_set)} Machines, and {going} go with it"
+                key,
+                f"Its spec.replicas is {_replicas(machine_set)}, but {counted(going, 'Machine')} "
+                "would move with it.",
             )
     sizes: dict[str, list[int]] = {}
     for machine_set in sets.values():
@@ -93,9 +99,11 @@ def inspect_machines(scene: Scene) -> Iterator[Finding]:
     for key, deployment in scene.of_kind(*every("MachineDeployment")).items():
         wanted, found = _replicas(deployment), sizes.get(meta.uid(deployment), [])
         if len(found) > 1:
-            yield REPLICAS_DIFFER.on(key, "a rollout is in progress")
+            yield REPLICAS_DIFFER.on(key, "It is in the middle of a rollout.")
         elif sum(found) != wanted:
-            yield REPLICAS_DIFFER.on(key, f"it wants {wanted} Machines, and its sets {sum(found)}")
+            yield REPLICAS_DIFFER.on(
+                key, f"Its spec.replicas is {wanted}, but its MachineSets add up to {sum(found)}."
+            )
 
 
 def _replicas(obj: Obj) -> int:

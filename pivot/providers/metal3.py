@@ -53,31 +53,34 @@ _REGISTERED = "status.goodCredentials.credentialsVersion"
 
 HOST_TRANSIENT = Check(
     "host-transient",
-    "Wait until it settles (--wait), or leave it behind (--skip-unready).",
+    "Add --wait 10m to wait until it reaches a stable state, or --skip-unready to leave it behind.",
     transient=True,
 )
 HOST_ERROR = Check(
     "host-error",
-    "Repair the host, or move it as it is with --allow host-error=BareMetalHost/NAME.",
+    "Repair the host. To move it as it is, add --allow host-error=BareMetalHost/NAME.",
     local=True,
 )
 HOST_CHANGE_PENDING = Check(
     "host-change-pending",
-    "Let the source's operator finish the change (--wait), or take the change back.",
+    "Add --wait 10m to let the source's baremetal-operator finish the change, or revert the "
+    "change.",
     transient=True,
 )
 HOST_CONSUMER_STAYS = Check(
     "host-consumer-stays",
-    "Move the consumer too (--include), or leave the host behind (--exclude).",
+    "Add --include KIND/NAME to move the object that uses the host too, or --exclude KIND/NAME "
+    "to leave the host behind.",
 )
 MACHINE_WITHOUT_PROVIDER_ID = Check(
     "machine-without-provider-id",
-    "Wait until its host is provisioned (--wait), or leave its cluster behind (--skip-unready).",
+    "Add --wait 10m to wait until its host is provisioned, or --skip-unready to leave its "
+    "Cluster behind.",
     transient=True,
 )
 NAMESPACE_IN_PROVIDER_ID = Check(
     "namespace-in-provider-id",
-    "Keep the namespace's name: a Node's providerID cannot be changed.",
+    "Move it without renaming its namespace, because a Node's providerID cannot be changed.",
     overridable=False,
 )
 
@@ -96,18 +99,25 @@ def _check_host(host: Obj, fleet: Fleet) -> Iterator[Finding]:
     key, state = key_of(host), _state(host)
     operational = paths.get(host, "status.operationalStatus")
     if state not in _STABLE_STATES:
-        yield HOST_TRANSIENT.on(key, f"its state is {state!r}" if state else "it has no state yet")
+        yield HOST_TRANSIENT.on(key, _unstable(state))
     elif operational in ("servicing", "delayed"):
-        yield HOST_TRANSIENT.on(key, f"its operational status is {operational!r}")
+        yield HOST_TRANSIENT.on(key, f"It is busy: its operational status is {operational!r}.")
     elif operational == "error":
         # Not the error message: it can quote the BMC's address and credentials.
-        yield HOST_ERROR.on(key, f"it reports {paths.get(host, 'status.errorType') or 'an error'}")
+        error = paths.get(host, "status.errorType") or "an error"
+        yield HOST_ERROR.on(key, f"Its status reports {error}.")
     elif change := _pending_change(host, state, detached=operational == "detached"):
         yield HOST_CHANGE_PENDING.on(key, change)
     for link in _CONSUMER.links(host):
         if not fleet.goes(link.to):
-            fate = "stays behind" if fleet.get(link.to) else "was not found"
-            yield HOST_CONSUMER_STAYS.on(key, f"its consumer {link.to} {fate}")
+            fate = "stays on the source" if fleet.get(link.to) else "was not found"
+            yield HOST_CONSUMER_STAYS.on(key, f"It is used by {link.to}, which {fate}.")
+
+
+def _unstable(state: str) -> str:
+    if not state:
+        return "It has no provisioning state yet."
+    return f"Its provisioning state is {state!r}, which is not a stable one."
 
 
 def _pending_change(host: Obj, state: str, *, detached: bool) -> str | None:
@@ -119,39 +129,41 @@ def _pending_change(host: Obj, state: str, *, detached: bool) -> str | None:
         paths.get(host, "status.provisioning.image.url", ""),
         paths.get(host, "status.provisioning.customDeploy.method", ""),
     ):
-        return "its image differs from the one provisioned, so it would be deprovisioned"
+        return "Its image differs from the one provisioned, so it is about to be deprovisioned."
     if state in _FREE_STATES and (image or method):
-        return "it has an image, so it is about to be provisioned"
+        return "It has been given an image, so it is about to be provisioned."
     if state in _FREE_STATES and annotations.get("inspect.metal3.io") == "":
-        return "an inspection is requested"
+        return "An inspection has been requested, and has not run yet."
     if state not in _DEPLOYED_STATES or detached:
         return None
     if any(name.partition("/")[0] == "reboot.metal3.io" for name in annotations):
-        return "a reboot is requested"
+        return "A reboot has been requested, and has not finished yet."
     if bool(paths.get(host, "spec.online")) != bool(paths.get(host, "status.poweredOn")):
-        return "its power state differs from spec.online"
+        return "Its power state differs from spec.online, so it is about to be switched on or off."
     return None
 
 
 def _host_unhealthy(host: Obj) -> str | None:
     state, operational = _state(host), paths.get(host, "status.operationalStatus")
     if state not in _STABLE_STATES:
-        return f"its state is {state!r}"
+        return _unstable(state)
     # No operator talks to these.
     if state == "unmanaged" or _DETACH.annotation in meta.annotations(host):
         return None
     if operational != "OK":
-        return f"its operational status is {operational!r}"
-    return None if paths.get(host, _REGISTERED) else "no operator has registered it"
+        return f"Its operational status is {operational!r}, not 'OK'."
+    return None if paths.get(host, _REGISTERED) else "No baremetal-operator has registered it yet."
 
 
 def _check_machine(machine: Obj, fleet: Fleet) -> Iterator[Finding]:
     key = key_of(machine)
     provider_id = str(paths.get(machine, "spec.providerID", ""))
     if not provider_id:
-        yield MACHINE_WITHOUT_PROVIDER_ID.on(key, "it has no providerID yet")
+        yield MACHINE_WITHOUT_PROVIDER_ID.on(key, "It has no providerID yet.")
     elif fleet.target_key(key) != key and provider_id.startswith(f"metal3://{key.namespace}/"):
-        yield NAMESPACE_IN_PROVIDER_ID.on(key, f"its providerID {provider_id} holds the namespace")
+        yield NAMESPACE_IN_PROVIDER_ID.on(
+            key, f"Its providerID {provider_id} contains the namespace that you are renaming."
+        )
 
 
 def _host_links(host: Obj) -> Iterator[Link]:
@@ -167,7 +179,7 @@ def _host_links(host: Obj) -> Iterator[Link]:
 
 def _check_claim(claim: Obj, _: Fleet) -> Iterator[Finding]:
     if not paths.get(claim, "status.address.name"):
-        yield CLAIM_WITHOUT_ADDRESS.on(key_of(claim), "it has no address yet")
+        yield CLAIM_WITHOUT_ADDRESS.on(key_of(claim), "It has no IP address yet.")
 
 
 def _claimed_by_machine(host: Obj) -> bool:

@@ -18,13 +18,13 @@ from pivot.providers.model import Backup, Provider
 from pivot.providers.pause import Pause
 
 _PAUSE = Pause.annotation(HOST_PAUSE, borrowed=(CAPM3_PAUSE,))
-_SETTLED = ("provisioned", "externally provisioned", "available", "ready", "unmanaged")
+_STABLE_STATES = ("provisioned", "externally provisioned", "available", "ready", "unmanaged")
 # Half of what all of an object's annotations may come to.
 _MOST_STATUS_BYTES = 128 * 1024
 
 HOST_WITHOUT_STATUS = Check(
     "host-without-status",
-    "Export it again with its status, or leave it out (--exclude or --skip-unready).",
+    "Export the host again with its status, or leave it out with --exclude or --skip-unready.",
     overridable=False,
 )
 
@@ -38,7 +38,7 @@ def _written(host: Obj, objects: Mapping[Key, Obj]) -> Obj:
         host = paths.put(host, ("metadata", "annotations", HOST_STATUS), text)
     if _PAUSE.holds(host):
         return host
-    if servicing or paths.get(status, "provisioning.state") not in _SETTLED:
+    if servicing or paths.get(status, "provisioning.state") not in _STABLE_STATES:
         # Nobody takes this one off: work that was half done must not start again unseen.
         return paths.put(host, _PAUSE.path, _PAUSE.value)
     consumer = paths.get(host, "spec.consumerRef.kind")
@@ -72,7 +72,8 @@ def _cluster_of(host: Obj, objects: Mapping[Key, Obj]) -> Obj | None:
 def _check(host: Obj) -> Iterator[Finding]:
     if not paths.get(host, "status.provisioning.state"):
         yield HOST_WITHOUT_STATUS.on(
-            key_of(host), "its file has no status, so it would be inspected or provisioned again"
+            key_of(host),
+            "Its file has no status, so the host would be inspected or provisioned again.",
         )
 
 

@@ -12,16 +12,19 @@ from pivot.providers.references import Ref, holds, joins, mentions
 
 REMEDIATION_IN_PROGRESS = Check(
     "remediation-in-progress",
-    "Wait until it ends (--wait), or leave its cluster behind (--skip-unready).",
+    "Add --wait 10m to wait until the remediation ends, or --skip-unready to leave its Cluster "
+    "behind.",
     transient=True,
 )
 HOST_CLAIM_NOT_PAUSED = Check(
     "host-claim-not-paused",
-    "Run both operators without -hostclaims for the move, and --allow this check.",
+    "Run baremetal-operator without -hostclaims in both clusters during the move, and add "
+    "--allow host-claim-not-paused.",
 )
 SUBSCRIPTION_REPEATS = Check(
     "subscription-repeats",
-    "Stop the target's baremetal-operator for the move, or remove the duplicate on the BMC.",
+    "Stop the target's baremetal-operator during the move, or remove the duplicate subscription "
+    "from the BMC afterwards.",
     Severity.WARNING,
 )
 
@@ -37,26 +40,37 @@ def _check_firmware(firmware: Obj, fleet: Fleet) -> Iterator[Finding]:
         return
     generation = firmware["metadata"].get("generation")
     if generation and change.get("observedGeneration", generation) < generation:
-        yield HOST_CHANGE_PENDING.on(key, "its operator has not looked at its latest change")
+        yield HOST_CHANGE_PENDING.on(
+            key, "baremetal-operator has not looked at its latest change yet."
+        )
     elif change.get("status") == "True" and meta.is_true(firmware, "Valid"):
-        yield HOST_CHANGE_PENDING.on(key, "its host is about to be cleaned to apply a change")
+        yield HOST_CHANGE_PENDING.on(
+            key, "Its host is about to be cleaned to apply a firmware change."
+        )
 
 
 def _check_subscription(subscription: Obj, _: Fleet) -> Iterator[Finding]:
     if paths.get(subscription, "status.subscriptionID"):
         yield SUBSCRIPTION_REPEATS.on(
-            key_of(subscription), "the target may subscribe again before the copy has its status"
+            key_of(subscription),
+            "It cannot be paused, so the target may subscribe to the BMC's events a second time.",
         )
 
 
 def _check_remediation(remediation: Obj, _: Fleet) -> Iterator[Finding]:
     yield REMEDIATION_IN_PROGRESS.on(
-        key_of(remediation), "it holds its host off under its own UID, which a copy cannot undo"
+        key_of(remediation),
+        "It keeps its host powered off under its own UID. "
+        "A copy gets a new UID, and could not power the host on again.",
     )
 
 
 def _check_claim(claim: Obj, _: Fleet) -> Iterator[Finding]:
-    yield HOST_CLAIM_NOT_PAUSED.on(key_of(claim), "a copy without status could claim another host")
+    yield HOST_CLAIM_NOT_PAUSED.on(
+        key_of(claim),
+        "It cannot be paused, so its copy could claim another host before pivot restores its "
+        "status.",
+    )
 
 
 PROVIDER = Provider(

@@ -28,7 +28,7 @@ class Control(StrEnum):
 
 
 class Anchor(StrEnum):
-    """Anchors are what a user selects and what is handed over. Only one side may run one."""
+    """Anchors are what a user selects and what is handed over. Only one cluster may run one."""
 
     CLUSTER = "cluster"
     # Goes with the cluster that holds it, or as a spare.
@@ -92,7 +92,7 @@ class Kind:
     anchor: Anchor | None = None
     # Goes with its namespace, whether or not anything needs it.
     root: bool = False
-    # Hands out addresses, indexes or the like, so it must not be live on both sides.
+    # Hands out addresses, indexes or the like, so it must not be live in both clusters.
     allocator: bool = False
     # Always copied, and kept on the source.
     shared: bool = False
@@ -100,7 +100,7 @@ class Kind:
     one_shot: bool = False
     # Acts on whatever it finds missing, so it is created after all else and deleted first.
     last: bool = False
-    # For a kind with no pause: the Deployments that must be stopped on both sides.
+    # For a kind with no pause: the Deployments that must be stopped in both clusters.
     controllers: Callable[[Obj], Controllers] | None = None
     # Changes that a copy in another cluster needs, beyond the namespaces in `refs`.
     rewrite: Callable[[Obj, Rename], Obj] | None = None
@@ -118,7 +118,7 @@ class Kind:
     # More (kind, namespace) pairs that discovery must list because this object exists.
     scopes: Callable[[Obj], Iterable[tuple[GroupKind, str]]] | None = None
     check: Callable[[Obj, Fleet], Iterable[Finding]] | None = None
-    # Whether the object's controller will clear the annotations that hold a move back.
+    # Whether the object's controller will clear the annotations that block a move.
     clears_holds: Callable[[Obj], bool] | None = None
     # What the target's controller has yet to do with an unpaused copy.
     unhealthy: Callable[[Obj], str | None] | None = None
@@ -187,7 +187,7 @@ class Provider:
     image_ports: tuple[int, ...] = ()
     # Tell webhooks that a delete is part of a move.
     removal_annotations: tuple[str, ...] = ()
-    # Meaningful on one side only: neither copied nor compared.
+    # Meaningful in one cluster only: neither copied nor compared.
     local_annotations: tuple[str, ...] = ()
     # Annotations that keep this system from applying to or pruning an object that it tracks.
     exemptions: Callable[[Obj], Mapping[str, str]] | None = None

@@ -34,19 +34,24 @@ _DROPPED = (
 )
 
 MACHINE_IN_TRANSITION = Check(
-    "machine-in-transition", "Let its controller finish before you stop it.", transient=True
+    "machine-in-transition",
+    "Let its controller finish before you stop the controller, then run the command again.",
+    transient=True,
 )
 PROVIDER_ID_STALE = Check(
     "provider-id-stale",
-    "Delete the Machine first: without the UID, its copy would take the new host for its own.",
+    "Delete the Machine before the move. Otherwise its copy would take over the new host.",
 )
 PROVIDER_ID_CHANGES = Check(
     "provider-id-changes",
-    "They are linked by IP address. Register the Node again before relying on remediation.",
+    "The Machine and its Node stay linked by IP address. "
+    "Register the Node again before you rely on remediation.",
     Severity.WARNING,
 )
 FIELD_DROPPED = Check(
-    "field-dropped", "Nothing reads it in the new group. Note it if you need it.", Severity.WARNING
+    "field-dropped",
+    "Nothing reads this field in the new API group. Write its value down if you need it.",
+    Severity.WARNING,
 )
 
 _REFS = (
@@ -92,23 +97,31 @@ def _check(obj: Obj, fleet: Fleet) -> Iterator[Finding]:
     if fleet.target_key(key).group != key.group:
         for path in _DROPPED:
             if any(value for _, value in paths.leaves(paths.get(obj, path))):
-                yield FIELD_DROPPED.on(key, f"{OPENSHIFT_GROUP} has no {path}")
+                yield FIELD_DROPPED.on(
+                    key, f"Its copy will lose {path}, because {OPENSHIFT_GROUP} has no such field."
+                )
     if key.group_kind not in _MACHINES:
         return
     # The old group had no phases.
     if (phase := paths.get(obj, "status.phase", "Running")) != "Running":
-        yield MACHINE_NOT_PROVISIONED.on(key, f"its phase is {phase}")
+        yield MACHINE_NOT_PROVISIONED.on(key, f"Its phase is {phase}, not Running.")
     elif not paths.get(obj, "status.nodeRef.name"):
-        yield MACHINE_NOT_PROVISIONED.on(key, "it has no Node yet")
+        yield MACHINE_NOT_PROVISIONED.on(key, "It has no Node yet.")
     if _REMEDIATION in meta.annotations(obj):
-        yield MACHINE_IN_TRANSITION.on(key, "it is being remediated")
+        yield MACHINE_IN_TRANSITION.on(key, "It is being remediated.")
     if (authority := paths.get(obj, "status.authoritativeAPI", "MachineAPI")) != "MachineAPI":
-        yield MACHINE_IN_TRANSITION.on(key, f"its authoritative API is {authority}")
+        yield MACHINE_IN_TRANSITION.on(
+            key, f"Its authoritative API is {authority}, not MachineAPI."
+        )
     if provider_spec(obj)[1].get("kind") == "VSphereMachineProviderSpec":
-        yield INSTANCE_MAY_BE_LOST.on(key, "its VM's instance UUID is its UID, which will change")
+        yield INSTANCE_MAY_BE_LOST.on(
+            key, "Its VM uses the Machine's UID as its instance UUID, and the copy gets a new UID."
+        )
     named = _host_in_provider_id(obj)
     if named and (host := fleet.get(named[0])) and named[1] not in ("", meta.uid(host)):
-        yield PROVIDER_ID_STALE.on(key, f"its providerID names an earlier {named[0]}")
+        yield PROVIDER_ID_STALE.on(
+            key, f"Its providerID names an earlier {named[0]}, which has since been replaced."
+        )
 
 
 def _inspect(scene: Scene) -> Iterator[Finding]:
@@ -121,7 +134,9 @@ def _inspect(scene: Scene) -> Iterator[Finding]:
         short = f"{_BARE_METAL}{scene.target_key(named[0]).path}"
         for node in (scene.look(TARGET, NODE, "", name) or {}).values():
             if (kept := paths.get(node, "spec.providerID", short)) != short:
-                yield PROVIDER_ID_CHANGES.on(key, f"it becomes {short}, and its Node keeps {kept}")
+                yield PROVIDER_ID_CHANGES.on(
+                    key, f"Its providerID becomes {short}, but its Node keeps {kept}."
+                )
 
 
 DIALECT = Dialect(

@@ -1,6 +1,6 @@
-"""What a provider may ask about things outside the fleet: on either side, or in a third cluster.
+"""What a provider may ask about things outside the fleet, in either cluster or in a third.
 
-A provider stays a pure function. A question that has no answer yet is noted, the engine reads
+A provider stays a pure function. A question that has no answer yet is noted, pivot reads
 what was asked for, and the function runs again until it asks for nothing new.
 """
 
@@ -53,7 +53,7 @@ class Scene:
     def look(
         self, cluster: str, kind: GroupKind, namespace: str = "", name: str = ""
     ) -> Mapping[Key, Obj] | None:
-        """None if there is no telling. The engine reports what it may not read."""
+        """None if there is no telling. pivot reports what it may not read."""
         look = Look(cluster, kind, namespace, name)
         if cluster in self.clusters and look not in self.answers:
             self.unanswered.add(look)

@@ -40,23 +40,26 @@ _PLAIN_RESOURCES = {"secrets": SECRET, "configmaps": CONFIG_MAP}
 
 JOB_IN_FLIGHT = Check(
     "job-in-flight",
-    "Wait until it ends (--wait), or delete it if it never will.",
+    "Add --wait 10m to wait until the job ends. If it never will, delete it.",
     transient=True,
     overridable=False,
 )
 HARDWARE_NOT_PROVISIONED = Check(
     "hardware-not-provisioned",
-    "Wait until it is provisioned (--wait). Otherwise the target may install it again.",
+    "Add --wait 10m to wait until it is provisioned. "
+    "Otherwise the target may install the server again.",
     transient=True,
 )
 HARDWARE_MISSING = Check(
     "hardware-missing",
-    "Give --tinkerbell-kubeconfig for the cluster that has it, and check its owner labels.",
+    "Add --tinkerbell-kubeconfig for the cluster that has the Hardware, and check the Hardware's "
+    "owner labels.",
     local=True,
 )
 HARDWARE_UNPAUSED = Check(
     "hardware-unpaused",
-    "Let only one side's DHCP server reach these hosts, and start no machines during the move.",
+    "Let only one cluster's DHCP server reach these hosts, and do not create machines during the "
+    "move.",
     Severity.WARNING,
 )
 HARDWARE_ELSEWHERE = Check(
@@ -65,11 +68,14 @@ HARDWARE_ELSEWHERE = Check(
     Severity.WARNING,
 )
 HARDWARE_REFERENCE = Check(
-    "hardware-reference", "--include it if future Workflows need it.", Severity.WARNING
+    "hardware-reference",
+    "If future Workflows need that object, add --include KIND/NAME.",
+    Severity.WARNING,
 )
 WORKFLOW_SCHEMA = Check(
     "workflow-schema",
-    "Install a Tinkerbell whose Workflows have spec.disabled, or --exclude Workflow.",
+    "Install a version of Tinkerbell whose Workflows have spec.disabled, or add --exclude "
+    "Workflow.",
     overridable=False,
 )
 
@@ -96,24 +102,24 @@ _RPC = "spec.connection.providerOptions.rpc"
 def _in_flight(job: Obj) -> str | None:
     if job["kind"] != WORKFLOW.kind:
         ended = meta.is_true(job, "Completed") or meta.is_true(job, "Failed")
-        return None if ended else "has neither completed nor failed"
+        return None if ended else "has not finished yet"
     if state := str(paths.get(job, "status.state", "")):
         # Older stacks prefix every state.
-        return None if state.removeprefix("STATE_") in _FINISHED else f"is {state}"
+        return None if state.removeprefix("STATE_") in _FINISHED else f"is still {state}"
     return None if paths.get(job, "spec.disabled") else "is about to start"
 
 
 def _check_job(job: Obj, _: Fleet) -> Iterator[Finding]:
     if state := _in_flight(job):
-        yield JOB_IN_FLIGHT.on(key_of(job), f"it {state}")
+        yield JOB_IN_FLIGHT.on(key_of(job), f"It {state}.")
 
 
 def _check_hardware(hardware: Obj, fleet: Fleet) -> Iterator[Finding]:
     key = key_of(hardware)
     for link in _CLAIM.links(hardware):
         if not fleet.goes(link.to):
-            fate = "stays behind" if fleet.get(link.to) else "was not found"
-            yield HOST_CONSUMER_STAYS.on(key, f"{link.to} claims it, and {fate}")
+            fate = "stays on the source" if fleet.get(link.to) else "was not found"
+            yield HOST_CONSUMER_STAYS.on(key, f"It is claimed by {link.to}, which {fate}.")
     for at, reference in paths.find(hardware, "spec.references.*"):
         plural = (reference.get("group", ""), reference.get("resource", ""))
         kinds = [
@@ -122,7 +128,9 @@ def _check_hardware(hardware: Obj, fleet: Fleet) -> Iterator[Finding]:
         where = (reference.get("namespace", ""), reference.get("name", ""))
         if not any(fleet.goes(Key(*kind, *where)) for kind in kinds):
             what = f"{plural[1]} {'/'.join(where)}"
-            yield HARDWARE_REFERENCE.on(key, f"{paths.show(at)} names {what}, which is not carried")
+            yield HARDWARE_REFERENCE.on(
+                key, f"Its {paths.show(at)} names {what}, which does not move with it."
+            )
 
 
 def _hardware_references(hardware: Obj) -> Iterator[Link]:
@@ -142,7 +150,7 @@ def _hardware_of(machine: Obj) -> Iterator[Link]:
 
 def _check_machine(machine: Obj, _: Fleet) -> Iterator[Finding]:
     if not any(_hardware_of(machine)):
-        yield HARDWARE_NOT_PROVISIONED.on(key_of(machine), "it has no Hardware yet")
+        yield HARDWARE_NOT_PROVISIONED.on(key_of(machine), "It has no Hardware yet.")
 
 
 def _rule_set_template(rule_set: Obj) -> Iterator[Link]:
@@ -167,9 +175,11 @@ def remote_hardware(scene: Scene, user: Key, link: Link) -> tuple[Obj | None, li
     if listed is None:
         return None, []
     if key not in listed:
-        return None, [HARDWARE_MISSING.on(user, f"the Tinkerbell cluster has no {key}")]
+        return None, [HARDWARE_MISSING.on(user, f"The Tinkerbell cluster has no {key}.")]
     if key in scene.objects and meta.uid(scene.objects[key]) == meta.uid(listed[key]):
-        message = f"the Tinkerbell cluster is the source, and the move would take {key} out of it"
+        message = (
+            f"The Tinkerbell cluster is also the source, so the move would take {key} out of it."
+        )
         remedy = "To leave it there, add --exclude Hardware --allow reference-stays."
         return None, [HARDWARE_MISSING.on(user, message, remedy=remedy)]
     scene.reaches.add(Reach(user, TINKERBELL, key, link.via))
@@ -179,7 +189,7 @@ def remote_hardware(scene: Scene, user: Key, link: Link) -> tuple[Obj | None, li
     its |= {k: v for k, v in tasks.items() if any(ref["uid"] in uids for ref in meta.owners(v))}
     its |= {k: v for k, v in workflows.items() if paths.get(v, "spec.hardwareRef") == key.name}
     return listed[key], [
-        JOB_IN_FLIGHT.on(user, f"in the Tinkerbell cluster, {name} {state}")
+        JOB_IN_FLIGHT.on(user, f"In the Tinkerbell cluster, {name} {state}.")
         for name, job in sorted(its.items())
         if (state := _in_flight(job))
     ]
@@ -193,48 +203,61 @@ def _inspect(scene: Scene) -> Iterator[Finding]:
             yield from _inspect_machine(scene, key, link)
     if external:
         yield HARDWARE_ELSEWHERE.on(
-            None, "CAPT is in external mode, which is a setting of its controller and does not move"
+            None,
+            "The Tinkerbell provider (CAPT) uses Hardware in another cluster. "
+            "That is a setting of its controller, which pivot does not move.",
         )
     if scene.of_kind(HARDWARE) and not scene.in_place:
         yield HARDWARE_UNPAUSED.on(
-            None, "Hardware has no pause: both sides have it from the freeze until it is retired"
+            None,
+            "Hardware cannot be paused. Both clusters will have it from the pause until pivot "
+            "deletes it from the source.",
         )
     if scene.of_kind(WORKFLOW):
-        for side in (SOURCE, TARGET):
-            yield from _inspect_schema(scene, side)
+        for cluster in (SOURCE, TARGET):
+            yield from _inspect_schema(scene, cluster)
 
 
 def _inspect_machine(scene: Scene, key: Key, link: Link) -> Iterator[Finding]:
     hardware = scene.objects.get(link.to)
     if hardware:
         if scene.target_key(link.to) != link.to:
-            yield NAMESPACE_IN_PROVIDER_ID.on(key, f"its providerID names {link.to.path}")
+            yield NAMESPACE_IN_PROVIDER_ID.on(
+                key, f"Its providerID names {link.to.path}, whose namespace you are renaming."
+            )
     elif scene.target_key(key) != key:
         yield NAMESPACE_IN_PROVIDER_ID.on(
             key,
-            f"the labels of {link.to}, which does not move, hold its namespace",
-            remedy="Keep the namespace's name, or the target would claim other Hardware.",
+            f"{link.to} does not move, and its labels name the namespace that you are renaming.",
+            remedy=(
+                "Move it without renaming its namespace. "
+                "Otherwise the target would claim other Hardware."
+            ),
         )
     if hardware is None and TINKERBELL in scene.clusters:
         hardware, findings = remote_hardware(scene, key, link)
         yield from findings
     elif hardware is None:
         yield HARDWARE_MISSING.on(
-            key, f"{link.to} does not move with it, so its claim and its jobs cannot be checked"
+            key,
+            f"{link.to} does not move with it, so pivot cannot check who claims that Hardware, or "
+            "whether a job is running on it.",
         )
     if hardware is None:
         return
     # CAPT goes by the labels alone, and takes any free Hardware if none has them.
     if key not in {claim.to for claim in _CLAIM.links(hardware)}:
-        yield HARDWARE_MISSING.on(key, f"the owner labels of {link.to} do not name it")
+        yield HARDWARE_MISSING.on(key, f"The owner labels of {link.to} do not name this machine.")
     elif meta.annotations(hardware).get(PROVISIONED) != "true":
-        yield HARDWARE_NOT_PROVISIONED.on(key, f"{link.to} lacks the annotation {PROVISIONED}")
+        yield HARDWARE_NOT_PROVISIONED.on(
+            key, f"{link.to} does not have the annotation {PROVISIONED} yet."
+        )
 
 
-def _inspect_schema(scene: Scene, side: str) -> Iterator[Finding]:
+def _inspect_schema(scene: Scene, cluster: str) -> Iterator[Finding]:
     """Known beforehand, since a copy whose `disabled` is pruned starts as it is created."""
     used = {obj["apiVersion"].rpartition("/")[2] for obj in scene.of_kind(WORKFLOW).values()}
-    for crd in (scene.look(side, CRDS.group_kind, "", f"workflows.{GROUP}") or {}).values():
+    for crd in (scene.look(cluster, CRDS.group_kind, "", f"workflows.{GROUP}") or {}).values():
         for version in paths.get(crd, "spec.versions", []):
             if version["name"] not in used and not version.get("storage"):
                 continue
@@ -242,13 +265,22 @@ def _inspect_schema(scene: Scene, side: str) -> Iterator[Finding]:
             spec = paths.get(schema, "properties.spec", schema)
             keeps_all = spec.get("x-kubernetes-preserve-unknown-fields")
             if not (keeps_all or paths.get(spec, "properties.disabled")):
-                yield WORKFLOW_SCHEMA.on(None, f"the {side}'s Workflows have no spec.disabled")
-            # `disabled` holds only while the state is empty.
-            elif side == TARGET and paths.get(schema, "properties.status.properties.state.default"):
                 yield WORKFLOW_SCHEMA.on(
                     None,
-                    "the target gives a Workflow a default state, which would start it",
-                    remedy="Remove the default from the CRD, or --exclude Workflow.",
+                    f"The {cluster}'s Workflows have no spec.disabled, so pivot cannot pause them.",
+                )
+            # `disabled` holds only while the state is empty.
+            elif cluster == TARGET and paths.get(
+                schema, "properties.status.properties.state.default"
+            ):
+                yield WORKFLOW_SCHEMA.on(
+                    None,
+                    "The target gives each new Workflow a default state, which would start the "
+                    "copy.",
+                    remedy=(
+                        "Remove the default of status.state from the target's CRD, or add "
+                        "--exclude Workflow."
+                    ),
                 )
 
 

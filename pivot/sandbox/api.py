@@ -34,7 +34,8 @@ def wait_for(condition: Callable[[], object], what: str, seconds: float = 180) -
     while not condition():
         if time.monotonic() > deadline:
             raise PivotError(
-                f"Waited {seconds:.0f} s for {what}.", "Try again when the machine is less busy."
+                f"The sandbox gave up after waiting {seconds:.0f} s for {what}.",
+                "Try again when the machine is less busy.",
             )
         time.sleep(0.1)
 

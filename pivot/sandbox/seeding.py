@@ -74,7 +74,7 @@ def seed(plane: Plane, objects: Iterable[Object]) -> list[Object]:
 
 
 def seed_providers(plane: Plane) -> None:
-    """Add the inventory that `clusterctl move` wants on both sides. Safe to repeat."""
+    """Add the inventory that `clusterctl move` wants in both clusters. Safe to repeat."""
     for namespace, name, role, version in _PROVIDERS:
         labels = {
             CLUSTERCTL: "",

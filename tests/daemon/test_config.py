@@ -178,7 +178,7 @@ def test_a_job_may_have_the_name_of_a_key(file):
 def test_in_cluster_never_falls_back_to_a_kubeconfig(file, monkeypatch):
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     file.write_text(SAMPLE.replace("{kubeconfig: b.yaml}", "{in_cluster: true}"))
-    assert "this is no pod" in pivot("jobs", "--config", file).expect(1).out
+    assert "not running in a pod" in pivot("jobs", "--config", file).expect(1).out
 
 
 def test_the_schema_the_examples_and_the_reference_are_current():

@@ -69,8 +69,8 @@ def bomb(first):
 
 
 BAD = [
-    (f"a: 1\nb: {SECRET}: x\n", "f.yaml:2: not valid YAML"),
-    (f'a: 1\nb: "{SECRET}\n', "f.yaml:2: not valid YAML"),
+    (f"a: 1\nb: {SECRET}: x\n", "f.yaml:2: this is not valid YAML"),
+    (f'a: 1\nb: "{SECRET}\n', "f.yaml:2: this is not valid YAML"),
     (f"a:\n\tb: {SECRET}\n", "f.yaml:2: .*not tabs"),
     (f"a: 1\nb: *{SECRET}\n", "f.yaml:2: an alias refers to no anchor"),
     (f"a: &x [{SECRET}, *x]\n", "f.yaml:1: an alias refers to no anchor"),
@@ -80,9 +80,11 @@ BAD = [
     ("a: 1\n<<: 3\n", "f.yaml:2: `<<` needs a mapping"),
     (f"a: 1\nb: {SECRET}\x1b\n", "f.yaml:2: .*control character"),
     (f"a: 1\nb: {SECRET}é\n".encode("latin-1"), "f.yaml:2: .*Save the file as UTF-8"),
-    (f'{{"a":1}}\n{{"b":"{SECRET}', "f.yaml:2: not valid JSON.*cut short"),
-    (f'{{\n"a": 1 // {SECRET}\n}}', "f.yaml:2: .*no comments"),
-    ('// note\n{"a": 1}', "f.yaml:1: .*no comments"),
+    (b"\xef\xbb\xbfa: 1\n\xe9: 2\n", "f.yaml:2: the text is not valid UTF-8"),
+    ("a: 1\nb: 2".encode("utf-16")[:-1], "f.yaml:2: the text is not valid UTF-16"),
+    (f'{{"a":1}}\n{{"b":"{SECRET}', "f.yaml:2: this is not valid JSON.*cut short"),
+    (f'{{\n"a": 1 // {SECRET}\n}}', "f.yaml:2: .*Remove the comments"),
+    ('// note\n{"a": 1}', "f.yaml:1: .*Remove the comments"),
     ("```yaml\na: 1\n```\n", "f.yaml:1: .*Markdown fence"),
     ("a:\xa01\nb: 2\n", "no-break space on line 1"),
     (bomb("x"), "aliases expand to more than 1 MiB"),

@@ -238,8 +238,9 @@ def provider(plane, token):
         server.shutdown()
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 async def test_oidc_refreshes_over_verified_tls_and_saves_a_rotated_token(
-    plane, provider, write, dial
+    plane, provider, write, dial, encoding
 ):
     claims = base64.urlsafe_b64encode(json.dumps({"exp": time.time() - 1}).encode()).decode()
     settings = {"idp-issuer-url": provider.url, "client-id": "a", "client-secret": "b"}
@@ -252,7 +253,7 @@ async def test_oidc_refreshes_over_verified_tls_and_saves_a_rotated_token(
 
     settings["idp-certificate-authority"] = str(plane.ca_cert)
     config = write(user)
-    config.write_text(f"# mine\n{config.read_text()}")
+    config.write_text(f"# mine\n{config.read_text()}", encoding)
 
     async def use():
         async with dial(config) as client:
@@ -262,8 +263,8 @@ async def test_oidc_refreshes_over_verified_tls_and_saves_a_rotated_token(
         nursery.start_soon(use)
         nursery.start_soon(use)
     assert provider.posts == ["Basic YTpi"]
-    assert config.read_text().startswith("# mine\n")
-    assert "refresh-token: once-2\n" in config.read_text()
+    assert config.read_bytes().startswith("# mine\n".encode(encoding))
+    assert "refresh-token: once-2\n" in config.read_text(encoding)
 
     settings["refresh-token"] = "revoked"
     with pytest.raises(UsageError, match="invalid_grant") as caught:

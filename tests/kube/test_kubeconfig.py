@@ -36,11 +36,17 @@ async def summary(access):
 
 @pytest.mark.parametrize("text", [TEXT, f"---\n{TEXT}---\n", JSON], ids=["yaml", "marked", "json"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 async def test_every_spelling_reads_the_same(tmp_path, text, newline, encoding):
     (tmp_path / "config").write_bytes(text.replace("\n", newline).encode(encoding))
     expected = ("https://127.0.0.1:1/base", "007", f"Bearer {TOKEN}")
     assert await summary(Access(str(tmp_path / "config"))) == expected
+
+
+def test_a_file_in_a_legacy_code_page_is_refused(tmp_path):
+    (tmp_path / "config").write_bytes(f"# café\n{TEXT}".encode("cp1252"))
+    with pytest.raises(UsageError, match=r"not valid UTF-8 or UTF-16 text\. Save it as UTF-8"):
+        load_profile(Access(str(tmp_path / "config")))
 
 
 async def test_in_a_list_the_first_wins_and_paths_follow_their_file(tmp_path, monkeypatch):

@@ -95,7 +95,7 @@ def test_strategic_directives_are_refused():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (edit({"op": "test", "path": "/spec/token", "value": "hunter3"}), "does not hold"),
+        (edit({"op": "test", "path": "/spec/token", "value": "hunter3"}), "failed"),
         (edit({"op": "add", "path": "/spec/no/x", "value": "hunter3"}), "does not have"),
         (edit({"op": "remove", "path": "/spec/disks/2"}), "does not have"),
         (edit({"op": "remove", "path": "/spec/disks/x"}), "does not have"),

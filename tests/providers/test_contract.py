@@ -54,7 +54,7 @@ def refusals(adder, part, labels):
 def test_the_crds_label_picks_the_field(labels, status, field):
     part = cluster_api.part("Machine", "a", "m") | {"status": status}
     found = refusals("add_machine", part, {f"cluster.x-k8s.io/{k}": v for k, v in labels.items()})
-    assert found == ([f"SandboxMachine/a/m does not report {field}"] if field else [])
+    assert found == ([f"SandboxMachine/a/m does not report {field} as true yet."] if field else [])
 
 
 @pytest.mark.parametrize("contract", ["v1beta1", "v1beta2"])

@@ -21,7 +21,7 @@ async def reminding(
         while (seconds := seconds_paused() or 0.0) < after:  # noqa: ASYNC110
             await trio.sleep(_POLL_SECONDS)
         first, more = concerned[0], and_others(len(concerned))
-        listener(Notice(f"Paused for {seconds:.0f} s. {first}{more}. {first.remedy}"))
+        listener(Notice(f"Paused for {seconds:.0f} s. {first}{more} {first.remedy}"))
 
     async with tasks.nursery() as opened:
         for check in dict.fromkeys(finding.check for finding in findings):

@@ -13,7 +13,7 @@ from pivot.errors import UsageError
 from pivot.sandbox.api import Object
 from pivot.sandbox.plane import Plane
 
-# Where an object is afterwards: on the target, on both sides, on the source, or nowhere.
+# Where an object is afterwards: on the target, in both clusters, on the source, or nowhere.
 Outcome = Literal["moved", "copied", "stays", "dropped"]
 
 

@@ -35,11 +35,16 @@ def judge(system: System, before: Fleet, source: Plane, target: Plane) -> list[t
         same = sum(
             name in there and _content(there[name]) == _content(body) for name, body in kept.items()
         )
-        rows.append((same == len(kept), f"{same:,} of {len(kept):,} that stay are as they were"))
+        rows.append(
+            (same == len(kept), f"{same:,} of {len(kept):,} objects that stay are unchanged")
+        )
     if behind := having("stays", "dropped"):
         strays = len(read(target, behind.values()))
         rows.append(
-            (not strays, f"{strays:,} of {len(behind):,} not to be carried are on the target")
+            (
+                not strays,
+                f"{strays:,} of {len(behind):,} objects that should not move are on the target",
+            )
         )
     return rows
 
@@ -73,7 +78,7 @@ def compare(before: Fleet, source: Fleet, target: Fleet) -> list[tuple[bool, str
         row("status", lambda body: _without_remapped(body.get("status"))),
         row("labels, annotations and finalizers", marks),
         row("owners, under their new UIDs", owners(before), owners(target)),
-        (not source, f"{len(source):,} that should be gone are left on the source"),
+        (not source, f"{len(source):,} objects that should be gone are left on the source"),
     ]
 
 
