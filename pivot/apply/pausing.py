@@ -83,7 +83,7 @@ def unquiet(fates: Fates, cluster: LiveCluster) -> Iterator[Finding]:
     for key, stopped in pauses.must_fall_quiet(fates):
         if (obj := cluster.inventory.objects.get(key)) is None:
             continue
-        if held := rules.holds_on(obj):
+        if held := rules.move_blocks(obj):
             yield checks.MOVE_BLOCKED.on(key, f"it still has the annotation {held[0]}")
         elif stopped and (report := rules.unacknowledged(obj)):
             yield checks.PAUSE_UNACKNOWLEDGED.on(key, report)

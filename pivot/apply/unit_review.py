@@ -57,7 +57,9 @@ class UnitReview:
             holder = marks.paused_by(self._fates.graph.objects[key]) or ""
             in_a_run = decision.check is ownership.SOURCE_IS_STANDBY and holder in self._unfinished
             if in_a_run:
-                yield checks.HELD_BY_ANOTHER_RUN.on(key, f"{marks.holder(holder)} has paused it")
+                yield checks.HELD_BY_ANOTHER_RUN.on(
+                    key, f"{marks.describe_run(holder)} has paused it"
+                )
             elif finding := decision.finding(key, remedy):
                 yield finding
         for key, decision in self._others.items():

@@ -58,7 +58,7 @@ def is_standby(run: str) -> bool:
     return run.startswith(STANDBY)
 
 
-def holder(run: str) -> str:
+def describe_run(run: str) -> str:
     """Who has paused an object, for a message."""
     if run == FENCE:
         return "a fence"

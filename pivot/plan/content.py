@@ -56,7 +56,7 @@ def drift(wanted: Obj, actual: Obj, rules: Rules) -> list[Difference]:
         names = [sorted(f"{kind}/{name}" for kind, name, *_ in role) for role in (owners, present)]
         found.append(Difference(("metadata", "ownerReferences"), *names))
     pause = rules.of(wanted).pause
-    if pause and not pause.holds(actual):
+    if pause and not pause.is_paused(actual):
         found.append(Difference(pause.path, pause.value, paths.get(actual, pause.path, False)))
     return found
 

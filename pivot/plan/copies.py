@@ -203,7 +203,7 @@ class Copies:
         rule = self.rules.of(original)
         # Lifting a pause in the spec raises the copy's generation, which leaves whatever was
         # observed behind. So there is no need to tell what was behind already.
-        rises = rule.pause and rule.pause.path[0] != "metadata" and not rule.pause.holds(obj)
+        rises = rule.pause and rule.pause.path[0] != "metadata" and not rule.pause.is_paused(obj)
         current = 0 if rises else original["metadata"].get("generation", 1)
         generation = actual["metadata"].get("generation", 1) if actual else 1
         obj = {**obj, "status": self._remapped(obj["status"], current, generation)}

@@ -199,7 +199,7 @@ def _held(key: Key, run: str, where: str = "") -> Finding:
             if where
             else "Run the command from the cluster that manages it."
         )
-    message = f"{marks.holder(run)} has paused it{where}"
+    message = f"{marks.describe_run(run)} has paused it{where}"
     return checks.HELD_BY_ANOTHER_RUN.on(key, message, remedy=remedy)
 
 

@@ -70,7 +70,7 @@ class _Skip(Pause):
     """
 
     def applied(self, obj: Obj, run: str) -> Obj:
-        if self.holds(obj):
+        if self.is_paused(obj):
             return obj
         # A record beside another policy is one that CAPZ has yet to put back, and it stands.
         users = meta.annotations(self.without_pause(obj))
@@ -235,7 +235,7 @@ _CAPZ = replace(
     refs=(Ref("spec.identityRef", IDENTITY, first=True),),
     links=_embedded,
     check=_check_capz,
-    clears_holds=_can_pause,
+    clears_blocks=_can_pause,
     secret_fields=(
         "spec.vmExtensions[].protectedSettings",
         "spec.template.vmExtensions[].protectedSettings",

@@ -34,7 +34,7 @@ def for_clusterctl(objects: Mapping[Key, Obj], rules: Rules) -> dict[Key, Obj]:
         if key not in reached:
             obj = meta.with_metadata(obj, labels={MOVE_LABEL: "", **meta.labels(obj)})
         pause = rules.kind(key).pause
-        if key.group_kind in _PAUSED_KINDS and pause and not pause.holds(obj):
+        if key.group_kind in _PAUSED_KINDS and pause and not pause.is_paused(obj):
             obj = paths.put(obj, pause.path, pause.value)
         backup = _backup(key, rules)
         written[key] = backup.written(obj, objects) if backup else obj
@@ -85,7 +85,7 @@ def _backup(key: Key, rules: Rules) -> Backup | None:
 
 def _unpaused(key: Key, obj: Obj, rules: Rules) -> Obj:
     pause = rules.kind(key).pause
-    if key.group_kind not in _PAUSED_KINDS or pause is None or not pause.holds(obj):
+    if key.group_kind not in _PAUSED_KINDS or pause is None or not pause.is_paused(obj):
         return obj
     owners = managers.owners_of(managers.entries(obj), pause.path)
     if {owner.get("manager") for owner in owners} != {_MANAGER}:

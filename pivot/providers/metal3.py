@@ -258,7 +258,7 @@ PROVIDER = Provider(
             ),
             links=_host_links,
             check=_check_host,
-            clears_holds=_claimed_by_machine,
+            clears_blocks=_claimed_by_machine,
             unhealthy=_host_unhealthy,
             health_probe=_REGISTERED,
             detach=_DETACH,

@@ -36,7 +36,7 @@ def _written(host: Obj, objects: Mapping[Key, Obj]) -> Obj:
         # The operator's webhook refuses "servicing" in the annotation.
         text = _encoded({**status, "operationalStatus": "OK"} if servicing else status)
         host = paths.put(host, ("metadata", "annotations", HOST_STATUS), text)
-    if _PAUSE.holds(host):
+    if _PAUSE.is_paused(host):
         return host
     if servicing or paths.get(status, "provisioning.state") not in _STABLE_STATES:
         # Nobody takes this one off: work that was half done must not start again unseen.

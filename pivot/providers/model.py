@@ -119,7 +119,7 @@ class Kind:
     scopes: Callable[[Obj], Iterable[tuple[GroupKind, str]]] | None = None
     check: Callable[[Obj, Fleet], Iterable[Finding]] | None = None
     # Whether the object's controller will clear the annotations that block a move.
-    clears_holds: Callable[[Obj], bool] | None = None
+    clears_blocks: Callable[[Obj], bool] | None = None
     # What the target's controller has yet to do with an unpaused copy.
     unhealthy: Callable[[Obj], str | None] | None = None
     # A status field that the controller fills in again once it has taken the object over. It is
@@ -180,7 +180,7 @@ class Provider:
     # Labels whose value names the cluster of which an object is a part.
     cluster_labels: tuple[str, ...] = ()
     # While one is on an object, its controller has not finished pausing.
-    hold_annotations: tuple[str, ...] = ()
+    block_annotations: tuple[str, ...] = ()
     # What the controller has yet to report after a pause, if it reports pauses at all.
     unacknowledged: Callable[[Obj], str | None] | None = None
     # Where an image server that runs in a management cluster listens by default.

@@ -27,7 +27,7 @@ class Pause:
     def annotation(cls, name: str, *, borrowed: tuple[str, ...] = (), rank: int = 0) -> "Pause":
         return cls(("metadata", "annotations", name), managers.PIVOT, True, borrowed, rank)
 
-    def holds(self, obj: Obj) -> bool:
+    def is_paused(self, obj: Obj) -> bool:
         """Whether the object is paused, by pivot or its user, and will stay so."""
         value = paths.get(obj, self.path)
         if value is None or value in self.borrowed:
@@ -36,11 +36,11 @@ class Pause:
 
     def is_set(self, obj: Obj) -> bool:
         """Whether the controller is stopped right now, even if only by a borrowed value."""
-        return self.holds(obj) or paths.get(obj, self.path) in self.borrowed
+        return self.is_paused(obj) or paths.get(obj, self.path) in self.borrowed
 
     def applied(self, obj: Obj, run: str) -> Obj:
         """The object paused. One that is paused already, by its user too, is left as it is."""
-        if self.holds(obj):
+        if self.is_paused(obj):
             return obj
         users = self.without_pause(obj)
         owners = managers.owners_of(managers.entries(users), self.path)

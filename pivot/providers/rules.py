@@ -28,11 +28,11 @@ class Rules:
         self.translations = {x.name: x for p in providers for x in p.translations}
         self.root_labels = frozenset(x for p in providers for x in p.root_labels)
         self.cluster_labels = frozenset(x for p in providers for x in p.cluster_labels)
-        self.hold_annotations = frozenset(x for p in providers for x in p.hold_annotations)
+        self.block_annotations = frozenset(x for p in providers for x in p.block_annotations)
         self.removal_annotations = frozenset(x for p in providers for x in p.removal_annotations)
         self.local_annotations = (
             frozenset(x for p in providers for x in p.local_annotations)
-            | self.hold_annotations
+            | self.block_annotations
             | self.removal_annotations
         )
         self.controller_labels = frozenset(x for p in providers for x in p.controller_labels)
@@ -86,13 +86,13 @@ class Rules:
 
     def is_paused(self, obj: Obj) -> bool:
         pause = self.of(obj).pause
-        return pause is not None and pause.holds(obj)
+        return pause is not None and pause.is_paused(obj)
 
-    def holds_on(self, obj: Obj) -> list[str]:
+    def move_blocks(self, obj: Obj) -> list[str]:
         """The annotations with which the object's controller asks a move to wait."""
-        clears = self.of(obj).clears_holds
-        held = self.hold_annotations & meta.annotations(obj).keys()
-        return sorted(held) if clears is None or clears(obj) else []
+        clears = self.of(obj).clears_blocks
+        blocks = self.block_annotations & meta.annotations(obj).keys()
+        return sorted(blocks) if clears is None or clears(obj) else []
 
     def unacknowledged(self, obj: Obj) -> str | None:
         if not self.of(obj).reports_pause:

@@ -63,7 +63,7 @@ def test_marks_read_back_and_an_unknown_one_is_refused():
 )
 def test_lifting_a_pause_gives_the_users_object_back(pause, obj):
     paused = pause.applied(obj, "run")
-    assert pause.holds(paused) and not pause.holds(obj)
+    assert pause.is_paused(paused) and not pause.is_paused(obj)
     assert pause.applied(paused, "another run") == paused
     assert pause.without_pause(paused) == obj
 

@@ -291,7 +291,7 @@ def test_the_policy_survives_any_order_of_pivots_and_capzs_writes(policy):
         for write in chance.choices(writes, k=8):
             body = write(copy.deepcopy(body))
             assert annotations(body).get(STORED, policy) == policy
-        assert pause.holds(pause.applied(body, "run"))
+        assert pause.is_paused(pause.applied(body, "run"))
         final = annotations(capz_resumes(copy.deepcopy(pause.without_pause(body))))
         assert final.get(POLICY, "") == policy
         assert marks.PAUSE not in final

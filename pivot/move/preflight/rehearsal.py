@@ -94,7 +94,7 @@ class _Stage:
             reply = await self._patch(key, pause.applied(obj, self._copies.owned.run))
         except ApiError as error:
             return self._refused(checks.PAUSE_DENIED, key, "pause it", error)
-        if pause.holds(reply):
+        if pause.is_paused(reply):
             return []
         return [checks.PAUSE_DENIED.on(key, "a webhook on the source would take its pause off")]
 
@@ -163,7 +163,7 @@ class _Stage:
         listed = self._rules.kind(key).secret_fields
         details = (masking.describe(each, listed) for each in changed[:_MOST_DETAILS])
         pause = self._rules.kind(key).pause
-        effect = "unpause" if pause and not pause.holds(reply) else "change"
+        effect = "unpause" if pause and not pause.is_paused(reply) else "change"
         check = checks.CREATE_UNCONFIRMED if elsewhere else checks.CREATE_MUTATED
         return [check.on(source, f"the target would {effect} its copy{where}", *details)]
 
