@@ -1,5 +1,7 @@
 """The errors that reach a user. Each names its cause and its remedy, and has an exit code."""
 
+from collections.abc import Callable
+
 
 class PivotError(Exception):
     """A run stopped part way. The remedy says what to run next."""
@@ -25,3 +27,21 @@ class RefusedError(PivotError):
     """pivot declined to act, and changed nothing."""
 
     exit_code = 3
+
+
+class OptionError(UsageError):
+    """An option is wrong. The command line calls it by its flag, and the daemon by its key.
+
+    In the two templates, `{0}` and `{1}` stand for the `flags`, and names for the `values`.
+    """
+
+    def __init__(self, cause: str, remedy: str, *flags: str, **values: object) -> None:
+        self.option = flags[0]
+        self._templates, self._flags, self._values = (cause, remedy), flags, values
+        super().__init__(*self.worded(str))
+
+    def worded(self, name: Callable[[str], str]) -> tuple[str, str]:
+        """The cause and the remedy, with each flag called what `name` makes of it."""
+        names = [name(flag) for flag in self._flags]
+        cause, remedy = (each.format(*names, **self._values) for each in self._templates)
+        return cause, remedy

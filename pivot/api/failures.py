@@ -55,3 +55,7 @@ def after_writing(so_far: str) -> Iterator[None]:
         raise FindingsError(so_far, error.findings) from None
     except RefusedError as error:
         raise PivotError(f"{so_far} {error.cause}", error.remedy) from None
+
+
+def findings_of(error: BaseException) -> list[Finding]:
+    return error.findings if isinstance(error, FindingsError) else []

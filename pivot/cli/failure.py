@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import orjson
 
-from pivot.api.failures import FindingsError
+from pivot.api.failures import findings_of
 from pivot.cli import render
 from pivot.cli.styled import fitted, write
 from pivot.cli.text import clean
@@ -49,4 +49,4 @@ def describe_failure(error: PivotError) -> Obj:
 
 
 def _findings(error: PivotError) -> list[Obj]:
-    return [each.to_json() for each in error.findings] if isinstance(error, FindingsError) else []
+    return [each.to_json() for each in findings_of(error)]

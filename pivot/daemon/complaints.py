@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from structlog.typing import FilteringBoundLogger
 
-from pivot.api.failures import StoppedError
+from pivot.api.failures import StoppedError, findings_of
 from pivot.errors import PivotError
 
 
@@ -13,7 +13,7 @@ def error_text(error: Exception) -> str:
     """Only pivot's own errors are worded to hold no Secret."""
     if not isinstance(error, PivotError):
         return f"pivot met a bug ({type(error).__name__}). The log has its place."
-    findings = [str(each) for each in getattr(error, "findings", ()) if each.blocks]
+    findings = [str(each) for each in findings_of(error) if each.blocks]
     return " ".join(filter(None, [error.cause, *findings[:3], error.remedy]))[:2000]
 
 

@@ -6,6 +6,9 @@ from pivot.errors import PivotError
 class KubeError(PivotError):
     """A request to a cluster failed."""
 
+    # The name of the client that sent it, such as "source".
+    cluster = ""
+
 
 class UnreachableError(KubeError):
     """No answer came. A write may still have been applied."""

@@ -276,15 +276,17 @@ class Sender:
             reason=reason,
             message=message,
         )
-        error.overload = failure.overload
+        error.cluster, error.overload = self.name, failure.overload
         return error
 
     def unreachable(self, call: Call, error: TransportError) -> UnreachableError:
-        return UnreachableError(
+        failed = UnreachableError(
             f"Could not reach the {self.name} at {self.profile.endpoint} to {call}: {error}.",
             error.remedy
             or "Check that the cluster is up and the address is right, then run the command again.",
         )
+        failed.cluster = self.name
+        return failed
 
     def not_kubernetes(self, call: Call) -> KubeError:
         return KubeError(

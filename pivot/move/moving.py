@@ -284,7 +284,8 @@ class _Mover:
         return verified
 
     async def _roll_back_after(self, error: Exception, journal: Journal) -> None:
-        self._listener(Notice(f"Rolling back. {getattr(error, 'cause', 'pivot met a bug.')}"))
+        cause = error.cause if isinstance(error, PivotError) else "pivot met a bug."
+        self._listener(Notice(f"Rolling back. {cause}"))
         try:
             left = await self._session.roll_back(journal)
         except PivotError as then:

@@ -1,9 +1,9 @@
 """Getting a frozen fleet its manager back when the other cluster of its run does not answer."""
 
-import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from pivot.api.controls import Controls
 from pivot.api.events import Notice
@@ -37,7 +37,7 @@ class _Half:
     walker: Walker
 
 
-def is_outage(error: PivotError) -> bool:
+def is_outage(error: PivotError) -> TypeGuard[KubeError]:
     """No answer, or only that of a load balancer or an API server with nothing behind it."""
     return isinstance(error, UnreachableError) or (
         isinstance(error, ApiError) and error.status >= 500
@@ -45,7 +45,7 @@ def is_outage(error: PivotError) -> bool:
 
 
 async def unpause_without_source(
-    options: MoveOptions, controls: Controls, cause: PivotError
+    options: MoveOptions, controls: Controls, cause: KubeError
 ) -> None:
     """For `move`: if the target knows of the commit, unpause it. Otherwise say where the run
     stands. Returns only if the cluster that answers knows of no unfinished run."""
@@ -60,7 +60,7 @@ async def unpause_without_source(
         raise _stuck(half, cause)
 
 
-async def abort_without_target(options: MoveOptions, controls: Controls, cause: PivotError) -> None:
+async def abort_without_target(options: MoveOptions, controls: Controls, cause: KubeError) -> None:
     """For `rollback`: if the source has not committed, unpause it. Returns as the above does."""
     async with _half(options, controls, cause) as half:
         if half is None:
@@ -109,7 +109,7 @@ def _allowances(rules: Rules, cluster: LiveCluster, allow: Sequence[str]) -> All
     return Allowances(parse_allowances(allow, all_checks(rules)), cluster.catalog)
 
 
-def _stuck(half: _Half, cause: PivotError) -> UnfinishedError:
+def _stuck(half: _Half, cause: KubeError) -> UnfinishedError:
     error = UnfinishedError(cause, half.journal.record)
     if half.cluster.name == TARGET and half.journal.record.state is State.OPEN:
         error.remedy = (
@@ -134,7 +134,7 @@ async def _locked(half: _Half, options: MoveOptions, controls: Controls) -> Asyn
 
 @asynccontextmanager
 async def _half(
-    options: MoveOptions, controls: Controls, cause: PivotError
+    options: MoveOptions, controls: Controls, cause: KubeError
 ) -> AsyncIterator[_Half | None]:
     """The side that answers, with this command's unfinished run if it has one."""
     rules, limits, clusters = (
@@ -147,9 +147,7 @@ async def _half(
         connected(SOURCE, clusters.source, limits, controls, rules) as source,
         connected(TARGET, clusters.target, limits, controls, rules) as target,
     ):
-        # The error says "the source" or "the target" before it quotes anyone else's words.
-        down = re.search(rf"the ({SOURCE}|{TARGET})\b", cause.cause)
-        here, there = (source, target) if down and down[1] == TARGET else (target, source)
+        here, there = (source, target) if cause.cluster == TARGET else (target, source)
         try:
             store = RunStore(await open_cluster(here, clusters.state_namespace))
             records = await store.records()

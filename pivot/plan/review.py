@@ -80,7 +80,7 @@ def review_selection(
         yield checks.CLUSTER_NOT_FOUND.on(None, f"no cluster has the labels {selector}")
     if not fates.having(Fate.MOVE):
         where = ", ".join(selection.namespaces) or "any namespace"
-        yield checks.EMPTY_SELECTION.on(None, f"nothing to move in {where}")
+        yield checks.EMPTY_SELECTION.on(None, f"the selection matches nothing in {where}")
     elif empty := sorted(set(selection.namespaces) - {key.namespace for key in known}):
         yield checks.PATTERN_UNUSED.on(None, f"-n {', '.join(empty)} matches nothing")
     for flag, patterns in (("--include", selection.include), ("--exclude", selection.exclude)):

@@ -36,7 +36,7 @@ async def capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Find
     described = descriptions(session.rules)
     assert cluster is not None
     reading = await read_fleet(cluster, session.rules, session.request, session.controls.listener)
-    findings = [_reworded(each) for each in reading.findings if each.check in _REPORTED]
+    findings = [_with_own_remedy(each) for each in reading.findings if each.check in _REPORTED]
     # After the objects, so that a handover in between is noticed.
     state = await read_state(cluster)
     if not state.readable:
@@ -85,10 +85,10 @@ async def capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Find
     return snapshot, left_out, findings
 
 
-def _reworded(finding: Finding) -> Finding:
+def _with_own_remedy(finding: Finding) -> Finding:
     if finding.check is checks.KINDS_NOT_SEEN:
         return replace(finding, remedy="If the fleet has objects of these, grant list on them.")
-    return replace(finding, message=finding.message.replace("to move", "to snapshot"))
+    return finding
 
 
 async def _surroundings(

@@ -8,7 +8,7 @@ import trio
 from pivot import tasks
 from pivot.api.controls import Controls
 from pivot.api.events import Notice
-from pivot.api.failures import ChecksRefusedError, StoppedError
+from pivot.api.failures import ChecksRefusedError, StoppedError, findings_of
 from pivot.api.specs import MoveOptions
 from pivot.cluster.reading.inventory import Scope
 from pivot.errors import PivotError, UsageError
@@ -69,7 +69,7 @@ async def persistently(
                     on_error(error)
                 lasted = trio.current_time() - began > _LAST_RETRY
                 delay = _FIRST_RETRY if lasted else min(2 * delay, _LAST_RETRY)
-                causes = [str(each) for each in getattr(error, "findings", [])[:1]]
+                causes = [str(each) for each in findings_of(error)[:1]]
                 controls.listener(
                     Notice(
                         " ".join(

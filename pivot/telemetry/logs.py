@@ -18,6 +18,7 @@ from pivot.api.events import (
     StepsPlanned,
     Waiting,
 )
+from pivot.api.failures import findings_of
 from pivot.errors import PivotError
 
 
@@ -79,7 +80,7 @@ def _describe_exception(_: WrappedLogger, __: str, line: EventDict) -> EventDict
         error = sys.exception() if error is True else error[1]
     if isinstance(error, PivotError):
         line.update(error=error.cause, remedy=error.remedy)
-        if findings := getattr(error, "findings", None):
+        if findings := findings_of(error):
             line["findings"] = [finding.to_json() for finding in findings]
     elif isinstance(error, BaseException):
         line.update(error=type(error).__name__, stack=_stack(error))
