@@ -38,7 +38,15 @@ class OptionError(UsageError):
     def __init__(self, cause: str, remedy: str, *flags: str, **values: object) -> None:
         self.option = flags[0]
         self._templates, self._flags, self._values = (cause, remedy), flags, values
+        # The cause without the option's name, for where that is shown anyway.
+        self.problem = ""
         super().__init__(*self.worded(str))
+
+    @classmethod
+    def wrong_value(cls, flag: str, error: PivotError) -> "OptionError":
+        wrong = cls("{0}: {why}", "{fix}", flag, why=error.cause, fix=error.remedy)
+        wrong.problem = error.cause
+        return wrong
 
     def worded(self, name: Callable[[str], str]) -> tuple[str, str]:
         """The cause and the remedy, with each flag called what `name` makes of it."""

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from pivot.errors import UsageError
+from pivot.api.options import contradiction
+from pivot.errors import OptionError
 
 PRIVATE_KEY = re.compile(
     r"AGE-SECRET-KEY-|AGE-PLUGIN-\w+-1|PRIVATE KEY-|PuTTY-User-Key", re.IGNORECASE
@@ -21,11 +22,13 @@ class Retention:
 
     def __post_init__(self) -> None:
         if self.keep is None and self.max_age is None:
-            raise UsageError("The retention sets no limit.", "Give --keep, --keep-for or both.")
+            raise OptionError(
+                "No limit is given.", "Give {0}, {1} or both.", "--keep", "--keep-for"
+            )
         if self.keep is not None and self.keep < 1:
-            raise UsageError(f"--keep is {self.keep}.", "Give 1 or more.")
+            raise OptionError("{0} is {n}.", "Give 1 or more.", "--keep", n=self.keep)
         if self.max_age is not None and not self.max_age > 0:
-            raise UsageError("--keep-for is zero.", "Give a duration such as 30d.")
+            raise OptionError("{0} is zero.", "Give a duration such as 30d.", "--keep-for")
 
     def flags(self) -> list[str]:
         words = [] if self.keep is None else ["--keep", str(self.keep)]
@@ -47,13 +50,13 @@ class Destination:
 
     def __post_init__(self) -> None:
         if self.recipients and self.no_encryption:
-            raise UsageError(
-                "--recipient and --no-encryption contradict each other.", "Give one of them."
-            )
+            raise contradiction("--recipient", "--no-encryption")
         if not self.recipients and not self.no_encryption:
-            raise UsageError(
+            raise OptionError(
                 "A snapshot holds Secrets, and no recipient is given.",
-                "Give --recipient with a public key from age-keygen, or --no-encryption.",
+                "Give {0} with a public key from age-keygen, or {1}.",
+                "--recipient",
+                "--no-encryption",
             )
         if self.fleet:
             check_fleet(self.fleet)
@@ -61,7 +64,9 @@ class Destination:
 
 def check_fleet(name: str) -> None:
     if not re.fullmatch(FLEET_NAME, name):
-        raise UsageError(
-            f"{name!r} cannot name a fleet.",
+        raise OptionError(
+            "{name!r} cannot name a fleet.",
             "A name has up to 63 lower-case letters, digits and inner hyphens.",
+            "--fleet",
+            name=name,
         )

@@ -1,4 +1,4 @@
-"""Reads both sides into one graph, and judges it. Every phase plans from such a reading."""
+"""Reads both clusters into one graph, and checks it. Every phase works from such a plan."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
@@ -7,25 +7,30 @@ from pivot import tasks
 from pivot.apply.request import Request
 from pivot.apply.unit_review import UnitReview
 from pivot.apply.unread import out_of_sight, put_off_prunes, review_unread, review_unread_copies
+from pivot.cluster.live import LiveCluster
 from pivot.cluster.namespaces import Namespaces
+from pivot.cluster.opened import Clusters
 from pivot.cluster.outside import OutsideReader
 from pivot.cluster.reading.focus import scan_around
 from pivot.cluster.reading.inventory import Inventory, Scope
 from pivot.cluster.reading.survey import Reading, Surveyor, scopes_in
 from pivot.graph.fates import Fates, outermost_anchors
+from pivot.graph.model import TARGET
 from pivot.objects.bulk import in_bulk
 from pivot.objects.findings import Finding
 from pivot.objects.keys import NAMESPACE, Key
 from pivot.objects.resources import Catalog
 from pivot.plan import checks, relinks, review, standby
 from pivot.plan.copies import Copies, OwnedCopies, TargetQuirks
-from pivot.plan.epochs import Epoch
+from pivot.plan.epochs import Epoch, Epochs
 from pivot.plan.model import Plan
 from pivot.plan.ownership import Action, Command, Decision
 from pivot.plan.versions import Versions
 from pivot.providers.model import Anchor
 from pivot.providers.rules import Rules
-from pivot.state.evidence import ClusterState
+from pivot.state.evidence import ClusterState, read_state
+from pivot.state.records import Record
+from pivot.state.standby_store import Standbys
 
 States = tuple[ClusterState, ClusterState]
 
@@ -42,8 +47,10 @@ class Planner:
         target: Inventory | None,
         target_namespaces: Iterable[str] = (),
         read_states: Callable[[], Awaitable[States]] | None = None,
+        live: Iterable[LiveCluster] = (),
     ) -> None:
-        """`target_namespaces` are those in which an earlier attempt may have left copies."""
+        """`target_namespaces` are those in which an earlier attempt may have left copies. Providers
+        may ask about things outside the fleet in the `live` clusters."""
         self.request = request
         self.owned = owned
         self._rules = rules
@@ -61,7 +68,7 @@ class Planner:
         self._notes: dict[Key, Epoch] = {}
         self._namespaces = Namespaces(source, target, request.mapping)
         self._latest: Plan | None = None
-        self.outside = OutsideReader(rules, (), request.mapping, request.allowances)
+        self.outside = OutsideReader(rules, live, request.mapping, request.allowances)
 
     async def plan(self, reading: Reading = Reading.FULL) -> Plan:
         if reading is Reading.FULL:
@@ -268,3 +275,33 @@ class Planner:
 def _scope(inventory: Inventory, key: Key) -> Scope:
     everywhere = Scope(key.group_kind, "")
     return everywhere if everywhere in inventory.listed else Scope(key.group_kind, key.namespace)
+
+
+def planner_for(
+    clusters: Clusters, request: Request, owned: OwnedCopies, earlier: Record | None = None
+) -> Planner:
+    """`earlier` is the run that is being resumed."""
+    source, target = clusters.source, clusters.target
+    standbys = {cluster: Standbys(cluster) for cluster in (source, target) if cluster}
+
+    async def state_of(cluster: LiveCluster | None, epochs: Epochs) -> ClusterState:
+        if cluster is None:
+            return ClusterState(epochs=epochs)
+        return await read_state(cluster, standbys[cluster])
+
+    async def read_states() -> States:
+        ours, theirs = await tasks.both(
+            lambda: state_of(source, request.stored_epochs), lambda: state_of(target, {})
+        )
+        return ours.informed_by(theirs), theirs.informed_by(ours)
+
+    return Planner(
+        clusters.rules,
+        request,
+        owned,
+        clusters.source_inventory,
+        target.inventory if target and not clusters.are_the_same else None,
+        earlier.namespaces.get(TARGET, []) if earlier else [],
+        read_states,
+        filter(None, (source, target, *clusters.third)),
+    )

@@ -1,12 +1,15 @@
-"""What a run was asked to do, in the engine's terms."""
+"""A `Spec`'s options once they are parsed, and bound to the clusters that were opened."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from pivot.api.commands import Commands
 from pivot.graph.mapping import KeyMapping
 from pivot.graph.selection import Selection
 from pivot.objects.findings import Check
+from pivot.objects.keys import Obj
 from pivot.plan.allowances import Allowances
-from pivot.plan.ownership import Command, Remedy
+from pivot.plan.epochs import Epochs
+from pivot.plan.ownership import Command
 from pivot.plan.saved import Reviewed
 from pivot.providers.model import Anchor
 
@@ -16,6 +19,8 @@ class Request:
     selection: Selection
     mapping: KeyMapping
     allowances: Allowances
+    # Spells out the commands that messages advise.
+    commands: Commands
     # None for a drill, which can rehearse a fleet whoever manages it.
     command: Command | None = Command.MOVE
     skip_unready: bool = False
@@ -27,4 +32,10 @@ class Request:
     within: Selection | None = None
     # Take the clusters or the spares alone. A directory's spares are restored apart, and paused.
     only: Anchor | None = None
-    remedy: Remedy = lambda check, key: None
+    # The epochs that a stored source had.
+    stored_epochs: Epochs = field(default_factory=dict)
+
+    @property
+    def as_stored(self) -> Obj:
+        """What a run's record keeps. Two commands are the same command if this is equal."""
+        return self.commands.request

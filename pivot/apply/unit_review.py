@@ -51,7 +51,7 @@ class UnitReview:
         self._others = {key: self._decide(key) for key in self._standby_units()}
 
     def findings(self) -> Iterator[Finding]:
-        remedy, selection = self._request.remedy, self._request.selection
+        remedy, selection = self._request.commands.remedy, self._request.selection
         for key, decision in self.decisions.items():
             # The run that has paused it may yet finish, which `--wait` waits for.
             holder = marks.paused_by(self._fates.graph.objects[key]) or ""

@@ -10,6 +10,7 @@ from pivot import tasks
 from pivot.api.events import Listener, StepEnded, StepsPlanned
 from pivot.api.failures import StepDeclinedError
 from pivot.api.stopping import Stop
+from pivot.cluster.opened import Clusters
 from pivot.errors import PivotError
 from pivot.kube import DeniedError, ForbiddenError
 from pivot.objects.findings import Finding
@@ -73,3 +74,8 @@ class Walker:
             raise errors[0]
         self.stop.check()
         return findings
+
+
+def walker_for(clusters: Clusters) -> Walker:
+    width = max((cluster.client.most_in_flight for cluster in clusters.writable), default=1)
+    return Walker(width, clusters.controls.listener, clusters.controls.stop)

@@ -28,12 +28,11 @@ def daemon(*, config: File, log_level: Level = "info") -> int:
     """
     import trio
 
-    from pivot.cli.daemon_options import read_config
     from pivot.daemon.service import Daemon
     from pivot.telemetry import logs
 
     logs.configure(log_level)
-    trio.run(Daemon(Path(config), read_config).run)
+    trio.run(Daemon(Path(config)).run)
     return 0
 
 
@@ -51,7 +50,7 @@ def check(file: File = "", /, *, config: File = "", output: Output = "text") -> 
         The form of the result on stdout.
     """
     from pivot.cli import daemon_render
-    from pivot.cli.daemon_options import read_config
+    from pivot.daemon.config import read_config
 
     if bool(file) == bool(config):
         raise UsageError("`pivot config check` takes one file.", "Give --config FILE.")
@@ -84,8 +83,8 @@ def jobs(*, config: File, output: Output = "text") -> int:
     import trio
 
     from pivot.cli import daemon_render
-    from pivot.cli.daemon_options import read_config
     from pivot.daemon.by_hand import list_jobs
+    from pivot.daemon.config import read_config
 
     document = trio.run(list_jobs, read_config(Path(config)))
     daemon_render.show(document, daemon_render.jobs, output)
@@ -109,9 +108,8 @@ def run(job: str, /, *, config: File, output: Output = "text", log_level: Level 
     import trio
 
     from pivot.cli import daemon_render
-    from pivot.cli.daemon_options import read_config
     from pivot.daemon.by_hand import run_now
-    from pivot.daemon.config import suggestion
+    from pivot.daemon.config import read_config, suggestion
     from pivot.telemetry import logs
 
     known = read_config(Path(config)).jobs

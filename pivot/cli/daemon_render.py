@@ -28,7 +28,7 @@ def forecast(config: Config) -> Obj:
         due = timing.schedule and not timing.suspended and timing.schedule.upcoming(now)
         return {
             **job.heading(),
-            "namespaces": list(job.work.options.choice.namespaces),
+            "namespaces": list(job.spec.fleet.selection.namespaces),
             "schedule": str(timing),
             "startDeadlineSeconds": timing.start_deadline,
             "next": [

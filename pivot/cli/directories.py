@@ -1,13 +1,14 @@
 """The flags --from-directory and --to-directory."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from pivot.api.specs import MoveOptions
+from pivot.api.options import FleetOptions
+from pivot.api.specs import ToDirectorySpec
 from pivot.cli.flags import CLUSTERS, MoveFlags
 from pivot.cli.styled import Line, Styled
 from pivot.durations import show_duration
@@ -15,12 +16,6 @@ from pivot.errors import UsageError
 from pivot.kube.access import Access
 from pivot.objects.keys import Key, Obj
 from pivot.wording import counted
-
-if TYPE_CHECKING:
-    from pivot.api.controls import Controls
-    from pivot.move.session import Stored
-
-T = TypeVar("T")
 
 FromDirectory = Annotated[
     str,
@@ -41,26 +36,7 @@ ToDirectory = Annotated[
 ]
 
 
-def sourced(
-    operation: "Callable[[MoveOptions, Controls, Stored | None], Awaitable[T]]",
-    flags: MoveFlags,
-    directory: str,
-) -> "Callable[[Controls], Awaitable[T]]":
-    """The operation, on the directory if one is given and else on the live source."""
-    options = _restoring(flags) if directory else flags.options()
-
-    async def run(controls: "Controls") -> T:
-        if not directory:
-            return await operation(options, controls, None)
-        from pivot.snapshots.directory.restoring import from_directory
-
-        stored = await from_directory(options, controls, Path(directory))
-        return await operation(options, controls, stored)
-
-    return run
-
-
-def back_up(flags: MoveFlags, directory: str, from_directory: str, *, dry_run: bool) -> int:
+def write_directory(flags: MoveFlags, directory: str, from_directory: str, *, dry_run: bool) -> int:
     selection, behaviour = flags.selection, flags.behaviour
     _refuse(
         "--to-directory",
@@ -79,19 +55,20 @@ def back_up(flags: MoveFlags, directory: str, from_directory: str, *, dry_run: b
         translate=selection.translate,
         wait_healthy=behaviour.wait_healthy,
     )
-    options = flags.without_lone_context().options()
+    spec = ToDirectorySpec(
+        fleet=flags.without_lone_context().fleet(),
+        directory=Path(directory),
+        wait=behaviour.options().wait,
+        dry_run=dry_run,
+    )
     from pivot.cli import running
     from pivot.snapshots.directory.backup import to_directory
 
-    report = running.run(
-        lambda controls: to_directory(options, controls, Path(directory), dry_run=dry_run),
-        flags.shown,
-    )
-    running.show(report, _written, flags.shown)
-    return 0
+    return running.run_and_show(to_directory, spec, _written, flags.shown)
 
 
-def _restoring(flags: MoveFlags) -> MoveOptions:
+def fleet_from_directory(flags: MoveFlags) -> FleetOptions:
+    """The target is then the current context by default."""
     given = flags.clusters
     _refuse(
         "--from-directory",
@@ -107,9 +84,9 @@ def _restoring(flags: MoveFlags) -> MoveOptions:
         detach_hosts=flags.behaviour.detach_hosts,
         wave_size=flags.behaviour.wave_size is not None,
     )
-    options = flags.without_lone_context().options()
+    fleet = flags.without_lone_context().fleet()
     target = Access(given.to_kubeconfig or None, given.to_kubeconfig_context or None)
-    return replace(options, clusters=replace(options.clusters, target=target))
+    return replace(fleet, kubeconfigs=replace(fleet.kubeconfigs, target=target))
 
 
 def _refuse(flag: str, remedy: str, **others: object) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 import orjson
 
 from pivot.api.failures import findings_of
+from pivot.api.results import JSON_VERSION
 from pivot.cli import render
 from pivot.cli.styled import fitted, write
 from pivot.cli.text import clean
@@ -33,11 +34,11 @@ def write_json(document: Obj) -> None:
 
 
 def describe_failure(error: PivotError) -> Obj:
-    from pivot.move.reports import REPORT_VERSION, UnfinishedError
+    from pivot.move.advice import UnfinishedError
 
     record = error.record if isinstance(error, UnfinishedError) else None
     return {
-        "version": REPORT_VERSION,
+        "version": JSON_VERSION,
         "outcome": _OUTCOMES.get(error.exit_code, "stopped"),
         # An argument that is not UTF-8 may be quoted in either.
         "error": clean(error.cause),

@@ -1,17 +1,26 @@
 """The flags that several commands share, in groups."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from pivot.api.specs import STATE_NAMESPACE, Kubeconfigs, Limits, MoveOptions, SelectionSpec
-from pivot.durations import parse_duration
+from pivot.api import values
+from pivot.api.options import (
+    STATE_NAMESPACE,
+    FleetOptions,
+    HandoverOptions,
+    Kubeconfigs,
+    Limits,
+    SelectionOptions,
+)
 from pivot.errors import UsageError
 from pivot.kube.access import Access
 
 CLUSTERS, _SELECTION, BEHAVIOUR, _LIMITS, _OUTPUT = (
-    Group.create_ordered(name) for name in ("Clusters", "Selection", "Behaviour", "Pace", "Output")
+    Group.create_ordered(name)
+    for name in ("Clusters", "Selection", "Behaviour", "Limits", "Output")
 )
 
 File = Annotated[str, Parameter(metavar="FILE")]
@@ -88,31 +97,24 @@ class SelectionFlags:
     translate: Name = ""
     """Move into another API group: openshift-machine-api. Both sides may be one cluster."""
 
-    def options(self) -> SelectionSpec:
+    def options(self) -> SelectionOptions:
         renames: dict[str, str] = {}
-        for pair in _split(self.namespace_map):
+        for pair in values.names(self.namespace_map):
             old, equals, new = pair.partition("=")
             if not equals or renames.setdefault(old, new) != new:
                 raise UsageError(
                     f"--namespace-map {pair!r} is unclear.", "Give one OLD=NEW for each."
                 )
-        narrowing = {
-            "--cluster": self.cluster,
-            "--selector": [] if self.selector is None else [self.selector],
-            "--exclude": self.exclude,
-        }
-        for flag, values in narrowing.items():
-            # An unset variable in a script must not turn one cluster into all of them.
-            if not all(value.replace(",", "").strip() for value in values):
-                raise UsageError(f"{flag} is empty.", "Give it a value, or leave the flag out.")
-        return SelectionSpec(
-            namespaces=_split(self.namespace),
+        if self.selector is not None:
+            values.refuse_empty("--selector", self.selector)
+        return SelectionOptions(
+            namespaces=values.names(self.namespace),
             all_namespaces=self.all_namespaces,
-            clusters=_split(self.cluster),
+            clusters=values.narrowing_names("--cluster", self.cluster),
             selector=self.selector or "",
             spares=self.spares,
-            include=_split(self.include),
-            exclude=_split(self.exclude),
+            include=values.names(self.include),
+            exclude=values.narrowing_names("--exclude", self.exclude),
             skip_unready=self.skip_unready,
             to_namespace=self.to_namespace,
             namespace_map=renames,
@@ -140,6 +142,16 @@ class BehaviourFlags:
     no_rollback: bool = False
     """After a failure, leave things as they are."""
 
+    def options(self) -> HandoverOptions:
+        return HandoverOptions(
+            wait=values.seconds("--wait", self.wait),
+            wait_healthy=values.seconds_if_given("--wait-healthy", self.wait_healthy),
+            wave_size=self.wave_size,
+            stage=not self.no_stage,
+            detach_hosts=self.detach_hosts,
+            rollback=not self.no_rollback,
+        )
+
 
 @Parameter(name="*", group=_LIMITS)
 @dataclass(frozen=True, kw_only=True)
@@ -161,10 +173,10 @@ class LimitFlags:
         return Limits(
             concurrency=self.concurrency,
             qps=self.qps,
-            request_timeout=duration("--request-timeout", self.request_timeout),
-            retry_for=duration("--retry-for", self.retry_for),
-            pause_timeout=duration("--pause-timeout", self.pause_timeout),
-            lease_seconds=int(duration("--lease-duration", self.lease_duration)),
+            request_timeout=values.seconds("--request-timeout", self.request_timeout),
+            retry_for=values.seconds("--retry-for", self.retry_for),
+            pause_timeout=values.seconds("--pause-timeout", self.pause_timeout),
+            lease_seconds=int(values.seconds("--lease-duration", self.lease_duration)),
         )
 
 
@@ -202,31 +214,19 @@ class MoveFlags:
             return self
         return replace(self, clusters=replace(self.clusters, to_kubeconfig_context=""))
 
-    def options(self) -> MoveOptions:
-        behaviour = self.behaviour
-        return MoveOptions(
-            clusters=self.clusters.options(),
-            choice=self.selection.options(),
-            limits=self.limits.options(),
-            allow=tuple(behaviour.allow),
-            wait=duration("--wait", behaviour.wait),
-            wait_healthy=duration("--wait-healthy", behaviour.wait_healthy)
-            if behaviour.wait_healthy
-            else None,
-            wave_size=behaviour.wave_size,
-            stage=not behaviour.no_stage,
-            detach_hosts=behaviour.detach_hosts,
-            rollback=not behaviour.no_rollback,
-        )
+    def fleet(self) -> FleetOptions:
+        return fleet_options(self.clusters, self.selection, self.limits, self.behaviour.allow)
 
 
-def duration(flag: str, text: str) -> float:
-    """In seconds."""
-    try:
-        return parse_duration(text)
-    except UsageError as error:
-        raise UsageError(f"{flag}: {error.cause}", error.remedy) from None
-
-
-def _split(values: list[str]) -> tuple[str, ...]:
-    return tuple(part.strip() for value in values for part in value.split(",") if value)
+def fleet_options(
+    clusters: ClusterFlags,
+    selection: SelectionFlags,
+    limits: LimitFlags,
+    allow: Sequence[str] | None = None,
+) -> FleetOptions:
+    return FleetOptions(
+        kubeconfigs=clusters.options(),
+        selection=selection.options(),
+        limits=limits.options(),
+        allow=tuple(allow or ()),
+    )

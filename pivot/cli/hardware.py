@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from pivot.api.specs import Kubeconfigs, MoveOptions, SelectionSpec
+from pivot.api.options import FleetOptions, Kubeconfigs, SelectionOptions
+from pivot.api.specs import CopyHardwareSpec
 from pivot.cli.flags import LimitFlags, OutputFlags
 from pivot.cli.styled import Line, Styled
 from pivot.errors import UsageError
@@ -67,21 +69,20 @@ def copy_hardware(
             "No Tinkerbell cluster is given.",
             "Give --tinkerbell-kubeconfig. pivot never connects with a kubeconfig from an object.",
         )
-    options = MoveOptions(
-        clusters=Kubeconfigs(
+    fleet = FleetOptions(
+        kubeconfigs=Kubeconfigs(
             source=Access(kubeconfig or None, kubeconfig_context or None),
             target=Access(tinkerbell_kubeconfig, tinkerbell_kubeconfig_context or None),
         ),
-        choice=SelectionSpec(namespaces=tuple(namespace or ())),
+        selection=SelectionOptions(namespaces=tuple(namespace or ())),
         limits=limits.options(),
         allow=tuple(allow or ()),
     )
-    order = supplying.Order(HARDWARE_SUPPLY, deployment or (), selector, dry_run)
-    report = running.run(
-        lambda controls: supplying.supply(options, order, controls), shown, quiet=True
+    spec = CopyHardwareSpec(
+        fleet=fleet, names=tuple(deployment or ()), selector=selector, dry_run=dry_run
     )
-    running.show(report, _as_text, shown)
-    return 0
+    operation = partial(supplying.copy_supply, supply=HARDWARE_SUPPLY)
+    return running.run_and_show(operation, spec, _as_text, shown, quiet=True)
 
 
 def _as_text(report: Obj, verbosity: int) -> Iterator[Line]:

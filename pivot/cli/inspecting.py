@@ -6,8 +6,15 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from pivot.api.specs import MoveOptions
-from pivot.cli.flags import ClusterFlags, LimitFlags, MoveFlags, OutputFlags, SelectionFlags
+from pivot.api.options import FleetOptions
+from pivot.api.specs import ExplainSpec, GraphSpec
+from pivot.cli.flags import (
+    ClusterFlags,
+    LimitFlags,
+    OutputFlags,
+    SelectionFlags,
+    fleet_options,
+)
 
 
 @Parameter(name="*")
@@ -17,10 +24,8 @@ class ViewFlags:
     selection: SelectionFlags = field(default_factory=SelectionFlags)
     limits: Annotated[LimitFlags, Parameter(show=False)] = field(default_factory=LimitFlags)
 
-    def options(self) -> MoveOptions:
-        return MoveFlags(
-            clusters=self.clusters, selection=self.selection, limits=self.limits
-        ).options()
+    def fleet(self) -> FleetOptions:
+        return fleet_options(self.clusters, self.selection, self.limits)
 
 
 def graph(
@@ -47,21 +52,18 @@ def graph(
     from pivot.cli import graphviz, render_graph, running
     from pivot.move import inspecting
 
-    options = flags.options()
+    spec = GraphSpec(fleet=flags.fleet(), expand=expand, show=tuple(show or ()))
     if output == "svg":
         graphviz.find_program()
     shown = OutputFlags(output="json" if output == "json" else "text", verbosity=verbosity)
-    picture = running.run(
-        lambda controls: inspecting.graph(options, controls, expand=expand, show=show or ()),
-        shown,
-        quiet=True,
+    result = running.run(inspecting.graph, spec, shown, quiet=True)
+    if output in ("text", "json"):
+        return running.show(result, render_graph.tree, shown)
+    picture = result.to_json()
+    sys.stdout.buffer.write(
+        graphviz.svg(picture) if output == "svg" else graphviz.dot(picture).encode()
     )
-    if output in ("dot", "svg"):
-        data = graphviz.svg(picture) if output == "svg" else graphviz.dot(picture).encode()
-        sys.stdout.buffer.write(data)
-        sys.stdout.flush()
-    else:
-        running.show(picture, render_graph.tree, shown)
+    sys.stdout.flush()
     return 0
 
 
@@ -78,9 +80,7 @@ def explain(
     from pivot.cli import render_graph, running
     from pivot.move import inspecting
 
-    options = flags.options()
-    found = running.run(
-        lambda controls: inspecting.explain(options, controls, name), shown, quiet=True
+    spec = ExplainSpec(fleet=flags.fleet(), name=name)
+    return running.run_and_show(
+        inspecting.explain, spec, render_graph.explanation, shown, quiet=True
     )
-    running.show(found, render_graph.explanation, shown)
-    return 0

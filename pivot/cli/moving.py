@@ -1,11 +1,13 @@
 """The commands move, plan, status and rollback."""
 
-from functools import partial
-from typing import Annotated
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, TypeVar
 
 from cyclopts import Parameter
 
-from pivot.cli.directories import FromDirectory, ToDirectory, back_up, sourced
+from pivot.api.specs import MoveSpec, PlanSpec, StatusSpec
+from pivot.cli.directories import FromDirectory, ToDirectory, fleet_from_directory, write_directory
 from pivot.cli.flags import (
     BEHAVIOUR,
     ClusterFlags,
@@ -14,9 +16,13 @@ from pivot.cli.flags import (
     OutputFlags,
     SelectionFlags,
 )
-from pivot.cli.plans import OutFile, PlanFile, following, plan_path
-from pivot.cli.snapshots_backup import BackupFlags, backing_up
-from pivot.errors import RefusedError, UsageError
+from pivot.cli.plans import OutFile, PlanFile, plan_path
+from pivot.cli.snapshots_backup import BackupFlags
+from pivot.cli.styled import Line
+from pivot.errors import UsageError
+from pivot.objects.keys import Obj
+
+_Spec = TypeVar("_Spec", bound=MoveSpec)
 
 
 def move(
@@ -38,7 +44,7 @@ def move(
     saved = plan_path("--plan", plan_file, to_directory or from_directory)
     destination = backup.destination(live_move=not (to_directory or from_directory))
     if to_directory:
-        return back_up(flags, to_directory, from_directory, dry_run=dry_run)
+        return write_directory(flags, to_directory, from_directory, dry_run=dry_run)
     if dry_run:
         return plan(flags=flags, from_directory=from_directory, plan_file=plan_file)
     if not (flags.clusters.to_kubeconfig or from_directory):
@@ -46,17 +52,20 @@ def move(
             "No target is given.",
             "Give --to-kubeconfig, --to-directory, --from-directory, or --dry-run for a plan.",
         )
+    spec = replace(_spec(MoveSpec, flags, from_directory, saved), backup=destination)
     from pivot.cli import render, running
-    from pivot.snapshots.taking import move_with_backup
 
-    operation = following(backing_up(move_with_backup, destination), saved)
-    if from_directory:
+    if spec.from_directory:
         from pivot.snapshots.directory.restoring import restore_directory
 
-        operation = restore_directory
-    report = running.run(sourced(operation, flags, from_directory), flags.shown)
-    running.show(report.to_json(), render.restore if from_directory else render.report, flags.shown)
-    return 0
+        return running.run_and_show(restore_directory, spec, render.restore, flags.shown)
+    if spec.backup:
+        from pivot.snapshots.taking import move_after_backup
+
+        return running.run_and_show(move_after_backup, spec, render.report, flags.shown)
+    from pivot.move import moving
+
+    return running.run_and_show(moving.move, spec, render.report, flags.shown)
 
 
 def plan(
@@ -67,18 +76,19 @@ def plan(
     plan_file: PlanFile = None,
 ) -> int:
     """Show what a move would do, and write nothing. Exits 3 if the move would be refused."""
+    saving = plan_path("--out", out, from_directory)
+    saved = plan_path("--plan", plan_file, from_directory)
+    given = flags if from_directory else flags.without_lone_context()
+    spec = replace(_spec(PlanSpec, given, from_directory, saved), out=saving)
     from pivot.cli import render_plan, running
-    from pivot.move import planning
 
-    if not from_directory:
-        flags = flags.without_lone_context()
-    operation = following(
-        partial(planning.plan, out=plan_path("--out", out, from_directory)),
-        plan_path("--plan", plan_file, from_directory),
-    )
-    planned = running.run(sourced(operation, flags, from_directory), flags.shown, quiet=True)
-    running.show(planned.document, render_plan.plan, flags.shown)
-    return RefusedError.exit_code if planned.document["refused"] else 0
+    if spec.from_directory:
+        from pivot.snapshots.directory.restoring import plan_directory
+
+        return running.run_and_show(plan_directory, spec, render_plan.plan, flags.shown, quiet=True)
+    from pivot.move.planning import plan_move
+
+    return running.run_and_show(plan_move, spec, render_plan.plan, flags.shown, quiet=True)
 
 
 def rollback(
@@ -88,15 +98,17 @@ def rollback(
     from_directory: FromDirectory = "",
     plan_file: PlanFile = None,
 ) -> int:
-    """Undo a move that has not committed. Takes the flags of that move."""
+    """Roll back a move that has not committed. Takes the flags of that move."""
+    spec = _spec(MoveSpec, flags, from_directory, plan_path("--plan", plan_file, from_directory))
     from pivot.cli import render, running
-    from pivot.move import rollback as undoing
 
-    saved = plan_path("--plan", plan_file, from_directory)
-    operation = following(undoing.rollback, saved, undoing=True)
-    report = running.run(sourced(operation, flags, from_directory), flags.shown)
-    running.show(report.to_json(), render.restore if from_directory else render.report, flags.shown)
-    return 0
+    if spec.from_directory:
+        from pivot.snapshots.directory.restoring import roll_back_directory
+
+        return running.run_and_show(roll_back_directory, spec, render.restore, flags.shown)
+    from pivot.move import rollback as rolling_back
+
+    return running.run_and_show(rolling_back.rollback, spec, render.report, flags.shown)
 
 
 def status(
@@ -114,21 +126,30 @@ def status(
         Only the runs in this namespace.
     """
     from pivot.cli import render, render_recovery, running
-    from pivot.move.status import report as reading
+    from pivot.move.status import report
 
     given = clusters.options()
-    namespaces = SelectionFlags(namespace=namespace or []).options().namespaces
     accesses = {"target": given.target} if given.target else {}
     if clusters.kubeconfig or clusters.kubeconfig_context or not accesses:
         accesses = {"source": given.source, **accesses}
-    found = running.run(
-        lambda controls: reading.status(
-            accesses, namespaces, given.state_namespace, limits.options(), controls, inspect=True
-        ),
-        shown,
-        quiet=True,
+    spec = StatusSpec(
+        clusters=accesses,
+        namespaces=SelectionFlags(namespace=namespace or []).options().namespaces,
+        state_namespace=given.state_namespace,
+        limits=limits.options(),
+        inspect=True,
     )
-    running.show(
-        found, lambda *given: (*render.status(*given), *render_recovery.standbys(*given)), shown
+
+    def as_text(found: Obj, verbosity: int) -> list[Line]:
+        return [*render.status(found, verbosity), *render_recovery.standbys(found, verbosity)]
+
+    return running.run_and_show(report.status, spec, as_text, shown, quiet=True)
+
+
+def _spec(kind: type[_Spec], flags: MoveFlags, directory: str, plan_file: Path | None) -> _Spec:
+    return kind(
+        fleet=fleet_from_directory(flags) if directory else flags.fleet(),
+        handover=flags.behaviour.options(),
+        plan_file=plan_file,
+        from_directory=Path(directory) if directory else None,
     )
-    return 0

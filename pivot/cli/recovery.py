@@ -1,15 +1,26 @@
 """The commands sync, failover, release, fence, restore and drill."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from pivot.api.specs import MoveOptions, StoreOptions, TakeoverOptions
+from pivot.api import values
+from pivot.api.options import FleetOptions, contradiction
+from pivot.api.specs import (
+    DrillSpec,
+    FailoverSpec,
+    FenceSpec,
+    FollowSpec,
+    ReleaseSpec,
+    RemoveStandbySpec,
+    RestoreSpec,
+    SyncSpec,
+)
 from pivot.cli.exporting import round_failed
 from pivot.cli.flags import (
     BEHAVIOUR,
-    BehaviourFlags,
     ClusterFlags,
     Duration,
     File,
@@ -17,11 +28,10 @@ from pivot.cli.flags import (
     MoveFlags,
     OutputFlags,
     SelectionFlags,
-    duration,
+    fleet_options,
 )
 from pivot.cli.snapshots import StoreFlags
-from pivot.errors import PivotError, RefusedError, UsageError
-from pivot.objects.keys import Obj
+from pivot.errors import UsageError
 
 Switch = Annotated[bool, Parameter(group=BEHAVIOUR)]
 Span = Annotated[Duration, Parameter(group=BEHAVIOUR)]
@@ -40,14 +50,8 @@ class StandbyFlags:
     limits: LimitFlags = field(default_factory=LimitFlags)
     shown: OutputFlags = field(default_factory=OutputFlags)
 
-    def options(self, wait_healthy: str = "") -> MoveOptions:
-        behaviour = BehaviourFlags(allow=self.allow or [], wait_healthy=wait_healthy)
-        return MoveFlags(
-            clusters=self.clusters,
-            selection=self.selection,
-            behaviour=behaviour,
-            limits=self.limits,
-        ).options()
+    def fleet(self) -> FleetOptions:
+        return fleet_options(self.clusters, self.selection, self.limits, self.allow)
 
 
 def sync(
@@ -69,33 +73,23 @@ def sync(
         Count what would be written, and write nothing.
     """
     from pivot.cli import render_recovery, running
-    from pivot.standby import following, syncing
+    from pivot.standby import following, removal, syncing
 
-    options, shown = flags.options(), flags.shown
+    fleet, shown = flags.fleet(), flags.shown
     if watch and (dry_run or remove):
-        other = "--dry-run" if dry_run else "--remove"
-        raise UsageError(f"--watch and {other} contradict each other.", "Give one of them.")
+        raise contradiction("--watch", "--dry-run" if dry_run else "--remove")
     if remove:
-        from pivot.standby.removal import remove_standby
-
-        removed = running.run(
-            lambda controls: remove_standby(options, controls, dry_run=dry_run), shown
+        removing = RemoveStandbySpec(fleet=fleet, dry_run=dry_run)
+        return running.run_and_show(
+            removal.remove_standby, removing, render_recovery.removal, shown
         )
-        running.show(removed, render_recovery.removal, shown)
-        return 0
-    if watch:
-        rounds = render_recovery.Rounds(shown)
-        running.run(
-            lambda controls: following.watch(
-                options, controls, lambda report: rounds.show(report.to_json()), round_failed
-            ),
-            shown,
-            quiet=True,
-        )
-        return 0
-    report = running.run(lambda controls: syncing.sync(options, controls, dry_run=dry_run), shown)
-    running.show(report.to_json() | {"dryRun": dry_run}, render_recovery.sync, shown)
-    return PivotError.exit_code if report.failures else 0
+    spec = SyncSpec(fleet=fleet, dry_run=dry_run)
+    if not watch:
+        return running.run_and_show(syncing.sync, spec, render_recovery.sync, shown)
+    rounds = render_recovery.Rounds(shown)
+    watching = partial(following.watch, on_round=rounds.show, on_error=round_failed)
+    running.run(watching, spec, shown, quiet=True)
+    return 0
 
 
 def failover(
@@ -122,17 +116,17 @@ def failover(
     from pivot.cli import render_recovery, report_file, running
     from pivot.standby import failover as failing_over
 
-    options, taking = flags.options(), _taking(source_is_down, max_age, dry_run)
+    spec = FailoverSpec(
+        fleet=flags.fleet(),
+        handover=flags.behaviour.options(),
+        source_is_down=source_is_down,
+        max_age=values.seconds_if_given("--max-age", max_age),
+        dry_run=dry_run,
+    )
     with report_file.kept("failover", report, wanted=not dry_run) as keep:
-        document = keep(
-            running.run(
-                lambda controls: failing_over.failover(options, taking, controls),
-                flags.shown,
-                quiet=dry_run,
-            )
-        )
-        running.show(document, render_recovery.failover, flags.shown)
-    return _exit_code(document)
+        result = running.run(failing_over.failover, spec, flags.shown, quiet=dry_run)
+        keep(result.to_json())
+        return running.show(result, render_recovery.failover, flags.shown)
 
 
 def release(
@@ -159,13 +153,15 @@ def release(
         Check, and write nothing.
     """
     from pivot.cli import render_recovery, running
-    from pivot.standby.source_down import take_over
+    from pivot.standby import source_down
 
-    options = flags.options(wait_healthy)
-    taking = TakeoverOptions(release=True, only=tuple(only or ()), dry_run=dry_run)
-    result = running.run(lambda controls: take_over(options, taking, controls), flags.shown)
-    running.show(result.to_json(), render_recovery.failover, flags.shown)
-    return _exit_code(result.to_json())
+    spec = ReleaseSpec(
+        fleet=flags.fleet(),
+        only=tuple(only or ()),
+        wait_healthy=values.seconds_if_given("--wait-healthy", wait_healthy),
+        dry_run=dry_run,
+    )
+    return running.run_and_show(source_down.release, spec, render_recovery.failover, flags.shown)
 
 
 def fence(*, flags: StandbyFlags = StandbyFlags(), dry_run: Switch = False) -> int:
@@ -179,12 +175,8 @@ def fence(*, flags: StandbyFlags = StandbyFlags(), dry_run: Switch = False) -> i
     from pivot.cli import render_recovery, running
     from pivot.standby import fencing
 
-    options = flags.options()
-    document = running.run(
-        lambda controls: fencing.fence(options, controls, dry_run=dry_run), flags.shown
-    )
-    running.show(document, render_recovery.fence, flags.shown)
-    return PivotError.exit_code if document["outcome"] == "incomplete" else 0
+    spec = FenceSpec(fleet=flags.fleet(), dry_run=dry_run)
+    return running.run_and_show(fencing.fence, spec, render_recovery.fence, flags.shown)
 
 
 def restore(
@@ -221,32 +213,29 @@ def restore(
     from pivot.cli import render_recovery, running
     from pivot.snapshots import following, restoring
 
-    options, shown = flags.options(wait_healthy), flags.shown
-    where, taking = (
-        StoreOptions(store.store, tuple(store.identity), snapshot),
-        _taking(source_is_down, max_age, dry_run),
+    spec = RestoreSpec(
+        fleet=flags.fleet(),
+        store=store.options(snapshot),
+        source_is_down=source_is_down,
+        max_age=values.seconds_if_given("--max-age", max_age),
+        wait_healthy=values.seconds_if_given("--wait-healthy", wait_healthy),
+        dry_run=dry_run,
     )
-    if follow and (source_is_down or dry_run):
+    if not follow:
+        return running.run_and_show(restoring.restore, spec, render_recovery.restore, flags.shown)
+    if source_is_down or dry_run:
         raise UsageError(
             "--follow only keeps a paused standby.", "Leave out --source-is-down and --dry-run."
         )
-    if follow:
-        rounds, seconds = render_recovery.Rounds(shown), max(duration("--interval", interval), 0.1)
-        running.run(
-            lambda controls: following.follow(
-                options, where, seconds, controls, rounds.show, round_failed
-            ),
-            shown,
-            quiet=True,
-        )
-        return 0
-    document = running.run(
-        lambda controls: restoring.restore(options, where, taking, controls), shown
+    every = max(values.seconds("--interval", interval), 0.1)
+    rounds = render_recovery.Rounds(flags.shown)
+    running.run(
+        partial(following.follow, on_restore=rounds.show, on_error=round_failed),
+        FollowSpec(fleet=spec.fleet, store=spec.store, interval=every),
+        flags.shown,
+        quiet=True,
     )
-    running.show(document | {"dryRun": dry_run}, render_recovery.restore, shown)
-    if document["outcome"] != "synced":
-        return PivotError.exit_code
-    return _exit_code(document["failover"]) if document["failover"] else 0
+    return 0
 
 
 def drill(
@@ -270,24 +259,11 @@ def drill(
     from pivot.cli import render_recovery, report_file, running
     from pivot.snapshots import drilling
 
-    options, where = flags.options(), StoreOptions(store.store, tuple(store.identity), snapshot)
+    spec = DrillSpec(fleet=flags.fleet(), store=store.options(snapshot))
     with report_file.kept("drill", report) as keep:
-        document = keep(
-            running.run(lambda controls: drilling.drill(options, where, controls), flags.shown)
-        )
-        running.show(document, render_recovery.drill, flags.shown)
-    return 0 if document["outcome"] == "passed" else PivotError.exit_code
-
-
-def _exit_code(failover: Obj) -> int:
-    if failover["ready"]:
-        return 0
-    return RefusedError.exit_code if failover["outcome"] == "checked" else PivotError.exit_code
-
-
-def _taking(source_is_down: bool, max_age: str, dry_run: bool) -> TakeoverOptions:
-    oldest = duration("--max-age", max_age) if max_age else None
-    return TakeoverOptions(source_is_down=source_is_down, max_age=oldest, dry_run=dry_run)
+        result = running.run(drilling.drill, spec, flags.shown)
+        keep(result.to_json())
+        return running.show(result, render_recovery.drill, flags.shown)
 
 
 COMMANDS = (sync, failover, release, fence, restore, drill)

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import orjson
 
+from pivot.api.results import Result
 from pivot.cli import exporting, render
 from pivot.cli.flags import OutputFlags
 from pivot.cli.styled import Line, Styled, write
@@ -142,7 +143,8 @@ class Rounds:
         self._shown = shown
         self._last: object = None
 
-    def show(self, document: Obj) -> None:
+    def show(self, result: Result) -> None:
+        document = result.to_json()
         exporting.round_finished(document)
         state = (document["findings"], document.get("snapshot", {}).get("id"))
         if state == self._last and not any(document["written"].values()):

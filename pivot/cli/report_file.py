@@ -16,8 +16,8 @@ from pivot.objects.keys import Obj
 
 
 @contextmanager
-def kept(operation: str, path: str, *, wanted: bool = True) -> Iterator[Callable[[Obj], Obj]]:
-    """Yields a function that stores a report and returns it. A named file is always `wanted`."""
+def kept(operation: str, path: str, *, wanted: bool = True) -> Iterator[Callable[[Obj], None]]:
+    """Yields a function that stores a report. A named file is always `wanted`."""
     began = datetime.now(UTC)
     file = Path(path or f"pivot-{operation}-{began:%Y%m%dT%H%M%SZ}.json")
     if path and (file.is_dir() or not file.parent.is_dir()):
@@ -25,7 +25,7 @@ def kept(operation: str, path: str, *, wanted: bool = True) -> Iterator[Callable
             f"--report {path} cannot be written.", "Name a file in a directory that exists."
         )
 
-    def keep(document: Obj) -> Obj:
+    def keep(document: Obj) -> None:
         if wanted or path:
             stamped = {**document, "operation": operation, "startedAt": began.isoformat()}
             try:
@@ -34,7 +34,6 @@ def kept(operation: str, path: str, *, wanted: bool = True) -> Iterator[Callable
             except (PivotError, OSError) as error:
                 # The fleet has changed hands all the same, and the exit code must say so.
                 write([f"The report could not be written: {error}"], sys.stderr)
-        return document
 
     try:
         yield keep

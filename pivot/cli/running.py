@@ -10,6 +10,7 @@ import trio
 from pivot import tasks
 from pivot.api.controls import Controls
 from pivot.api.events import Notice
+from pivot.api.results import Result
 from pivot.cli import exporting
 from pivot.cli.failure import write_json
 from pivot.cli.flags import OutputFlags
@@ -17,11 +18,30 @@ from pivot.cli.progress import Progress, progress_display
 from pivot.cli.styled import Line, write
 from pivot.objects.keys import Obj
 
+S = TypeVar("S")
 T = TypeVar("T")
+# Given a result's JSON and the verbosity.
+AsText = Callable[[Obj, int], Iterable[Line]]
+
+
+def run_and_show(
+    operation: Callable[[S, Controls], Awaitable[Result]],
+    spec: S,
+    as_text: AsText,
+    shown: OutputFlags,
+    *,
+    quiet: bool = False,
+) -> int:
+    """Returns the exit code."""
+    return show(run(operation, spec, shown, quiet=quiet), as_text, shown)
 
 
 def run(
-    operation: Callable[[Controls], Awaitable[T]], shown: OutputFlags, *, quiet: bool = False
+    operation: Callable[[S, Controls], Awaitable[T]],
+    spec: S,
+    shown: OutputFlags,
+    *,
+    quiet: bool = False,
 ) -> T:
     """`quiet` leaves out the phases, for operations that only read."""
 
@@ -40,7 +60,7 @@ def run(
 
             async with tasks.nursery() as nursery:
                 nursery.start_soon(relay)
-                result = await operation(exporting.watched(controls))
+                result = await operation(spec, exporting.watched(controls))
                 nursery.cancel_scope.cancel()
         return result
 
@@ -48,9 +68,12 @@ def run(
         return trio.run(supervised, progress)
 
 
-def show(document: Obj, as_text: Callable[[Obj, int], Iterable[Line]], shown: OutputFlags) -> None:
+def show(result: Result, as_text: AsText, shown: OutputFlags) -> int:
+    """Returns the exit code."""
+    document = result.to_json()
     exporting.result(document)
     if shown.output == "json":
         write_json(document)
     else:
         write(as_text(document, shown.verbosity), sys.stdout)
+    return result.exit_code

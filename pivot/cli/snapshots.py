@@ -5,7 +5,18 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from pivot.api.specs import STATE_NAMESPACE
+from pivot.api import values
+from pivot.api.destination import Destination, Retention
+from pivot.api.options import STATE_NAMESPACE, StoreOptions
+from pivot.api.specs import (
+    DiffSnapshotsSpec,
+    ListSnapshotsSpec,
+    PruneSnapshotsSpec,
+    ShowSnapshotSpec,
+    SnapshotSpec,
+    UnpinSnapshotsSpec,
+    VerifySnapshotsSpec,
+)
 from pivot.cli.flags import (
     ClusterFlags,
     File,
@@ -13,12 +24,9 @@ from pivot.cli.flags import (
     Name,
     OutputFlags,
     SelectionFlags,
-    duration,
+    fleet_options,
 )
-from pivot.errors import RefusedError, UsageError
-
-# Whoever gives a smaller number with no unit more likely means days or hours.
-_LEAST_BARE_SECONDS = 3600
+from pivot.errors import UsageError
 
 snapshots = App(name="snapshots", help="List, show, verify, compare and prune stored snapshots.")
 
@@ -33,6 +41,9 @@ class StoreFlags:
     )
     """A file with an age or SSH private key; - is stdin. Repeatable."""
 
+    def options(self, snapshot: str) -> StoreOptions:
+        return StoreOptions(self.store, tuple(self.identity), snapshot)
+
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
@@ -42,17 +53,8 @@ class RetentionFlags:
     keep_for: Annotated[str | None, Parameter(metavar="DURATION")] = None
     """Remove the fleet's snapshots that are older than this, such as 30d, but leave 3."""
 
-    @property
-    def limits(self) -> tuple[int | None, float | None]:
-        if self.keep_for is None:
-            return self.keep, None
-        text, seconds = self.keep_for.strip(), duration("--keep-for", self.keep_for)
-        if not text[-1].isalpha() and 0 < seconds < _LEAST_BARE_SECONDS:
-            raise UsageError(
-                f"--keep-for: {text} has no unit, and would mean seconds.",
-                f"Add the unit, as in {text}d or {text}h.",
-            )
-        return self.keep, seconds
+    def options(self) -> Retention:
+        return values.retention(self.keep, self.keep_for)
 
 
 def snapshot(
@@ -115,37 +117,34 @@ def snapshot(
         Override a check: ID, or ID=KIND/NAME for one object. Repeatable.
     """
     from pivot.cli import running, snapshots_render
-    from pivot.snapshots import browsing as operations
+    from pivot.snapshots import taking
 
-    options = operations.SnapshotOptions(
+    destination = Destination(
         store=store,
         recipients=tuple(recipient or ()),
         no_encryption=no_encryption,
         fleet=_named(fleet, "--fleet"),
-        retention=None
-        if retention == RetentionFlags()
-        else operations.Retention(*retention.limits),
-        clusters=ClusterFlags(
-            kubeconfig=kubeconfig,
-            kubeconfig_context=kubeconfig_context,
-            state_namespace=state_namespace,
-        ).options(),
-        choice=SelectionFlags(
-            namespace=namespace or [],
-            all_namespaces=all_namespaces,
-            cluster=cluster or [],
-            selector=selector,
-            spares=spares,
-            include=include or [],
-            exclude=exclude or [],
-            provider_file=provider_file or [],
-        ).options(),
-        limits=limits.options(),
-        allow=tuple(allow or ()),
+        retention=None if retention == RetentionFlags() else retention.options(),
     )
-    report = running.run(lambda controls: operations.take(options, controls), shown)
-    running.show(report.to_json(), snapshots_render.taken, shown)
-    return 0
+    clusters = ClusterFlags(
+        kubeconfig=kubeconfig,
+        kubeconfig_context=kubeconfig_context,
+        state_namespace=state_namespace,
+    )
+    selection = SelectionFlags(
+        namespace=namespace or [],
+        all_namespaces=all_namespaces,
+        cluster=cluster or [],
+        selector=selector,
+        spares=spares,
+        include=include or [],
+        exclude=exclude or [],
+        provider_file=provider_file or [],
+    )
+    spec = SnapshotSpec(
+        fleet=fleet_options(clusters, selection, limits, allow), destination=destination
+    )
+    return running.run_and_show(taking.take, spec, snapshots_render.taken, shown)
 
 
 def list_snapshots(*, store: str, fleet: str = "", shown: OutputFlags = OutputFlags()) -> int:
@@ -158,13 +157,13 @@ def list_snapshots(*, store: str, fleet: str = "", shown: OutputFlags = OutputFl
     fleet
         Only this fleet's.
     """
-    from pivot.cli import snapshots_render as render
-    from pivot.snapshots import browsing as operations
+    from pivot.cli import running, snapshots_render
+    from pivot.snapshots import browsing
 
-    render.run(
-        lambda: operations.list_snapshots(store, fleet, with_pins=True), render.listing, shown
+    spec = ListSnapshotsSpec(store=store, fleet_name=fleet, with_pins=True)
+    return running.run_and_show(
+        browsing.list_snapshots, spec, snapshots_render.listing, shown, quiet=True
     )
-    return 0
 
 
 snapshots.command(list_snapshots, name="list")
@@ -180,11 +179,11 @@ def show(snapshot: str = "", *, flags: StoreFlags, shown: OutputFlags = OutputFl
     snapshot
         An id, or a fleet for its newest. Default: the newest.
     """
-    from pivot.cli import snapshots_render as render
-    from pivot.snapshots import browsing as operations
+    from pivot.cli import running, snapshots_render
+    from pivot.snapshots import browsing
 
-    render.run(lambda: operations.show(flags.store, flags.identity, snapshot), render.shown, shown)
-    return 0
+    spec = ShowSnapshotSpec(store=flags.options(snapshot))
+    return running.run_and_show(browsing.show, spec, snapshots_render.shown, shown, quiet=True)
 
 
 @snapshots.command
@@ -196,13 +195,11 @@ def verify(snapshot: str = "", *, flags: StoreFlags, shown: OutputFlags = Output
     snapshot
         An id or a fleet. Default: all of them.
     """
-    from pivot.cli import snapshots_render as render
-    from pivot.snapshots import browsing as operations
+    from pivot.cli import running, snapshots_render
+    from pivot.snapshots import browsing
 
-    found = render.run(
-        lambda: operations.verify(flags.store, flags.identity, snapshot), render.verified, shown
-    )
-    return 0 if found["good"] else RefusedError.exit_code
+    spec = VerifySnapshotsSpec(store=flags.options(snapshot))
+    return running.run_and_show(browsing.verify, spec, snapshots_render.verified, shown, quiet=True)
 
 
 @snapshots.command
@@ -218,11 +215,11 @@ def diff(
     new
         An id. Default: the newest of the same fleet.
     """
-    from pivot.cli import snapshots_render as render
-    from pivot.snapshots import browsing as operations
+    from pivot.cli import running, snapshots_render
+    from pivot.snapshots import browsing
 
-    render.run(lambda: operations.diff(flags.store, flags.identity, old, new), render.diff, shown)
-    return 0
+    spec = DiffSnapshotsSpec(store=flags.options(old), new=new)
+    return running.run_and_show(browsing.diff, spec, snapshots_render.diff, shown, quiet=True)
 
 
 @snapshots.command
@@ -248,16 +245,17 @@ def prune(
     dry_run
         Say what would go, and remove nothing.
     """
-    from pivot.cli import snapshots_render as render
-    from pivot.snapshots import browsing as operations
+    from pivot.cli import running, snapshots_render
+    from pivot.snapshots import browsing
 
-    limits, name = operations.Retention(*retention.limits), _named(fleet, "--fleet")
-    render.run(
-        lambda: operations.prune(store, limits, name, all_fleets=all_fleets, dry_run=dry_run),
-        render.pruned,
-        shown,
+    spec = PruneSnapshotsSpec(
+        store=store,
+        retention=retention.options(),
+        fleet_name=_named(fleet, "--fleet"),
+        all_fleets=all_fleets,
+        dry_run=dry_run,
     )
-    return 0
+    return running.run_and_show(browsing.prune, spec, snapshots_render.pruned, shown, quiet=True)
 
 
 @snapshots.command
@@ -271,11 +269,11 @@ def unpin(*snapshot: str, store: str, shown: OutputFlags = OutputFlags()) -> int
     store
         A directory, or s3://BUCKET/PREFIX.
     """
-    from pivot.cli import snapshots_render as render
-    from pivot.snapshots import browsing as operations
+    from pivot.cli import running, snapshots_render
+    from pivot.snapshots import browsing
 
-    render.run(lambda: operations.unpin(store, snapshot), render.unpinned, shown)
-    return 0
+    spec = UnpinSnapshotsSpec(store=store, ids=snapshot)
+    return running.run_and_show(browsing.unpin, spec, snapshots_render.unpinned, shown, quiet=True)
 
 
 def _named(value: str | None, flag: str) -> str:

@@ -1,8 +1,8 @@
 """The flags with which a move takes a snapshot first."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -10,12 +10,6 @@ from pivot.api.destination import PRIVATE_KEY, Destination
 from pivot.cli.flags import BEHAVIOUR
 from pivot.errors import UsageError
 
-if TYPE_CHECKING:
-    from pivot.api.controls import Controls
-    from pivot.api.specs import MoveOptions
-    from pivot.move.session import Stored
-
-T = TypeVar("T")
 Recipients = Annotated[list[str], Parameter(metavar="KEY")]
 
 
@@ -41,13 +35,6 @@ class BackupFlags:
         return Destination(
             store=self.backup_to, recipients=tuple(self.recipient), no_encryption=self.no_encryption
         )
-
-
-def backing_up(
-    operation: "Callable[[MoveOptions, Controls, Stored | None], Awaitable[T]]",
-    backup: Destination | None,
-) -> "Callable[[MoveOptions, Controls, Stored | None], Awaitable[T]]":
-    return lambda options, *rest: operation(replace(options, backup=backup), *rest)
 
 
 def refuse_private_keys(words: Sequence[str]) -> None:

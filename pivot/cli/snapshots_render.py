@@ -1,11 +1,9 @@
 """Snapshots for people, rendered from the same JSON that programs get."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Iterator
 
-from pivot.api.controls import Controls
-from pivot.cli import render, running
-from pivot.cli.flags import OutputFlags
+from pivot.cli import render
 from pivot.cli.styled import Line, Styled
 from pivot.cli.text import listed
 from pivot.durations import show_duration
@@ -18,20 +16,6 @@ _SIGNS = {
     "removed": Styled("-", "red"),
     "changed": Styled("~", "yellow"),
 }
-
-
-def run(
-    operation: Callable[[], Awaitable[Obj]],
-    as_text: Callable[[Obj, int], Iterable[Line]],
-    flags: OutputFlags,
-) -> Obj:
-    async def stoppable(controls: Controls) -> Obj:
-        with controls.stop.watching():
-            return await operation()
-
-    document = running.run(stoppable, flags, quiet=True)
-    running.show(document, as_text, flags)
-    return document
 
 
 def taken(document: Obj, verbosity: int) -> Iterator[Line]:

@@ -1,92 +1,89 @@
 """The operation behind each action. Everything here runs in the operation's own thread."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
 
 from pivot.api.controls import Controls
 from pivot.api.failures import BusyError
-from pivot.api.specs import MoveOptions, TakeoverOptions
+from pivot.api.results import Result
+from pivot.api.specs import DrillSpec, FailoverSpec, MoveSpec, PlanSpec, SnapshotSpec, SyncSpec
 from pivot.daemon.jobs import Job
 from pivot.errors import RefusedError
-from pivot.move import moving, planning, saved_plans
+from pivot.move.moving import move
+from pivot.move.planning import plan_move
+from pivot.move.results import MoveResult, Outcome
 from pivot.move.rollback import rollback
-from pivot.objects.keys import Obj
-from pivot.snapshots import browsing, drilling
-from pivot.snapshots.taking import move_with_backup
-from pivot.standby import syncing
-from pivot.standby.failover import failover
-from pivot.standby.stepping_down import step_down
+from pivot.snapshots.drilling import drill
+from pivot.snapshots.taking import move_after_backup, take
+from pivot.standby.failover import PlannedFailoverResult, failover
+from pivot.standby.syncing import sync
 
 
-async def perform(job: Job, side: str, controls: Controls) -> Obj:
-    """Returns the command's JSON report."""
-    work, options = job.work, _options(job, side)
-    if where := work.destination:
-        taking = browsing.SnapshotOptions(
-            **{each.name: getattr(where, each.name) for each in fields(where)},
-            clusters=options.clusters,
-            choice=options.choice,
-            limits=options.limits,
-            allow=options.allow,
-        )
-        return (await browsing.take(taking, controls)).to_json()
-    if work.store:
-        return await drilling.drill(options, work.store, controls)
-    if job.action == "sync":
-        return (await syncing.sync(options, controls, dry_run=work.dry_run)).to_json()
-    if job.action == "failover":
-        return await failover(options, TakeoverOptions(dry_run=work.dry_run), controls)
-    if work.dry_run:
-        return (await planning.plan(options, controls)).document
-    return (await move_with_backup(options, controls)).to_json()
+async def perform(job: Job, side: str, controls: Controls) -> Result:
+    match spec := job.spec_from(side):
+        case SnapshotSpec():
+            return await take(spec, controls)
+        case DrillSpec():
+            return await drill(spec, controls)
+        case SyncSpec():
+            return await sync(spec, controls)
+        case FailoverSpec():
+            return await failover(spec, controls)
+        case PlanSpec():
+            return await plan_move(spec, controls)
+        case MoveSpec():
+            return await move_after_backup(spec, controls)
 
 
-async def resume(job: Job, side: str, since: datetime, controls: Controls) -> Obj:
+async def resume(job: Job, side: str, since: datetime, controls: Controls) -> Result:
     """Finishes a handover, but begins none."""
-    options = replace(_options(job, side), resume_since=since)
-    if job.action == "failover":
-        return await failover(options, TakeoverOptions(), controls)
-    return (await moving.move(options, controls)).to_json()
+    spec = _handover(job, side)
+    return await _finish(
+        replace(spec, handover=replace(spec.handover, resume_since=since)), controls
+    )
 
 
-async def settle(job: Job, side: str, since: datetime, controls: Controls) -> Obj:
+async def end_soon(job: Job, side: str, since: datetime, controls: Controls) -> MoveResult:
     """Gives a fleet its manager back by the shortest way: back before the commit, on after it."""
-    options = replace(_options(job, side, undoing=True), wait_healthy=None, last_wave=True)
+    spec = _handover(job, side)
+    options = replace(spec.handover, wait_healthy=None, last_wave=True, resume_since=since)
     try:
-        return (await rollback(options, controls)).to_json()
+        named = spec if isinstance(spec, MoveSpec) else MoveSpec(fleet=spec.fleet)
+        return await rollback(named, controls)
     except BusyError:
         raise
     except RefusedError:
-        extra = moving.ExtraPhases(step_down=step_down if options.keep_source else None)
-        resumed = replace(options, resume_since=since)
-        return (await moving.move(resumed, controls, extra=extra)).to_json()
+        result = await _finish(replace(spec, handover=options), controls)
+    return result.handover if isinstance(result, PlannedFailoverResult) else result
 
 
-def settled_as(document: Obj) -> str:
-    committed, wave = "moved" in document["outcome"], document["wave"]
-    moved = wave["number"] - (not committed) if wave else 0
-    if moved and moved < wave["of"]:
-        return f"The target has {moved} of {wave['of']} waves, and the source manages the rest."
+def how_it_ended(result: MoveResult) -> str:
+    committed = result.outcome in (Outcome.MOVED, Outcome.ALREADY_MOVED)
+    wave = result.record.wave if result.record else None
+    if wave and 0 < (moved := wave.number - (not committed)) < wave.of:
+        return f"The target has {moved} of {wave.of} waves, and the source manages the rest."
     return "It had committed, and is finished." if committed else "It is rolled back."
 
 
-def problem_in(document: Obj) -> str:
-    """Why a report is one with which the command would not exit 0. Empty if it would."""
-    failed = document.get("outcome") in ("failed", "incomplete")
-    if not (failed or document.get("refused") or document.get("ready") is False):
+def problem_in(result: Result) -> str:
+    """Why the command would not exit 0. Empty if it would."""
+    if not result.exit_code:
         return ""
-    errors = {
-        each["id"]
-        for each in document.get("findings", ())
-        if each["severity"] == "error" and not each["allowed"]
-    }
-    return f"Checks failed: {', '.join(sorted(errors))}." if errors else "It is not ready."
+    checks = sorted({finding.check.id for finding in result.failures})
+    return f"These checks failed: {', '.join(checks)}." if checks else "It did not succeed."
 
 
-def _options(job: Job, side: str, *, undoing: bool = False) -> MoveOptions:
-    job.check_reversible(side)
-    options = replace(job.options_from(side), keep_source=job.action == "failover")
-    if job.work.plan:
-        return saved_plans.following(Path(job.work.plan), options, undoing=undoing)
-    return options
+def _handover(job: Job, side: str) -> MoveSpec | FailoverSpec:
+    spec = job.spec_from(side)
+    assert isinstance(spec, MoveSpec | FailoverSpec)
+    return spec
+
+
+async def _finish(
+    spec: MoveSpec | FailoverSpec, controls: Controls
+) -> MoveResult | PlannedFailoverResult:
+    if isinstance(spec, MoveSpec):
+        return await move(spec, controls)
+    result = await failover(spec, controls)
+    assert isinstance(result, PlannedFailoverResult)
+    return result

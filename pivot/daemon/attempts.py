@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import orjson
 import trio
@@ -11,6 +12,7 @@ import trio
 from pivot import tasks
 from pivot.api.controls import Controls
 from pivot.api.failures import BusyError, StoppedError
+from pivot.api.results import Result
 from pivot.api.stopping import Stop
 from pivot.daemon import actions
 from pivot.daemon.complaints import error_text
@@ -22,13 +24,14 @@ from pivot.durations import show_duration
 from pivot.errors import PivotError, UsageError
 from pivot.files import write_private
 from pivot.kube import KubeError
+from pivot.move.advice import UnfinishedError, manager
 from pivot.move.moving import NothingToResumeError
-from pivot.move.reports import UnfinishedError, manager
 from pivot.objects.keys import Obj
 from pivot.state.records import State
 from pivot.telemetry import logs
 
-Operation = Callable[[Controls], Awaitable[Obj]]
+R = TypeVar("R", bound=Result)
+Operation = Callable[[Controls], Awaitable[R]]
 
 
 class _FinalError(PivotError):
@@ -71,7 +74,7 @@ class Attempts:
             run = self._run = self._run.but(error=error_text(error))
             # An earlier holder may take a moment to reach its safe point.
             waiting = self._frozen and isinstance(error, BusyError)
-            stuck = self._frozen and (job.work.options.rollback or run.timed_out)
+            stuck = self._frozen and (job.rolls_back or run.timed_out)
             spent = run.attempt > timing.retries and not (stuck or waiting)
             if spent or isinstance(error, _FinalError):
                 return run.but(finished=self._context.now(), result="failed")
@@ -90,7 +93,7 @@ class Attempts:
                 "See `pivot status`, and finish or roll back the run by hand.",
             )
         if job.hands_over:
-            document = await self._hand_over()
+            result = await self._hand_over()
         else:
             side = job.source
             if job.follows and len(job.sides) > 1:
@@ -98,14 +101,15 @@ class Attempts:
                 with suppress(KubeError, UsageError):
                     side = await self._context.monitor.look()
             self._run = self._run.but(side=side)
-            document = await self._timed(partial(actions.perform, job, side))
+            result = await self._timed(partial(actions.perform, job, side))
+        document = result.to_json()
         plain = {key: v for key, v in document.items() if not isinstance(v, dict | list)}
         self._run = self._run.but(report=plain)
-        if job.work.report:
+        if job.report:
             await self._write_report(document)
-        return actions.problem_in(document)
+        return actions.problem_in(result)
 
-    async def _hand_over(self) -> Obj:
+    async def _hand_over(self) -> Result:
         job, run = self._context.job, self._run
         if not run.timed_out:
             try:
@@ -114,13 +118,13 @@ class Attempts:
                 self._frozen = True
                 await self._note(timed_out=True)
         try:
-            settling = partial(actions.settle, job, self._run.side, run.started)
-            outcome = actions.settled_as(await self._observed(settling, None))
+            ending = partial(actions.end_soon, job, self._run.side, run.started)
+            outcome = actions.how_it_ended(await self._observed(ending, None))
         except NothingToResumeError as nothing:
             outcome = "It is rolled back." if _rolled_back(run, nothing) else "Nothing had begun."
         raise _FinalError(f"The {job.action} timed out. {outcome}", "Consider a longer `timeout`.")
 
-    async def _resume_or_begin(self) -> Obj:
+    async def _resume_or_begin(self) -> Result:
         job, run = self._context.job, self._run
         if run.side and not self._first:
             try:
@@ -137,23 +141,23 @@ class Attempts:
             raise _FinalError("Its start deadline has passed, so it does not begin.", run.error)
         return await self._timed(partial(actions.perform, job, self._run.side))
 
-    async def _timed(self, operation: Operation) -> Obj:
+    async def _timed(self, operation: Operation[R]) -> R:
         return await self._observed(operation, self._context.job.timing.timeout)
 
-    async def _observed(self, operation: Operation, timeout: float | None) -> Obj:
+    async def _observed(self, operation: Operation[R], timeout: float | None) -> R:
         job, log = self._context.job, logs.listener(self._run.id, job=self._context.job.name)
 
-        async def inside(stop: Stop) -> Obj:
+        async def inside(stop: Stop) -> R:
             with self._context.metrics.run(job.name, job.action) as observed:
                 controls = observing(log, observed, stop)
                 try:
-                    document = await _within(timeout, partial(operation, controls), stop)
+                    result = await _within(timeout, partial(operation, controls), stop)
                 except NothingToResumeError as error:
                     nothing = error
                 else:
                     # Cleaning up after a timeout is no success of the job.
-                    observed.finished(document, dry_run=job.work.dry_run or self._run.timed_out)
-                    return document
+                    observed.finished(result.to_json(), dry_run=job.dry_run or self._run.timed_out)
+                    return result
             # Outside the block, since it is an answer and no failure.
             raise nothing
 
@@ -174,7 +178,7 @@ class Attempts:
         }
         text = orjson.dumps(stamped, option=orjson.OPT_INDENT_2) + b"\n"
         try:
-            await trio.to_thread.run_sync(write_private, Path(self._context.job.work.report), text)
+            await trio.to_thread.run_sync(write_private, Path(self._context.job.report), text)
         except (PivotError, OSError) as error:
             self._log.warning("the report could not be written", error=error)
 
@@ -188,7 +192,7 @@ class _TimedOutError(PivotError):
     pass
 
 
-async def _within(seconds: float | None, work: Callable[[], Awaitable[Obj]], stop: Stop) -> Obj:
+async def _within(seconds: float | None, work: Callable[[], Awaitable[R]], stop: Stop) -> R:
     expired = False
 
     async def expire(after: float) -> None:
@@ -201,10 +205,10 @@ async def _within(seconds: float | None, work: Callable[[], Awaitable[Obj]], sto
         async with tasks.nursery() as nursery:
             if seconds is not None:
                 nursery.start_soon(expire, seconds)
-            document = await work()
+            result = await work()
             nursery.cancel_scope.cancel()
     except PivotError as error:
         if expired and seconds and StoppedError in (type(error), type(error.__cause__)):
             raise _TimedOutError(f"It timed out after {show_duration(seconds)}.") from None
         raise
-    return document
+    return result

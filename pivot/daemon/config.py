@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,9 +12,12 @@ from pathlib import Path
 from typing import get_args
 
 from pivot.api.destination import PRIVATE_KEY
-from pivot.api.specs import Kubeconfigs, check_namespace
+from pivot.api.options import Kubeconfigs, check_namespace
+from pivot.api.specs import SnapshotSpec
 from pivot.daemon.file_format import KEYS_OF, REQUIRED_OF, Action, FileKeys, JobKeys
-from pivot.daemon.jobs import HANDOVERS, Config, Job, Timing, Work
+from pivot.daemon.job_specs import resolved, spec_of
+from pivot.daemon.jobs import HANDOVERS, Config, Job, JobSpec, Timing
+from pivot.daemon.key_problems import KeyProblem, about
 from pivot.daemon.schedules import parse_schedule, parse_zone
 from pivot.durations import parse_duration, show_duration
 from pivot.errors import PivotError, UsageError
@@ -22,10 +25,6 @@ from pivot.files.documents import Document
 from pivot.files.limits import printable
 from pivot.files.models import MAX_PROBLEMS_SHOWN, read_settings, validate
 from pivot.kube.access import Access
-
-# Given a job's name, keys, clusters and the file's folder. The command line provides it, so that
-# a key and its flag cannot come to differ.
-WorkOf = Callable[[str, JobKeys, Kubeconfigs, Path], Work]
 
 HANDOVER_DEADLINE = 600.0
 DEFAULT_TIMEOUT = 3600.0
@@ -35,35 +34,13 @@ _MOST_SLOTS_WALKED = 10_000
 _JOB_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?")
 
 
-class KeyProblem(UsageError):
-    """Names the key at fault, in the mapping that is being read."""
-
-    def __init__(self, key: str, cause: str, remedy: str = "") -> None:
-        super().__init__(cause, remedy)
-        self.key = key
-
-
-@contextmanager
-def about(key: str) -> Iterator[None]:
-    try:
-        yield
-    except KeyProblem:
-        raise
-    except PivotError as error:
-        raise KeyProblem(key, error.cause, error.remedy) from None
-
-
-def load_config(path: Path, work_of: WorkOf) -> Config:
+def read_config(path: Path) -> Config:
     document, *more = read_settings(path)
     if more:
         raise more[0].error((), "a second document starts here.", "Join the two into one.")
     _refuse_unasked(document)
     # Not resolved: behind a ConfigMap's symlink is a folder that the next update removes.
-    return _Reader(document, path.absolute().parent, work_of).config()
-
-
-def resolved(folder: Path, name: str) -> str:
-    return str(folder / os.path.expanduser(name))  # noqa: PTH111 (Path's raises for an unknown user)
+    return _Reader(document, path.absolute().parent).config()
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -87,15 +64,14 @@ def _refuse_unasked(document: Document) -> None:
                 raise document.error(
                     ("jobs", name, key),
                     "the daemon never fails over without the source.",
-                    "A partition looks like a death. Run `pivot failover` by hand for that.",
+                    "A source that is cut off may still run. Use `pivot failover` by hand.",
                 )
 
 
 class _Reader:
-    def __init__(self, document: Document, folder: Path, work_of: WorkOf) -> None:
+    def __init__(self, document: Document, folder: Path) -> None:
         self._document = document
         self._folder = folder
-        self._work_of = work_of
         (self._file,) = validate([document], FileKeys)
         self._access: dict[str, Access] = {}
         self._problems: list[tuple[int, str]] = []
@@ -155,7 +131,7 @@ class _Reader:
             raise KeyProblem("jobs", f"There are over {MOST_JOBS}.", "Share them among daemons.")
         self._check_cluster("home", file.home)
         with about("state_namespace"):
-            check_namespace(file.state_namespace)
+            check_namespace(file.state_namespace, "--state-namespace")
         with about("time_zone"):
             zone = parse_zone(file.time_zone)
         return Timing(
@@ -195,8 +171,8 @@ class _Reader:
         sides, timing = self._sides(keys, home), _timing(keys, shared)
         if timing.schedule and not timing.schedule.after(datetime.now(UTC)):
             self._warnings.append(self._placed(("jobs", name, "schedule"), "That time has passed."))
-        work = self._work_of(name, keys, clusters, self._folder)
-        if doubt := _count_defeats_age(work, timing):
+        spec = spec_of(name, keys, clusters, self._folder)
+        if doubt := _count_defeats_age(spec, timing):
             self._warnings.append(self._placed(("jobs", name, "keep"), doubt))
         return Job(
             name=name,
@@ -208,7 +184,9 @@ class _Reader:
             follows=keys.alternate or (keys.action in ("sync", "snapshot") and keys.follow_epoch),
             access={side: access[side] for side in (*sides, home)},
             timing=timing,
-            work=work,
+            spec=spec,
+            dry_run=keys.dry_run,
+            report=resolved(self._folder, keys.report) if keys.report else "",
         )
 
     def _sides(self, keys: JobKeys, home: str) -> tuple[str, ...]:
@@ -272,13 +250,13 @@ def _timing(keys: JobKeys, shared: Timing) -> Timing:
     )
 
 
-def _count_defeats_age(work: Work, timing: Timing) -> str:
-    limits, now = work.destination and work.destination.retention, datetime.now(UTC)
+def _count_defeats_age(spec: JobSpec, timing: Timing) -> str:
+    limits = spec.destination.retention if isinstance(spec, SnapshotSpec) else None
     if not (limits and limits.keep and limits.max_age and timing.schedule):
         return ""
     if limits.keep > _MOST_SLOTS_WALKED:
         return ""
-    slots = list(islice(timing.schedule.upcoming(now), limits.keep + 1))
+    slots = list(islice(timing.schedule.upcoming(datetime.now(UTC)), limits.keep + 1))
     if len(slots) <= limits.keep:
         return ""
     if (span := (slots[-1] - slots[0]).total_seconds()) >= limits.max_age:

@@ -5,6 +5,7 @@ from contextlib import suppress
 import trio
 
 from pivot import tasks
+from pivot.api.specs import SyncSpec
 from pivot.api.stopping import Stop
 from pivot.daemon.actions import problem_in
 from pivot.daemon.complaints import error_text
@@ -15,7 +16,7 @@ from pivot.daemon.threads import apart
 from pivot.errors import PivotError, UsageError
 from pivot.kube import KubeError
 from pivot.standby import following
-from pivot.standby.syncing import SyncReport
+from pivot.standby.syncing import SyncResult
 from pivot.telemetry import logs
 
 
@@ -38,10 +39,9 @@ async def follow(context: JobContext) -> None:
     async def inside(stop: Stop) -> None:
         with context.metrics.run(job.name, job.action) as observed:
 
-            def on_round(report: SyncReport) -> None:
-                document = report.to_json()
-                observed.finished(document)
-                note(problem_in(document))
+            def on_round(report: SyncResult) -> None:
+                observed.finished(report.to_json())
+                note(problem_in(report))
                 token.run_sync_soon(monitor.synced)
                 if any(report.written.values()):
                     log.info("synced", **report.written)
@@ -50,9 +50,10 @@ async def follow(context: JobContext) -> None:
                 observed.failed(error)
                 note(error_text(error))
 
-            job.check_reversible(side)
+            spec = job.spec_from(side)
+            assert isinstance(spec, SyncSpec)
             controls = observing(logs.listener(begun.id, job=job.name), observed, stop)
-            await following.watch(job.options_from(side), controls, on_round, on_error)
+            await following.watch(spec, controls, on_round, on_error)
 
     async def watch() -> None:
         try:

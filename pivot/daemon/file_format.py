@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
-from pivot.api.specs import STATE_NAMESPACE
+from pivot.api.options import STATE_NAMESPACE
 from pivot.files.models import FileModel
 from pivot.objects.keys import Obj
 

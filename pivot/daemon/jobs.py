@@ -5,26 +5,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfo
 
-from pivot.api.destination import Destination
-from pivot.api.specs import MoveOptions, StoreOptions
+from pivot.api.options import FleetOptions
+from pivot.api.specs import DrillSpec, FailoverSpec, MoveSpec, SnapshotSpec, SyncSpec
 from pivot.daemon.schedules import Schedule
 from pivot.errors import RefusedError
 from pivot.kube.access import Access
 
+JobSpec = SnapshotSpec | SyncSpec | DrillSpec | MoveSpec | FailoverSpec
+
 HANDOVERS = ("move", "failover")
 LONGEST_BACKOFF = 600.0
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Work:
-    """What the job's command would have made of its flags."""
-
-    options: MoveOptions
-    destination: Destination | None = None
-    store: StoreOptions | None = None
-    plan: str = ""
-    dry_run: bool = False
-    report: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,7 +60,10 @@ class Job:
     follows: bool
     access: Mapping[str, Access]
     timing: Timing
-    work: Work
+    spec: JobSpec
+    dry_run: bool = False
+    # A file that gets the JSON report of the latest run.
+    report: str = ""
 
     def heading(self) -> dict[str, str | None]:
         """What every JSON view of the job begins with."""
@@ -84,19 +77,23 @@ class Job:
 
     @property
     def hands_over(self) -> bool:
-        return self.action in HANDOVERS and not self.work.dry_run
+        return self.action in HANDOVERS and not self.dry_run
+
+    @property
+    def rolls_back(self) -> bool:
+        return isinstance(self.spec, MoveSpec | FailoverSpec) and self.spec.handover.rollback
 
     @property
     def state_namespace(self) -> str:
-        return self.work.options.clusters.state_namespace
+        return self.spec.fleet.kubeconfigs.state_namespace
 
     @property
     def renames(self) -> dict[str, str]:
-        choice = self.work.options.choice
+        selection = self.spec.fleet.selection
         single = dict.fromkeys(
-            choice.namespaces if choice.to_namespace else (), choice.to_namespace
+            selection.namespaces if selection.to_namespace else (), selection.to_namespace
         )
-        return {**choice.namespace_map, **single}
+        return {**selection.namespace_map, **single}
 
     @property
     def subject(self) -> str:
@@ -108,45 +105,53 @@ class Job:
         return stored in (self.subject, self._subject(tuple))
 
     def _subject(self, ordered: Callable[[tuple[str, ...]], tuple[str, ...]]) -> str:
-        choice = self.work.options.choice
+        selection = self.spec.fleet.selection
         parts = (
             *(
                 self.action,
                 self.source,
                 self.target,
-                self.work.dry_run,
+                self.dry_run,
                 sorted(self.renames.items()),
             ),
-            *(ordered(choice.namespaces), ordered(choice.clusters), choice.selector, choice.spares),
-            *(ordered(choice.include), ordered(choice.exclude), choice.translate),
+            *(
+                ordered(selection.namespaces),
+                ordered(selection.clusters),
+                selection.selector,
+                selection.spares,
+            ),
+            *(ordered(selection.include), ordered(selection.exclude), selection.translate),
         )
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
     def other(self, side: str) -> str:
         return self.target if side == self.source or not self.target else self.source
 
-    def options_from(self, side: str) -> MoveOptions:
-        """The job's options, turned round if `side` is not its own source."""
-        options = self.work.options
+    def fleet_from(self, side: str) -> FleetOptions:
+        """The job's fleet, turned round if `side` is not its own source."""
+        fleet, renames = self.spec.fleet, self.renames
         if side == self.source:
-            return options
-        choice, renames = options.choice, self.renames
-        clusters = replace(
-            options.clusters,
+            return fleet
+        kubeconfigs = replace(
+            fleet.kubeconfigs,
             source=self.access[side],
             target=self.access[self.source] if self.target else None,
         )
-        choice = replace(
-            choice,
-            namespaces=tuple(renames.get(name, name) for name in choice.namespaces),
+        selection = replace(
+            fleet.selection,
+            namespaces=tuple(renames.get(name, name) for name in fleet.selection.namespaces),
             to_namespace="",
             namespace_map={new: old for old, new in renames.items()},
         )
-        return replace(options, clusters=clusters, choice=choice)
+        return replace(fleet, kubeconfigs=kubeconfigs, selection=selection)
 
-    def check_reversible(self, side: str) -> None:
-        choice = self.work.options.choice
-        if side != self.source and (choice.patch_files or choice.translate):
+    def spec_from(self, side: str) -> JobSpec:
+        self._check_reversible(side)
+        return replace(self.spec, fleet=self.fleet_from(side))
+
+    def _check_reversible(self, side: str) -> None:
+        selection = self.spec.fleet.selection
+        if side != self.source and (selection.patch_files or selection.translate):
             raise RefusedError(
                 f"{side} manages the fleet now, and patches and translations go one way only.",
                 f"Write a job from {side} to {self.source}.",

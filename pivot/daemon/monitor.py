@@ -3,26 +3,27 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import trio
 
 from pivot import tasks
 from pivot.api.controls import Controls
 from pivot.api.failures import StoppedError
-from pivot.api.specs import TakeoverOptions
+from pivot.api.options import FleetOptions
+from pivot.api.specs import FailoverSpec, FenceSpec, ListSnapshotsSpec, SnapshotSpec, StatusSpec
 from pivot.api.stopping import Stop
-from pivot.daemon import sides
+from pivot.daemon import managers
 from pivot.daemon.complaints import Complaints
 from pivot.daemon.jobs import Job
 from pivot.daemon.lifetime import Lifetime
 from pivot.daemon.state import new_id
 from pivot.daemon.threads import apart
 from pivot.errors import PivotError
-from pivot.move.status.report import status
-from pivot.objects.keys import Obj
+from pivot.move.status.report import StatusResult, status
 from pivot.snapshots import browsing
 from pivot.standby.fencing import fence
-from pivot.standby.source_down import take_over
+from pivot.standby.source_down import SourceDownResult, fail_over_without_source
 from pivot.telemetry import logs
 from pivot.telemetry.metrics import Metrics
 
@@ -40,10 +41,10 @@ class Monitor:
         self._log = logs.logger(job=job.name)
         self._complaints = Complaints(self._log)
         self._limits = replace(
-            job.work.options.limits, request_timeout=_REQUEST_SECONDS, retry_for=_RETRY_SECONDS
+            job.spec.fleet.limits, request_timeout=_REQUEST_SECONDS, retry_for=_RETRY_SECONDS
         )
         self._looking = trio.Lock()
-        self._fenced: dict[str, frozenset[object]] = {}
+        self._fenced: dict[str, managers.Lost] = {}
         self._ready = self._outage = False
         self._stale = trio.Event()
         self.manager = job.source
@@ -69,18 +70,18 @@ class Monitor:
         """The side that manages the fleet, once any other that thinks it does is fenced."""
         job = self._job
         async with self._looking:
-            document = await apart(self._status, self._lifetime.halted)
+            found = await apart(self._status, self._lifetime.halted)
             # A snapshot job looks only before its runs, so its gauges would go stale.
             if job.target:
-                self._metrics.status_seen(job.name, document)
-                self._outage = bool(document["unreachable"])
-            manager = sides.managing_side(job, document) if job.follows else job.source
+                self._metrics.status_seen(job.name, found.to_json())
+                self._outage = bool(found.unreachable)
+            manager = managers.managing_cluster(job, found) if job.follows else job.source
             if manager != self.manager:
                 self._log.info("following the epoch", manager=manager)
                 self.manager = manager
                 self._stale.set()
-            if job.target and not job.work.dry_run:
-                await self._fence(sides.unaware(job, document))
+            if job.target and not job.dry_run:
+                await self._fence(managers.unaware(job, found))
             return manager
 
     async def _repeat(self, what: str, work: Callable[[], Awaitable[object]], every: float) -> None:
@@ -89,17 +90,22 @@ class Monitor:
                 await work()
             await trio.sleep(min(every, _OUTAGE_SECONDS) if self._outage else every)
 
-    async def _status(self, stop: Stop) -> Obj:
+    async def _status(self, stop: Stop) -> StatusResult:
         job, controls = self._job, Controls(stop=stop)
-        names = job.work.options.choice.namespaces
+        names = job.spec.fleet.selection.namespaces
         namespaces = (*names, *job.renames.values()) if names else ()
 
-        async def of(wanted: list[str]) -> Obj:
+        async def of(wanted: list[str]) -> StatusResult:
             clusters = {side: job.access[side] for side in wanted}
-            found = await status(clusters, namespaces, job.state_namespace, self._limits, controls)
-            return found | {
-                "unreachable": sorted({*found["unreachable"], *job.sides - clusters.keys()})
-            }
+            spec = StatusSpec(
+                clusters=clusters,
+                namespaces=namespaces,
+                state_namespace=job.state_namespace,
+                limits=self._limits,
+            )
+            found = await status(spec, controls)
+            left_out = job.sides - clusters.keys()
+            return replace(found, unreachable=sorted({*found.unreachable, *left_out}))
 
         try:
             return await of(list(job.sides))
@@ -117,7 +123,7 @@ class Monitor:
             self._log.debug("a side cannot be read", error=error)
             return await of(usable)
 
-    async def _fence(self, news: dict[str, frozenset[object]]) -> None:
+    async def _fence(self, news: dict[str, managers.Lost]) -> None:
         job = self._job
         # What a third cluster handed over stays news for ever, and needs only one look.
         self._fenced = {side: done for side, done in self._fenced.items() if side in news}
@@ -125,39 +131,33 @@ class Monitor:
             if self._fenced.get(side) == news[side]:
                 continue
             # The first reading may have met a handover between its records and its epochs.
-            again = sides.unaware(job, await apart(self._status, self._lifetime.halted))
+            again = managers.unaware(job, await apart(self._status, self._lifetime.halted))
             if again.get(side) == news[side]:
                 with self._complaints.about("fence"):
                     await self._fence_side(side)
                     self._fenced[side] = news[side]
 
     async def _fence_side(self, side: str) -> None:
-        options, run = self._job.options_from(side), new_id()
+        spec, run = FenceSpec(fleet=self._job.fleet_from(side)), new_id()
         listener = logs.listener(run, job=self._job.name, action="fence")
         report = await apart(
-            lambda stop: fence(options, Controls(listener=listener, stop=stop)),
+            lambda stop: fence(spec, Controls(listener=listener, stop=stop)),
             self._lifetime.halted,
         )
-        if report["fenced"] or report["findings"]:
-            shown = {key: report[key] for key in ("fenced", "paused", "findings")}
+        if report.fenced or report.findings:
+            document = report.to_json()
+            shown = {key: document[key] for key in ("fenced", "paused", "findings")}
             self._log.warning("fenced an old source", run=run, side=side, **shown)
 
     async def _keep_checking(self) -> None:
         timing = self._job.timing
         while not self._lifetime.halted.is_set():
-            self._stale, document = trio.Event(), None
-            options = replace(self._job.options_from(self.manager), limits=self._limits)
+            self._stale, checked = trio.Event(), None
+            fleet = replace(self._job.fleet_from(self.manager), limits=self._limits)
             with self._complaints.about("failover dry run"):
-                checked = await apart(
-                    lambda stop: take_over(
-                        options,  # noqa: B023
-                        TakeoverOptions(dry_run=True),
-                        Controls(stop=stop),
-                    ),
-                    self._lifetime.halted,
-                )
-                document = checked.to_json()
-            self._ready = bool(document and document["ready"])
+                checked = await apart(partial(_check_standby, fleet), self._lifetime.halted)
+            self._ready = checked is not None and not checked.failures
+            document = checked.to_json() if checked else None
             self._metrics.failover_checked(self._job.name, document)
             with trio.move_on_after(timing.failover_check_interval):
                 # A standby that stays unready must not cost a dry run for each round.
@@ -165,7 +165,14 @@ class Monitor:
                 await self._stale.wait()
 
     async def _list_store(self) -> None:
-        where = self._job.work.destination
-        assert where is not None
-        listed = await browsing.list_snapshots(where.store, where.fleet)
-        self._metrics.snapshots_listed(self._job.name, listed)
+        assert isinstance(self._job.spec, SnapshotSpec)
+        where = self._job.spec.destination
+        spec = ListSnapshotsSpec(store=where.store, fleet_name=where.fleet)
+        listed = await browsing.list_snapshots(spec, Controls())
+        self._metrics.snapshots_listed(self._job.name, listed.to_json())
+
+
+async def _check_standby(fleet: FleetOptions, stop: Stop) -> SourceDownResult:
+    return await fail_over_without_source(
+        FailoverSpec(fleet=fleet, dry_run=True), Controls(stop=stop)
+    )

@@ -1,7 +1,7 @@
 """`pivot daemon`: keeps one candidate for each job of a file that may change."""
 
 import signal
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import trio
@@ -11,6 +11,7 @@ from pivot.cluster.lease_record import process_name
 from pivot.daemon import http
 from pivot.daemon.candidate import Candidate
 from pivot.daemon.complaints import error_text
+from pivot.daemon.config import read_config
 from pivot.daemon.jobs import Config
 from pivot.daemon.state import JOBS_VERSION
 from pivot.daemon.threads import tune_process
@@ -22,9 +23,8 @@ _FILE_POLL_SECONDS = 1.0
 
 
 class Daemon:
-    def __init__(self, path: Path, read_config: Callable[[Path], Config]) -> None:
+    def __init__(self, path: Path) -> None:
         self._path = path
-        self._read_config = read_config
         self._content = self._read_file()
         self._config = read_config(path)
         self._config_error: str | None = None
@@ -110,9 +110,7 @@ class Daemon:
 
     async def _reload(self, jobs: trio.Nursery) -> None:
         try:
-            config = await trio.to_thread.run_sync(
-                self._read_config, self._path, abandon_on_cancel=True
-            )
+            config = await trio.to_thread.run_sync(read_config, self._path, abandon_on_cancel=True)
         except Exception as error:
             self._config_error = error_text(error)
             self._metrics.config_reloaded(False)

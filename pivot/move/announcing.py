@@ -14,15 +14,15 @@ from pivot import tasks
 from pivot.api.failures import LeaseLostError, StoppedError
 from pivot.cluster.leases import LapsedError
 from pivot.cluster.live import LiveCluster
+from pivot.cluster.opened import Clusters
 from pivot.errors import PivotError
-from pivot.move.history import MOVE
-from pivot.move.reports import where_it_stands
-from pivot.move.session import Session
+from pivot.move.advice import where_it_stands
 from pivot.objects import meta
 from pivot.objects.keys import Key, Obj, key_of
 from pivot.objects.resources import CONFIG_MAPS, Resource
 from pivot.state.epochs import Transfer
-from pivot.state.records import Record, State
+from pivot.state.journals import Journals
+from pivot.state.records import FAILOVER, MOVE, Record, State
 
 EVENTS = Resource("", "v1", "Event", "events")
 
@@ -31,13 +31,15 @@ _SECONDS = 2.0
 _MOST_CLUSTERS = 200
 
 
-async def announce_start(session: Session, record: Record) -> None:
+async def announce_start(journals: Journals, record: Record) -> None:
     if "paused" not in record.times:
-        await _post(session, record, "Started", "has begun.")
+        await _post(journals, record, "Started", "has begun.")
 
 
 @asynccontextmanager
-async def announcing(session: Session, latest: Callable[[], Record | None]) -> AsyncIterator[None]:
+async def announcing(
+    journals: Journals, latest: Callable[[], Record | None]
+) -> AsyncIterator[None]:
     """Says how the code inside has ended. `latest` gives None if no run was begun or resumed."""
     try:
         yield
@@ -46,37 +48,38 @@ async def announcing(session: Session, latest: Callable[[], Record | None]) -> A
     except PivotError:
         # The cause may quote a webhook, and more people can read Events than the fleet.
         if record := latest():
-            await _post(session, record, "Failed", f"has failed. {where_it_stands(record)}")
+            await _post(journals, record, "Failed", f"has failed. {where_it_stands(record)}")
         raise
     if record := latest():
-        await announce_end(session, record)
+        await announce_end(journals, record)
 
 
-async def announce_end(session: Session, record: Record) -> None:
+async def announce_end(journals: Journals, record: Record) -> None:
     if record.state is State.ROLLED_BACK:
-        await _post(session, record, "RolledBack", "was rolled back.")
+        await _post(journals, record, "RolledBack", "was rolled back.")
     else:
         paused = record.seconds_paused()
         freeze = "" if paused is None else f" The fleet was paused for {paused:.1f} s."
-        await _post(session, record, "Completed", f"is done.{freeze}")
+        await _post(journals, record, "Completed", f"is done.{freeze}")
 
 
-async def _post(session: Session, record: Record, stage: str, text: str) -> None:
+async def _post(journals: Journals, record: Record, stage: str, text: str) -> None:
+    clusters = journals.clusters
     noun = "Move" if record.operation == MOVE else "Failover"
     if record.source.stored_as and record.operation == MOVE:
         noun = "Restore"
     message = f"{noun} {record.id} from {record.source.server} to {record.target.server} {text}"
-    subjects = [
+    about = [
         (store.cluster, _reference(CONFIG_MAPS, key_of(page), meta.uid(page)))
-        for store in session.stores
+        for store in journals.stores
         if (page := store.stored(record.id))
     ]
     if stage == "Completed":
-        subjects += _clusters(session, record)
+        about += _handed_over(clusters, record)
     now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
-    async def post(subject: tuple[LiveCluster, Obj]) -> None:
-        cluster, reference = subject
+    async def post(each: tuple[LiveCluster, Obj]) -> None:
+        cluster, reference = each
         event = {
             "apiVersion": "v1",
             "kind": EVENTS.kind,
@@ -97,19 +100,19 @@ async def _post(session: Session, record: Record, stage: str, text: str) -> None
         with suppress(PivotError, LapsedError):
             await cluster.client.create(EVENTS, event)
 
-    if not session.controls.stop.requested:
+    if not clusters.controls.stop.requested:
         with trio.move_on_after(_SECONDS):
-            await tasks.each(post, subjects)
+            await tasks.each(post, about)
 
 
-def _clusters(session: Session, record: Record) -> Iterator[tuple[LiveCluster, Obj]]:
+def _handed_over(clusters: Clusters, record: Record) -> Iterator[tuple[LiveCluster, Obj]]:
     """Spare hosts get none: there can be thousands. A move has left nothing on the source."""
     handed = map(Transfer.from_json, record.transfers)
-    clusters = [each for each in handed if session.rules.kind(each.target).is_idle is None]
-    kept = session.source if session.options.keep_source else None
-    for each in clusters[:_MOST_CLUSTERS]:
+    named = [each for each in handed if clusters.rules.kind(each.target).is_idle is None]
+    kept = clusters.source if record.operation == FAILOVER else None
+    for each in named[:_MOST_CLUSTERS]:
         for cluster, key, uid in (
-            (session.target, each.target, each.target_uid),
+            (clusters.target, each.target, each.target_uid),
             (kept, each.source, each.source_uid),
         ):
             if cluster and key.group_kind in cluster.catalog.kinds:

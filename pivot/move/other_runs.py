@@ -4,16 +4,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from pivot import tasks
-from pivot.api.events import Notice
-from pivot.api.specs import STATE_NAMESPACE
+from pivot.api.events import Listener, Notice
+from pivot.api.options import STATE_NAMESPACE
+from pivot.apply.request import Request
 from pivot.cluster.live import LiveCluster
+from pivot.cluster.opened import Clusters
 from pivot.errors import RefusedError
 from pivot.kube import ForbiddenError
-from pivot.move.history import FAILOVER, MOVE
-from pivot.move.session import Session
+from pivot.move.advice import to_finish
 from pivot.objects.identity import Identity
 from pivot.objects.resources import CONFIG_MAPS
-from pivot.state.records import Record, State
+from pivot.state.records import FAILOVER, MOVE, Record, State
 from pivot.state.run_store import RunStore
 from pivot.state.store import ROLE
 
@@ -31,33 +32,33 @@ class OtherRun:
 
 
 def other_runs(
-    session: Session, journals: Mapping[str, list[Record]], state_namespace: str
+    clusters: Clusters, request: Request, records: Mapping[str, list[Record]], state_namespace: str
 ) -> list[OtherRun]:
-    """`journals` has the records by the name of their site. Overlapping runs come first."""
+    """`records` are by the name of their cluster. Overlapping runs come first."""
     copies: dict[str, list[tuple[LiveCluster, Record]]] = {}
-    for cluster in session.writable:
-        for record in journals[cluster.name]:
+    for cluster in clusters.writable:
+        for record in records[cluster.name]:
             copies.setdefault(record.id, []).append((cluster, record))
-    found = (_unfinished(session, each, state_namespace) for each in copies.values())
+    found = (_unfinished(clusters, request, each, state_namespace) for each in copies.values())
     return sorted(filter(None, found), key=lambda other: not other.overlaps)
 
 
-async def in_other_state_namespaces(session: Session) -> list[OtherRun]:
+async def in_other_state_namespaces(clusters: Clusters, request: Request) -> list[OtherRun]:
     """Whoever names a state namespace means it, and hears only of runs on the same objects."""
-    given = session.options.clusters.state_namespace
+    given = clusters.writable[0].state_namespace
 
     async def runs_in(namespace: str) -> list[OtherRun]:
-        clusters = [
-            LiveCluster(s.client, s.catalog, s.identity, namespace) for s in session.writable
-        ]
+        there = [LiveCluster(s.client, s.catalog, s.identity, namespace) for s in clusters.writable]
         try:
-            journals = {cluster.name: await RunStore(cluster).records() for cluster in clusters}
+            records = {cluster.name: await RunStore(cluster).records() for cluster in there}
         except (ForbiddenError, RefusedError) as error:
-            session.controls.listener(Notice(f"{namespace} was not searched. {error.cause}"))
+            clusters.controls.listener(Notice(f"{namespace} was not searched. {error.cause}"))
             return []
-        return other_runs(session, journals, namespace)
+        return other_runs(clusters, request, records, namespace)
 
-    listed = await tasks.each(lambda cluster: _state_namespaces(session, cluster), session.writable)
+    listed = await tasks.each(
+        lambda cluster: _state_namespaces(cluster, clusters.controls.listener), clusters.writable
+    )
     found = await tasks.each(runs_in, sorted(set().union(*listed) - {given}))
     return [each for runs in found for each in runs if each.overlaps or given == STATE_NAMESPACE]
 
@@ -66,20 +67,23 @@ def touched(record: Record) -> set[str]:
     return {name for names in record.namespaces.values() for name in names}
 
 
-async def _state_namespaces(session: Session, cluster: LiveCluster) -> set[str]:
+async def _state_namespaces(cluster: LiveCluster, listener: Listener) -> set[str]:
     try:
         listing = await cluster.client.list(
             CONFIG_MAPS, "", metadata_only=True, label_selector=f"{ROLE}=record"
         )
     except ForbiddenError:
         text = f"pivot may not look for runs in other state namespaces on the {cluster.name}."
-        session.controls.listener(Notice(text))
+        listener(Notice(text))
         return set()
     return {page["metadata"]["namespace"] for page in listing.items}
 
 
 def _unfinished(
-    session: Session, copies: list[tuple[LiveCluster, Record]], state_namespace: str
+    clusters: Clusters,
+    request: Request,
+    copies: list[tuple[LiveCluster, Record]],
+    state_namespace: str,
 ) -> OtherRun | None:
     deciding = [
         record
@@ -89,10 +93,10 @@ def _unfinished(
     record = (deciding or [copies[0][1]])[0]
     if record.state.finished or record.operation not in (MOVE, FAILOVER):
         return None
-    overlaps = any(map(session.request.selection.covers, touched(record)))
+    overlaps = any(map(request.selection.covers, touched(record)))
     names = ", ".join(sorted(touched(record) - {""}))
     cause = f"Run {record.id} is {record.state}, in {names}."
-    if not deciding and _is_among(record.source, session.writable):
+    if not deciding and _is_among(record.source, clusters.writable):
         if record.state not in (State.OPEN, State.COMMITTED):
             return None
         remedy = "The runbook says how to go on if it was deleted."
@@ -102,8 +106,8 @@ def _unfinished(
     if not (deciding or overlaps):
         # It comes from a third cluster, which may be gone for good.
         return None
-    commands = session.commands.in_state_namespace(state_namespace)
-    return OtherRun(record, overlaps, cause, commands.to_finish(record))
+    commands = request.commands.in_state_namespace(state_namespace)
+    return OtherRun(record, overlaps, cause, to_finish(commands, record))
 
 
 def _is_among(identity: Identity, clusters: Iterable[LiveCluster]) -> bool:

@@ -8,29 +8,29 @@ from typing import TypeGuard
 from pivot.api.controls import Controls
 from pivot.api.events import Notice
 from pivot.api.failures import FindingsError
-from pivot.api.specs import MoveOptions
+from pivot.api.options import FleetOptions
 from pivot.apply.walker import Walker
 from pivot.cluster.live import LiveCluster, open_cluster
+from pivot.cluster.opened import connected
 from pivot.cluster.run_leases import leasing
 from pivot.errors import PivotError
 from pivot.files.rules import as_requested, rules_with
 from pivot.graph.model import SOURCE, TARGET
 from pivot.kube import ApiError, KubeError, UnreachableError
-from pivot.move.history import FAILOVER, MOVE
+from pivot.move.advice import UnfinishedError
+from pivot.move.opening import all_checks, describe_request, renames_of, selection_of
 from pivot.move.phases.rollback import roll_back
 from pivot.move.phases.unpause import Unpause
-from pivot.move.reports import UnfinishedError
-from pivot.move.session import all_checks, connected, describe_request, renames_of, selection_of
 from pivot.plan import checks
 from pivot.plan.allowances import Allowances, parse_allowances
 from pivot.providers.rules import Rules
 from pivot.state.journal import Journal
-from pivot.state.records import State
+from pivot.state.records import FAILOVER, MOVE, State
 from pivot.state.run_store import RunStore
 
 
 @dataclass(frozen=True, slots=True)
-class _Half:
+class _Reachable:
     rules: Rules
     cluster: LiveCluster
     journal: Journal
@@ -44,56 +44,58 @@ def is_outage(error: PivotError) -> TypeGuard[KubeError]:
     )
 
 
-async def unpause_without_source(
-    options: MoveOptions, controls: Controls, cause: KubeError
-) -> None:
+async def unpause_without_source(fleet: FleetOptions, controls: Controls, cause: KubeError) -> None:
     """For `move`: if the target knows of the commit, unpause it. Otherwise say where the run
     stands. Returns only if the cluster that answers knows of no unfinished run."""
-    async with _half(options, controls, cause) as half:
-        if half is None:
+    async with _reachable(fleet, controls, cause) as reachable:
+        if reachable is None:
             return
-        if half.cluster.name == TARGET and half.journal.record.state is State.COMMITTED:
-            async with _locked(half, options, controls):
+        if reachable.cluster.name == TARGET and reachable.journal.record.state is State.COMMITTED:
+            async with _leased(reachable, fleet, controls):
                 await unpause_target(
-                    half.rules, half.cluster, half.journal, half.walker, options.allow
+                    reachable.rules,
+                    reachable.cluster,
+                    reachable.journal,
+                    reachable.walker,
+                    _allowances(reachable.rules, reachable.cluster, fleet.allow),
                 )
-        raise _stuck(half, cause)
+        raise _stuck(reachable, cause)
 
 
-async def abort_without_target(options: MoveOptions, controls: Controls, cause: KubeError) -> None:
+async def abort_without_target(fleet: FleetOptions, controls: Controls, cause: KubeError) -> None:
     """For `rollback`: if the source has not committed, unpause it. Returns as the above does."""
-    async with _half(options, controls, cause) as half:
-        if half is None:
+    async with _reachable(fleet, controls, cause) as reachable:
+        if reachable is None:
             return
-        if half.cluster.name == TARGET or half.journal.record.state.handed_over:
-            raise _stuck(half, cause)
-        gone = checks.TARGET_GONE.id in options.allow
-        async with _locked(half, options, controls):
+        if reachable.cluster.name == TARGET or reachable.journal.record.state.handed_over:
+            raise _stuck(reachable, cause)
+        gone = checks.TARGET_GONE.id in fleet.allow
+        async with _leased(reachable, fleet, controls):
             try:
                 await roll_back(
-                    half.rules,
-                    half.cluster,
+                    reachable.rules,
+                    reachable.cluster,
                     None,
-                    half.journal,
-                    half.walker,
+                    reachable.journal,
+                    reachable.walker,
                     target_is_gone=gone,
-                    allowances=_allowances(half.rules, half.cluster, options.allow),
+                    allowances=_allowances(reachable.rules, reachable.cluster, fleet.allow),
                 )
             except PivotError as then:
-                raise UnfinishedError(cause, half.journal.record, then=then) from then
+                raise UnfinishedError(cause, reachable.journal.record, then=then) from then
 
 
 async def unpause_target(
-    rules: Rules, cluster: LiveCluster, journal: Journal, walker: Walker, allow: Sequence[str]
+    rules: Rules, cluster: LiveCluster, journal: Journal, walker: Walker, allowances: Allowances
 ) -> None:
-    """Unpause a committed run's copies without the source. `journal` has the target's book."""
+    """Unpause a committed run's copies without the source. `journal` is the target's."""
     release = Unpause(
         rules=rules,
         source=None,
         target=cluster,
         journal=journal,
         walker=walker,
-        allowances=_allowances(rules, cluster, allow),
+        allowances=allowances,
     )
     with walker.stop.deferred():
         try:
@@ -109,56 +111,58 @@ def _allowances(rules: Rules, cluster: LiveCluster, allow: Sequence[str]) -> All
     return Allowances(parse_allowances(allow, all_checks(rules)), cluster.catalog)
 
 
-def _stuck(half: _Half, cause: KubeError) -> UnfinishedError:
-    error = UnfinishedError(cause, half.journal.record)
-    if half.cluster.name == TARGET and half.journal.record.state is State.OPEN:
+def _stuck(reachable: _Reachable, cause: KubeError) -> UnfinishedError:
+    error = UnfinishedError(cause, reachable.journal.record)
+    if reachable.cluster.name == TARGET and reachable.journal.record.state is State.OPEN:
         error.remedy = (
-            f"Only the source knows whether run {half.journal.record.id} has committed, so the "
-            "copies stay paused. The runbook says what to do if the source is gone for good."
+            f"Only the source knows whether run {reachable.journal.record.id} has committed, "
+            "so the copies stay paused. The runbook says what to do if the source is gone."
         )
     return error
 
 
 @asynccontextmanager
-async def _locked(half: _Half, options: MoveOptions, controls: Controls) -> AsyncIterator[None]:
-    cluster, limits = half.cluster, options.limits
+async def _leased(
+    reachable: _Reachable, fleet: FleetOptions, controls: Controls
+) -> AsyncIterator[None]:
+    cluster, limits = reachable.cluster, fleet.limits
     other = SOURCE if cluster.name == TARGET else TARGET
     controls.listener(Notice(f"The {other} does not answer. Going on with the {cluster.name}."))
     with controls.stop.watching():
         async with leasing(
             [cluster], controls.listener, seconds=limits.lease_seconds, patience=limits.retry_for
         ) as leases:
-            await leases.cover(half.journal.record.namespaces)
+            await leases.cover(reachable.journal.record.namespaces)
             yield
 
 
 @asynccontextmanager
-async def _half(
-    options: MoveOptions, controls: Controls, cause: KubeError
-) -> AsyncIterator[_Half | None]:
-    """The side that answers, with this command's unfinished run if it has one."""
-    rules, limits, clusters = (
-        rules_with(options.choice.provider_files),
-        options.limits,
-        options.clusters,
+async def _reachable(
+    fleet: FleetOptions, controls: Controls, cause: KubeError
+) -> AsyncIterator[_Reachable | None]:
+    """The cluster that answers, with this command's unfinished run if it has one."""
+    rules, limits, given = (
+        rules_with(fleet.selection.provider_files),
+        fleet.limits,
+        fleet.kubeconfigs,
     )
-    assert clusters.target is not None
+    assert given.target is not None
     async with (
-        connected(SOURCE, clusters.source, limits, controls, rules) as source,
-        connected(TARGET, clusters.target, limits, controls, rules) as target,
+        connected(SOURCE, given.source, limits, controls, rules) as source,
+        connected(TARGET, given.target, limits, controls, rules) as target,
     ):
         here, there = (source, target) if cause.cluster == TARGET else (target, source)
         try:
-            store = RunStore(await open_cluster(here, clusters.state_namespace))
+            store = RunStore(await open_cluster(here, given.state_namespace))
             records = await store.records()
         except KubeError as error:
             if not is_outage(error):
                 raise
             yield None
             return
-        selection = selection_of(options.choice, source)
+        selection = selection_of(fleet.selection, source)
         request = describe_request(
-            selection, renames_of(options.choice, selection), options.choice.translate
+            selection, renames_of(fleet.selection, selection), fleet.selection.translate
         ) | as_requested(rules)
         for record in reversed(records):
             other = record.target if here is source else record.source
@@ -169,6 +173,6 @@ async def _half(
                 and not record.state.finished
             ):
                 walker = Walker(here.most_in_flight, controls.listener, controls.stop)
-                yield _Half(rules, store.cluster, Journal([store], record), walker)
+                yield _Reachable(rules, store.cluster, Journal([store], record), walker)
                 return
         yield None

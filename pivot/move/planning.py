@@ -1,83 +1,122 @@
 """`plan`: what a move would do. It writes nothing."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pivot.api.controls import Controls
-from pivot.api.specs import MoveOptions
+from pivot.api.options import HandoverOptions, contradiction
+from pivot.api.results import JSON_VERSION, Result
+from pivot.api.specs import PlanSpec
+from pivot.apply.planner import planner_for
 from pivot.errors import RefusedError, UsageError
 from pivot.graph.waves import divide
-from pivot.move.checking import check, first_history
+from pivot.move.advice import to_finish
+from pivot.move.checking import Checker
 from pivot.move.history import History
-from pivot.move.session import Session, Stored, open_session
-from pivot.objects.keys import Obj
+from pivot.move.opening import Stored, open_fleet, with_saved_plan
+from pivot.objects.findings import Finding
+from pivot.objects.keys import Key, Obj
 from pivot.plan import document
 from pivot.plan.copies import OwnedCopies
 from pivot.plan.model import Plan
+from pivot.state.journals import Journals
+from pivot.state.records import MOVE
 
 # Stands in for the id that the run will get.
 _PLANNED_RUN = "planned"
 
 
-@dataclass(frozen=True, slots=True)
-class Planned:
-    document: Obj
+@dataclass(frozen=True, kw_only=True)
+class PlanResult(Result):
     plan: Plan
+    source: str
+    target: str | None
+    # As the run's record would keep it.
+    request: Obj
+    live_source: bool
+    options: HandoverOptions
+    # The Clusters of each wave, if there are several.
+    waves: Sequence[Sequence[Key]]
+    # The id of the unfinished run that the move would resume.
+    resumes: str | None
+    # Where the plan was to be saved, and the command that follows it if it was.
+    out: Path | None = None
+    command: str | None = None
+
+    @property
+    def failures(self) -> list[Finding]:
+        return self.plan.blocking
+
+    @property
+    def exit_code(self) -> int:
+        return RefusedError.exit_code if self.failures else 0
+
+    def to_json(self) -> Obj:
+        saved: Obj = {"savedTo": None} if self.out else {}
+        if self.command:
+            saved = {"command": self.command, "savedTo": str(self.out)}
+        return {
+            "version": JSON_VERSION,
+            "source": self.source,
+            "target": self.target,
+            **self.request,
+            **document.describe(
+                self.plan,
+                live_source=self.live_source,
+                stage=self.options.stage,
+                detach=self.options.detach_hosts,
+            ),
+            "waves": [[key.to_json() for key in wave] for wave in self.waves],
+            "resumes": self.resumes,
+            **saved,
+        }
 
 
-async def plan(
-    options: MoveOptions, controls: Controls, stored: Stored | None = None, out: Path | None = None
-) -> Planned:
-    """`out` is where to save it, unless the move would be refused."""
-    if out and options.clusters.target is None:
+async def plan_move(
+    spec: PlanSpec, controls: Controls, stored: Stored | None = None, operation: str = MOVE
+) -> PlanResult:
+    spec, reviewed = with_saved_plan(spec)
+    options = spec.handover
+    if spec.out and spec.fleet.kubeconfigs.target is None:
         raise UsageError("--out needs a target to plan for.", "Give --to-kubeconfig.")
-    if out and options.wave_size:
-        raise UsageError("--wave-size cannot be used with --out.", "Give one of them.")
+    if spec.out and options.wave_size:
+        raise contradiction("--wave-size", "--out")
     with controls.stop.watching():
-        async with open_session(options, controls, stored) as session:
-            history = await first_history(session)
+        async with open_fleet(spec.fleet, controls, stored, reviewed) as (clusters, request):
+            request = replace(request, probe_health=options.wait_healthy is not None)
+            checker = Checker(Journals(clusters), request, operation, options, stored)
+            history = await checker.first_history()
             earlier = history.unfinished
             if earlier and earlier.state.handed_over:
                 raise RefusedError(
                     f"Run {earlier.id} has committed this move, so there is no more to plan.",
-                    "Run `pivot move` with the same flags to finish it.",
+                    to_finish(request.commands, earlier),
                 )
-            owned = owned_by(history)
-            plan = await check(session, session.planner(owned, earlier), history)
-            described = describe(session, plan) | {"resumes": earlier.id if earlier else None}
-            if out and not plan.blocking:
-                # pydantic takes a tenth of a second to import.
-                from pivot.move.saved_plans import command_for, save
+            planner = planner_for(clusters, request, owned_by(history), earlier)
+            plan = await checker.check(planner, history)
+    command = None
+    if spec.out and not plan.blocking:
+        # pydantic takes a tenth of a second to import.
+        from pivot.move.saved_plans import command_for, save
 
-                save(out, session, plan)
-                described["command"] = command_for(out, options)
-            if out:
-                described["savedTo"] = None if plan.blocking else str(out)
-            return Planned(described, plan)
+        save(spec.out, spec, clusters, request, plan)
+        command = command_for(spec.out, spec.fleet)
+    waves = divide(plan.fates, options.wave_size) if options.wave_size else []
+    return PlanResult(
+        plan=plan,
+        source=clusters.source_identity.server,
+        target=clusters.target.identity.server if clusters.target else None,
+        request=request.as_stored,
+        live_source=clusters.source is not None,
+        options=options,
+        waves=waves if waves[1:] else [],
+        resumes=earlier.id if earlier else None,
+        out=spec.out,
+        command=command,
+    )
 
 
 def owned_by(history: History) -> OwnedCopies:
+    """The copies that the move would count as its own."""
     return history.owned(history.unfinished.id if history.unfinished else _PLANNED_RUN)
-
-
-def sides(session: Session) -> Obj:
-    target = session.target.identity.server if session.target else None
-    return {"source": session.source_identity.server, "target": target}
-
-
-def describe(session: Session, plan: Plan) -> Obj:
-    options = session.options
-    described = document.describe(
-        plan,
-        live_source=session.source is not None,
-        stage=options.stage,
-        detach=options.detach_hosts,
-    )
-    waves = divide(plan.fates, options.wave_size) if options.wave_size else []
-    return {
-        "version": described["version"],
-        **sides(session),
-        **session.describe_request(),
-        **described,
-        "waves": [[key.to_json() for key in wave] for wave in waves] if waves[1:] else [],
-    }

@@ -11,7 +11,7 @@ import trio
 
 from pivot import tasks
 from pivot.errors import PivotError
-from pivot.move.reports import UnfinishedError
+from pivot.move.advice import UnfinishedError
 from pivot.state.records import Record, leads_to
 from pivot.state.run_store import RunStore
 

@@ -5,14 +5,16 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from pivot.api.specs import MoveOptions, SelectionSpec
+from pivot.api.commands import cluster_flags
+from pivot.api.options import FleetOptions, HandoverOptions, SelectionOptions
+from pivot.api.specs import MoveSpec
+from pivot.apply.request import Request
+from pivot.cluster.opened import Clusters
 from pivot.errors import RefusedError, UsageError
 from pivot.files.limits import printable
 from pivot.files.plans import FILE_VERSION, KIND, PlanFile, read_plan, write_plan
 from pivot.files.rules import descriptions, rules_with
 from pivot.graph.fates import Fate
-from pivot.move.commands import cluster_flags
-from pivot.move.session import Session
 from pivot.objects.keys import Obj
 from pivot.plan import checks, saved
 from pivot.plan.model import Plan
@@ -32,10 +34,10 @@ _UNPLANNABLE = {
 }
 
 
-def save(path: Path, session: Session, plan: Plan) -> None:
-    assert session.target is not None
-    options, choice = session.options, session.options.choice
-    patches = [Path(name).resolve() for name in choice.patch_files]
+def save(path: Path, spec: MoveSpec, clusters: Clusters, request: Request, plan: Plan) -> None:
+    assert clusters.target is not None
+    selection, options = spec.fleet.selection, spec.handover
+    patches = [Path(name).resolve() for name in selection.patch_files]
     if not all(patch.is_file() for patch in patches):
         raise UsageError("A saved plan needs its patches again.", "Give --patch a regular file.")
     if path.resolve() in patches:
@@ -45,13 +47,13 @@ def save(path: Path, session: Session, plan: Plan) -> None:
     document = {
         "kind": KIND,
         "version": FILE_VERSION,
-        "source": session.source_identity.to_json(),
-        "target": session.target.identity.to_json(),
-        "thirdClusters": {cluster.name: cluster.identity.to_json() for cluster in session.third},
-        "selection": session.request.selection.to_json(),
-        "skipUnready": choice.skip_unready,
-        "namespaceMap": dict(session.request.mapping.namespaces),
-        "translate": choice.translate,
+        "source": clusters.source_identity.to_json(),
+        "target": clusters.target.identity.to_json(),
+        "thirdClusters": {cluster.name: cluster.identity.to_json() for cluster in clusters.third},
+        "selection": request.selection.to_json(),
+        "skipUnready": selection.skip_unready,
+        "namespaceMap": dict(request.mapping.namespaces),
+        "translate": selection.translate,
         "patches": [
             {
                 "path": os.path.relpath(patch, path.resolve().parent),
@@ -59,8 +61,8 @@ def save(path: Path, session: Session, plan: Plan) -> None:
             }
             for patch in patches
         ],
-        "providers": descriptions(session.rules),
-        "allow": list(options.allow),
+        "providers": descriptions(clusters.rules),
+        "allow": list(spec.fleet.allow),
         "overridden": [
             {"id": finding.check.id, "object": finding.key and finding.key.to_json()}
             for finding in plan.findings
@@ -73,28 +75,30 @@ def save(path: Path, session: Session, plan: Plan) -> None:
     write_plan(path, PlanFile.model_validate(document))
 
 
-def command_for(path: Path, options: MoveOptions) -> str:
+def command_for(path: Path, fleet: FleetOptions) -> str:
     """The move that follows the plan: the file has all but the kubeconfigs and provider files."""
-    files = [word for name in options.choice.provider_files for word in ("--provider-file", name)]
+    files = [word for name in fleet.selection.provider_files for word in ("--provider-file", name)]
     plan = shlex.join([*files, "--plan", str(path)])
-    return " ".join(["pivot move", *cluster_flags(options.clusters), plan])
+    return " ".join(["pivot move", *cluster_flags(fleet.kubeconfigs), plan])
 
 
-def following(path: Path, options: MoveOptions, *, undoing: bool = False) -> MoveOptions:
+def following(
+    path: Path, spec: MoveSpec, *, rolling_back: bool = False
+) -> tuple[FleetOptions, HandoverOptions, saved.Reviewed]:
     """The options of the plan's move. Flags that were given too must agree with it.
 
     A rollback applies no edits, so it works even if the patch files have changed or gone.
     """
-    plan = read_plan(path)
-    choice = _choice(plan, options.choice)
-    _check_agreement(path, plan, choice, options)
-    if descriptions(rules_with(choice.provider_files)) != plan.providers:
+    plan, fleet = read_plan(path), spec.fleet
+    selection = _selection(plan, fleet.selection)
+    _check_agreement(path, plan, selection, spec)
+    if descriptions(rules_with(selection.provider_files)) != plan.providers:
         raise UsageError(
             f"The plan {printable(path)} was made with other provider files.",
             "Give the same --provider-file flags, or make a new plan.",
         )
     for name, cluster in plan.third_clusters.items():
-        if name not in options.clusters.third and not undoing:
+        if name not in fleet.kubeconfigs.third and not rolling_back:
             raise UsageError(
                 f"The plan {printable(path)} was checked against the {name} cluster at "
                 f"{printable(cluster.server)}.",
@@ -113,14 +117,12 @@ def following(path: Path, options: MoveOptions, *, undoing: bool = False) -> Mov
         frozenset((each.id, each.object.key if each.object else None) for each in plan.overridden),
         {name: (each.uid, each.server) for name, each in plan.third_clusters.items()},
     )
-    patches = () if undoing else _patches(path, plan, options.choice.patch_files)
-    return replace(
-        options,
-        choice=replace(choice, patch_files=patches),
-        allow=(*plan.allow, *options.allow),
-        stage=plan.stage,
-        detach_hosts=plan.detach_hosts,
-        reviewed=reviewed,
+    patches = () if rolling_back else _patches(path, plan, fleet.selection.patch_files)
+    selection = replace(selection, patch_files=patches)
+    return (
+        replace(fleet, selection=selection, allow=(*plan.allow, *fleet.allow)),
+        replace(spec.handover, stage=plan.stage, detach_hosts=plan.detach_hosts),
+        reviewed,
     )
 
 
@@ -135,7 +137,7 @@ def _pinned(name: Obj, pin: saved.Pin) -> Obj:
     }
 
 
-def _choice(plan: PlanFile, given: SelectionSpec) -> SelectionSpec:
+def _selection(plan: PlanFile, given: SelectionOptions) -> SelectionOptions:
     selection = plan.selection
     return replace(
         given,
@@ -153,12 +155,10 @@ def _choice(plan: PlanFile, given: SelectionSpec) -> SelectionSpec:
     )
 
 
-def _check_agreement(
-    path: Path, plan: PlanFile, planned: SelectionSpec, options: MoveOptions
-) -> None:
-    given = options.choice
+def _check_agreement(path: Path, plan: PlanFile, planned: SelectionOptions, spec: MoveSpec) -> None:
+    given, options = spec.fleet.selection, spec.handover
     new_names = {planned.namespace_map.get(name, name) for name in planned.namespaces}
-    added = {text for text in options.allow if text.partition("=")[0] not in _UNPLANNABLE}
+    added = {text for text in spec.fleet.allow if text.partition("=")[0] not in _UNPLANNABLE}
     pairs: dict[str, tuple[object, object]] = {
         "-n": (set(given.namespaces), set(planned.namespaces)),
         "-A": (given.all_namespaces, planned.all_namespaces),

@@ -6,15 +6,20 @@ from dataclasses import dataclass
 
 from pivot.api.controls import Controls
 from pivot.api.failures import ChecksRefusedError, FindingsError
-from pivot.api.specs import MoveOptions
+from pivot.api.results import JSON_VERSION, Result
+from pivot.api.specs import CopyHardwareSpec
 from pivot.apply.copying import Copier
+from pivot.apply.walker import Walker, walker_for
 from pivot.cluster.live import LiveCluster
+from pivot.cluster.opened import Clusters
 from pivot.cluster.reading.inventory import Inventory, Scope
 from pivot.errors import RefusedError, UsageError
 from pivot.graph.model import SOURCE, FleetGraph
-from pivot.move.session import Session, open_session
+from pivot.graph.selection import Selection
+from pivot.move.opening import open_fleet
 from pivot.objects import masking, meta, paths
 from pivot.objects.findings import Finding
+from pivot.objects.identity import Identity
 from pivot.objects.keys import NAMESPACE, Key, Obj
 from pivot.objects.patterns import Pattern
 from pivot.objects.selectors import parse_selector
@@ -24,69 +29,95 @@ from pivot.plan.copies import CopyState, OwnedCopies
 from pivot.plan.supplies import Supplies
 from pivot.providers.supply import Supply
 
-SUPPLY_VERSION = 1
 _MOST_DETAILS = 10
 _NO_OBJECT: Obj = {"metadata": {}}
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
-    """Which objects choose what is copied. With no names, all in the selected namespaces."""
+class Supplied:
+    key: Key
+    # "create", "update", "unchanged", or "foreign" for an object that pivot did not create.
+    action: str
+    # The fields that are written, and those that differ but are the target's to set.
+    changed: Sequence[str]
+    kept: Sequence[str]
 
-    supply: Supply
-    names: Sequence[str] = ()
-    selector: str = ""
-    dry_run: bool = False
+    def to_json(self) -> Obj:
+        fields = {"changed": list(self.changed), "kept": list(self.kept)}
+        return {"object": self.key.to_json(), "action": self.action, **fields}
 
 
-async def supply(options: MoveOptions, order: Order, controls: Controls) -> Obj:
-    """The receiving cluster is the options' target."""
-    parse_selector(order.selector)
+@dataclass(frozen=True, kw_only=True)
+class SupplyResult(Result):
+    source: str
+    target: str
+    dry_run: bool
+    objects: Sequence[Supplied]
+    findings: Sequence[Finding]
+
+    def to_json(self) -> Obj:
+        return {
+            "version": JSON_VERSION,
+            "source": self.source,
+            "target": self.target,
+            "dryRun": self.dry_run,
+            "objects": [each.to_json() for each in self.objects],
+            "findings": [each.to_json() for each in self.findings],
+        }
+
+
+async def copy_supply(spec: CopyHardwareSpec, controls: Controls, supply: Supply) -> SupplyResult:
+    parse_selector(spec.selector)
     with controls.stop.watching():
-        async with open_session(options, controls) as session:
-            target = session.target
+        async with open_fleet(spec.fleet, controls) as (clusters, request):
+            target = clusters.target
             assert target is not None
-            if session.is_one_cluster:
+            if clusters.are_the_same:
                 raise UsageError("Both kubeconfigs name one cluster.", "There is nothing to copy.")
-            objects, findings = await _gather(session, order)
-            await target.inventory.fetch(objects)
-            graph = FleetGraph(session.rules).add_cluster(
-                SOURCE, objects, session.source_inventory.catalog
+            objects, findings = await _gather(
+                clusters,
+                supply,
+                await _chosen(clusters.source_inventory, request.selection, spec, supply),
             )
-            copies = Supplies(graph, target.inventory.objects, _owned(session), order.supply)
-            findings = session.request.allowances.mark([*findings, *_review(copies, target)])
+            await target.inventory.fetch(objects)
+            graph = FleetGraph(clusters.rules).add_cluster(
+                SOURCE, objects, clusters.source_inventory.catalog
+            )
+            copies = Supplies(
+                graph, target.inventory.objects, _owned(clusters.source_identity), supply
+            )
+            findings = request.allowances.mark([*findings, *_review(copies, target)])
             if any(each.blocks for each in findings):
                 raise ChecksRefusedError(findings)
             entries = [_entry(copies, key) for key in sorted(objects)]
-            if not order.dry_run:
-                await _write(session, target, copies)
-            return {
-                "version": SUPPLY_VERSION,
-                "source": session.source_identity.server,
-                "target": target.identity.server,
-                "dryRun": order.dry_run,
-                "objects": entries,
-                "findings": [each.to_json() for each in findings],
-            }
+            if not spec.dry_run:
+                await _write(walker_for(clusters), target, copies)
+            return SupplyResult(
+                source=clusters.source_identity.server,
+                target=target.identity.server,
+                dry_run=spec.dry_run,
+                objects=entries,
+                findings=findings,
+            )
 
 
-def _owned(session: Session) -> OwnedCopies:
+def _owned(identity: Identity) -> OwnedCopies:
     """The same for every run from one cluster, so that each knows the earlier copies."""
-    identity = session.source_identity
     digest = hashlib.sha256((identity.uid or identity.server).encode()).hexdigest()
     return OwnedCopies.of(f"supply-{digest[:10]}")
 
 
-async def _chosen(session: Session, order: Order) -> list[Key]:
-    inventory, kind = session.source_inventory, order.supply.chosen
-    namespaces = session.request.selection.namespaces or ("",)
+async def _chosen(
+    inventory: Inventory, selection: Selection, spec: CopyHardwareSpec, supply: Supply
+) -> list[Key]:
+    kind, namespaces = supply.chosen, selection.namespaces or ("",)
     await inventory.scan((Scope(kind, name) for name in namespaces), whole=[kind])
     if inventory.unlisted:
         raise RefusedError(f"The source does not let this user list {kind}.", "Grant list on it.")
-    selector = parse_selector(order.selector)
+    selector = parse_selector(spec.selector)
     keys = [key for key, obj in inventory.objects.items() if selector.matches(meta.labels(obj))]
-    chosen = set() if order.names else set(keys)
-    for name in order.names:
+    chosen = set() if spec.names else set(keys)
+    for name in spec.names:
         matcher = Pattern("", kind.kind.lower(), kind.group, "*", name).bind(inventory.catalog)
         if not (found := set(filter(matcher.matches, keys))):
             raise RefusedError(f"No {kind.kind} matches {name!r}.", "Check the name, -n and -l.")
@@ -94,16 +125,18 @@ async def _chosen(session: Session, order: Order) -> list[Key]:
     return sorted(chosen)
 
 
-async def _gather(session: Session, order: Order) -> tuple[dict[Key, Obj], list[Finding]]:
-    inventory, first = session.source_inventory, order.supply.steps[0]
-    frontier = await _chosen(session, order)
+async def _gather(
+    clusters: Clusters, supply: Supply, chosen: list[Key]
+) -> tuple[dict[Key, Obj], list[Finding]]:
+    inventory, first = clusters.source_inventory, supply.steps[0]
+    frontier = chosen
     objects: dict[Key, Obj] = {}
     findings = []
-    for kind in order.supply.steps:
+    for kind in supply.steps:
         links = [
             (key, link)
             for key in frontier
-            for link in session.rules.links(inventory.objects[key])
+            for link in clusters.rules.links(inventory.objects[key])
             if link.to.group_kind == kind
         ]
         await inventory.fetch(link.to for _, link in links)
@@ -116,7 +149,7 @@ async def _gather(session: Session, order: Order) -> tuple[dict[Key, Obj], list[
         ]
     findings += _unreadable(inventory, "source")
     if not objects:
-        message = f"no chosen {order.supply.chosen.kind} names {first.kind} that the source has"
+        message = f"no chosen {supply.chosen.kind} names {first.kind} that the source has"
         findings.append(checks.EMPTY_SELECTION.on(None, message))
     return objects, findings
 
@@ -144,18 +177,18 @@ def _review(copies: Supplies, target: LiveCluster) -> Iterator[Finding]:
             )
 
 
-def _entry(copies: Supplies, key: Key) -> Obj:
+def _entry(copies: Supplies, key: Key) -> Supplied:
     state, changed = copies.state(key), copies.outdated(key)
     ours = "update" if changed else "unchanged"
-    return {
-        "object": key.to_json(),
-        "action": {CopyState.MISSING: "create", CopyState.FOREIGN: "foreign"}.get(state, ours),
-        "changed": [paths.show(each.path) for each in changed if state is CopyState.OURS],
-        "kept": [paths.show(each.path) for each in copies.theirs(key)],
-    }
+    return Supplied(
+        key,
+        {CopyState.MISSING: "create", CopyState.FOREIGN: "foreign"}.get(state, ours),
+        [paths.show(each.path) for each in changed if state is CopyState.OURS],
+        [paths.show(each.path) for each in copies.theirs(key)],
+    )
 
 
-async def _write(session: Session, target: LiveCluster, copies: Supplies) -> None:
+async def _write(walker: Walker, target: LiveCluster, copies: Supplies) -> None:
     for name in sorted({key.namespace for key in copies.sources.keys() - copies.target.keys()}):
         key = Key(*NAMESPACE, "", name)
         await target.inventory.fetch([key])
@@ -163,7 +196,7 @@ async def _write(session: Session, target: LiveCluster, copies: Supplies) -> Non
             namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
             await target.create_namespace(namespace)
     writes = plan_writes(copies, frozen=True)
-    failed = await session.walker.run(writes, Copier(target, copies).perform, persist=True)
+    failed = await walker.run(writes, Copier(target, copies).perform, persist=True)
     failed += [
         checks.COPY_DIFFERS.on(key, "the target refuses to update it")
         for key in sorted(copies.quirks.immutable)

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from pivot.apply.request import Request
 from pivot.graph import waves
-from pivot.move.reports import Outcome
-from pivot.move.session import Session
+from pivot.move.results import Outcome
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key
 from pivot.plan.model import Plan
@@ -81,11 +81,11 @@ class Waves:
         return last._replace(outcome=Outcome.MOVED) if self.has_moved else last
 
 
-def narrowed(session: Session, wave: Wave | None) -> Session:
+def narrowed(request: Request, wave: Wave | None) -> Request:
     """The last wave is not narrowed, so it also takes what has appeared since the first."""
     keys = frozenset(Key(*key) for key in wave.clusters) if wave and not wave.is_last else None
-    selection = replace(session.request.selection, wave=keys)
-    return replace(session, request=replace(session.request, selection=selection))
+    selection = replace(request.selection, wave=keys)
+    return replace(request, selection=selection)
 
 
 def heading(wave: Wave) -> str:

@@ -21,7 +21,7 @@ def parse_allowances(
         if check_id not in known:
             near = get_close_matches(check_id, known, n=1)
             raise UsageError(
-                f"--allow names no check called {check_id!r}.",
+                f"There is no check called {check_id!r} to allow.",
                 f"Did you mean {near[0]}?" if near else "Each finding starts with its check's id.",
             )
         if not known[check_id].overridable:

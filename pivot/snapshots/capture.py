@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from pivot import tasks
 from pivot.api.failures import ChecksRefusedError
+from pivot.apply.request import Request
 from pivot.cluster.live import LiveCluster
+from pivot.cluster.opened import Clusters
 from pivot.cluster.self_hosting import self_hosted
 from pivot.errors import RefusedError
 from pivot.files.rules import descriptions
 from pivot.kube import ForbiddenError
-from pivot.move.session import Session
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.objects.resources import CRDS, NAMESPACES, Resource
@@ -31,11 +32,13 @@ _REFUSING = (
 _REPORTED = (*_REFUSING, checks.KINDS_NOT_SEEN)
 
 
-async def capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Finding]]:
-    cluster, selection = session.source, session.request.selection
-    described = descriptions(session.rules)
+async def capture(
+    clusters: Clusters, request: Request
+) -> tuple[Snapshot, dict[Key, str], list[Finding]]:
+    cluster, selection = clusters.source, request.selection
+    described = descriptions(clusters.rules)
     assert cluster is not None
-    reading = await read_fleet(cluster, session.rules, session.request, session.controls.listener)
+    reading = await read_fleet(cluster, clusters.rules, request, clusters.controls.listener)
     findings = [_with_own_remedy(each) for each in reading.findings if each.check in _REPORTED]
     # After the objects, so that a handover in between is noticed.
     state = await read_state(cluster)
@@ -45,7 +48,7 @@ async def capture(session: Session) -> tuple[Snapshot, dict[Key, str], list[Find
             "cannot tell whether the source still manages the fleet",
             remedy=f"Grant list on configmaps in the namespace {cluster.state_namespace}.",
         )
-        findings += session.request.allowances.mark([unread])
+        findings += request.allowances.mark([unread])
     if any(finding.blocks for finding in findings):
         raise ChecksRefusedError(findings, "Refused. No snapshot was taken.")
     decisions = decisions_on(reading, state)

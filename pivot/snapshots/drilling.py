@@ -1,23 +1,31 @@
 """`drill`: proves that a snapshot restores, in a cluster where nothing comes of it."""
 
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import trio
 
 from pivot.api.controls import Controls
 from pivot.api.events import Notice, PhaseStarted
 from pivot.api.failures import ChecksRefusedError, FindingsError, StoppedError
-from pivot.api.specs import MoveOptions, StoreOptions
+from pivot.api.results import JSON_VERSION, Result
+from pivot.api.specs import DrillSpec
 from pivot.apply.convergence import converge, unsettled
+from pivot.apply.planner import planner_for
+from pivot.apply.request import Request
+from pivot.apply.walker import walker_for
+from pivot.cluster.opened import Clusters
 from pivot.cluster.reading.survey import Reading
 from pivot.cluster.run_leases import RunLeases
+from pivot.errors import PivotError
+from pivot.graph.fates import Fates
 from pivot.graph.model import TARGET
 from pivot.kube import Access
 from pivot.move.history import read_history, rivals
-from pivot.move.session import Session, open_session
+from pivot.move.phases.rollback import roll_back_in
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Obj
 from pivot.plan import checks, standby
@@ -26,68 +34,99 @@ from pivot.plan.model import Plan, namespaces_of
 from pivot.plan.steps import Phase
 from pivot.snapshots import browsing, restoring
 from pivot.snapshots.model import Snapshot
-from pivot.standby.syncing import for_standby, triaged
-from pivot.state.records import Record
-
-DRILL = "drill"
-DRILL_VERSION = 1
+from pivot.standby.syncing import open_for_standby, triaged
+from pivot.state.journals import Journals
+from pivot.state.records import DRILL, Record
 
 
-async def drill(options: MoveOptions, store: StoreOptions, controls: Controls) -> Obj:
-    """Returns the report, whose outcome is "passed" or "failed". With no target, it starts one."""
+@dataclass(frozen=True, kw_only=True)
+class DrillResult(Result):
+    snapshot: Snapshot
+    target: str
+    fates: Fates
+    findings: Sequence[Finding]
+    # From loading the snapshot to verifying its copies. None if the drill failed.
+    recovery_seconds: float | None = None
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.blocks]
+
+    @property
+    def exit_code(self) -> int:
+        return PivotError.exit_code if self.recovery_seconds is None else 0
+
+    def to_json(self) -> Obj:
+        seconds, unstoppable = self.recovery_seconds, self.fates.unstoppable
+        return {
+            "version": JSON_VERSION,
+            "outcome": "failed" if seconds is None else "passed",
+            "target": self.target,
+            "objects": len(self.fates.carried) - len(unstoppable),
+            # Their controllers would act on them, so a drill does not create them.
+            "notRestored": [key.to_json() for key in sorted(unstoppable)],
+            "recoverySeconds": None if seconds is None else round(seconds, 3),
+            "findings": [finding.to_json() for finding in self.findings],
+            "snapshot": restoring.describe(self.snapshot),
+        }
+
+
+async def drill(spec: DrillSpec, controls: Controls) -> DrillResult:
+    """With no target, it starts a scratch cluster."""
+    store, given = spec.store, spec.fleet.kubeconfigs
     try:
         with controls.stop.watching():
             started = trio.current_time()
-            snapshot = await browsing.load(store.location, store.identities, store.snapshot or None)
+            snapshot = await browsing.load(store.location, store.identities, store.snapshot)
             loading = trio.current_time() - started
-            async with _scratch(options, snapshot, controls) as scratch:
+            async with _scratch(given.target, snapshot, controls) as scratch:
                 # Starting a sandbox is no part of a recovery.
                 started = trio.current_time() - loading
-                options, stored = restoring.as_source(
-                    snapshot, replace(options, clusters=replace(options.clusters, target=scratch))
-                )
-                async with open_session(options, controls, stored) as opened:
-                    session = for_standby(opened)
-                    request = replace(session.request, skip=frozenset(), command=None)
-                    session = replace(session, request=request)
-                    async with session.leasing() as leases:
-                        result = await _drill(session, leases, started)
+                fleet = replace(spec.fleet, kubeconfigs=replace(given, target=scratch))
+                fleet, stored = restoring.as_source(snapshot, fleet)
+                async with (
+                    open_for_standby(fleet, controls, stored) as (clusters, request),
+                    clusters.leasing() as leases,
+                ):
+                    request = replace(request, skip=frozenset(), command=None)
+                    return await _drill(snapshot, clusters, request, leases, started)
     except StoppedError as error:
-        raise StoppedError(
-            error.cause, "The next drill removes any copies that are left."
-        ) from error
-    return {"version": DRILL_VERSION, **result, "snapshot": restoring.describe(snapshot)}
+        remedy = "The next drill removes any copies that are left."
+        raise StoppedError(error.cause, remedy) from error
 
 
-async def _drill(session: Session, leases: RunLeases, started: float) -> Obj:
-    target, listener = session.target, session.controls.listener
+async def _drill(
+    snapshot: Snapshot, clusters: Clusters, request: Request, leases: RunLeases, started: float
+) -> DrillResult:
+    journals = Journals(clusters)
+    target, listener = clusters.target, clusters.controls.listener
     assert target is not None
-    for earlier in await session.stores[0].records():
+    for earlier in await journals.stores[0].records():
         if (
             earlier.operation == DRILL
             and not earlier.state.finished
-            and earlier.source.same_as(session.source_identity)
+            and earlier.source.same_as(clusters.source_identity)
         ):
             await leases.cover(earlier.namespaces)
             listener(Notice(f"Removing what drill {earlier.id} left."))
-            await session.roll_back(session.journal(earlier))
+            await roll_back_in(clusters, request.allowances, journals.of(earlier))
 
     listener(PhaseStarted(Phase.DISCOVER))
     record = Record(
         id=secrets.token_hex(5),
         operation=DRILL,
-        source=session.source_identity,
+        source=clusters.source_identity,
         target=target.identity,
-        request=session.describe_request(),
+        request=request.as_stored,
     )
     planner, history = (
-        session.planner(OwnedCopies.of(record.id)),
-        await read_history(session, DRILL),
+        planner_for(clusters, request, OwnedCopies.of(record.id)),
+        await read_history(journals, request, DRILL),
     )
     plan = await planner.plan()
     if in_use := [
-        *_in_use(session, plan),
-        *rivals(session, history, namespaces_of(plan)),
+        *_in_use(clusters, plan),
+        *rivals(history, request.commands, namespaces_of(plan)),
     ]:
         raise ChecksRefusedError(in_use)
     if history.standby:
@@ -95,7 +134,10 @@ async def _drill(session: Session, leases: RunLeases, started: float) -> Obj:
         raise ChecksRefusedError([finding])
 
     findings: list[Finding] = []
-    journal = session.journal(
+    result = partial(
+        DrillResult, snapshot=snapshot, target=target.identity.server, fates=plan.fates
+    )
+    journal = journals.of(
         replace(
             record,
             namespaces={TARGET: namespaces_of(plan)[TARGET]},
@@ -103,28 +145,28 @@ async def _drill(session: Session, leases: RunLeases, started: float) -> Obj:
         )
     )
     try:
-        findings += triaged(session, planner, plan)
+        findings += triaged(clusters, planner, plan)
     except ChecksRefusedError as error:
-        return _result(session, plan, error.findings, None)
+        return result(findings=error.findings)
     await leases.cover(journal.record.namespaces)
     await journal.begin()
     recovery = None
     try:
         listener(PhaseStarted(Phase.COPY))
-        await converge(target, planner, plan, session.walker, frozen=False, persist=True)
+        await converge(target, planner, plan, walker_for(clusters), frozen=False, persist=True)
         listener(PhaseStarted(Phase.VERIFY))
         if differing := unsettled(await planner.plan(Reading.QUICK), frozen=False):
             raise FindingsError("The copies differ from the snapshot.", differing)
         recovery = trio.current_time() - started
     except FindingsError as error:
         findings += error.findings
-    await session.roll_back(journal)
-    return _result(session, plan, findings, recovery)
+    await roll_back_in(clusters, request.allowances, journal)
+    return result(findings=findings, recovery_seconds=recovery)
 
 
-def _in_use(session: Session, plan: Plan) -> list[Finding]:
+def _in_use(clusters: Clusters, plan: Plan) -> list[Finding]:
     copies = plan.copies
-    if session.target and session.source_identity.same_as(session.target.identity):
+    if clusters.target and clusters.source_identity.same_as(clusters.target.identity):
         return [standby.SCRATCH_IN_USE.on(None, "it is the snapshot's source")]
     taken = {
         f.key
@@ -139,27 +181,12 @@ def _in_use(session: Session, plan: Plan) -> list[Finding]:
     ]
 
 
-def _result(session: Session, plan: Plan, findings: list[Finding], recovery: float | None) -> Obj:
-    assert session.target is not None
-    fates = plan.fates
-    changing = fates.unstoppable
-    return {
-        "outcome": "failed" if recovery is None else "passed",
-        "target": session.target.identity.server,
-        "objects": len(fates.carried) - len(changing),
-        # Their controllers would act on them, so a drill does not create them.
-        "notRestored": [key.to_json() for key in sorted(changing)],
-        "recoverySeconds": None if recovery is None else round(recovery, 3),
-        "findings": [finding.to_json() for finding in findings],
-    }
-
-
 @asynccontextmanager
 async def _scratch(
-    options: MoveOptions, snapshot: Snapshot, controls: Controls
+    given: Access | None, snapshot: Snapshot, controls: Controls
 ) -> AsyncIterator[Access]:
-    if options.clusters.target:
-        yield options.clusters.target
+    if given:
+        yield given
         return
     from pivot.sandbox import crds, plane
 

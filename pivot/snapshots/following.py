@@ -6,10 +6,9 @@ from dataclasses import replace
 from pivot.api.controls import Controls
 from pivot.api.events import Notice
 from pivot.api.failures import FindingsError
-from pivot.api.specs import MoveOptions, StoreOptions, TakeoverOptions
+from pivot.api.specs import FollowSpec, RestoreSpec
 from pivot.errors import PivotError, UsageError
-from pivot.objects.keys import Obj
-from pivot.snapshots.restoring import restore
+from pivot.snapshots.restoring import RestoreResult, restore
 from pivot.snapshots.store import keys, names
 from pivot.snapshots.store.failures import DamagedError
 from pivot.snapshots.store.names import Entry
@@ -19,14 +18,13 @@ from pivot.standby.following import persistently
 
 
 async def follow(
-    options: MoveOptions,
-    store: StoreOptions,
-    seconds: float,
+    spec: FollowSpec,
     controls: Controls,
-    on_restore: Callable[[Obj], None],
+    on_restore: Callable[[RestoreResult], None],
     on_error: Callable[[PivotError], None] | None = None,
 ) -> None:
     """Keeps a standby from the store alone: restores each new snapshot, until it is stopped."""
+    store = spec.store
     if parts := names.parse_id(store.snapshot):
         raise UsageError(
             "--follow follows a fleet, and --snapshot names one snapshot.",
@@ -43,16 +41,15 @@ async def follow(
 
     async def restore_one(entry: Entry) -> None:
         try:
-            document = await restore(
-                options, replace(store, snapshot=entry.id), TakeoverOptions(), controls
-            )
+            one = RestoreSpec(fleet=spec.fleet, store=replace(store, snapshot=entry.id))
+            result = await restore(one, controls)
         except DamagedError as error:
             if on_error:
                 on_error(error)
             controls.listener(Notice(f"{error} Waiting for a newer snapshot."))
             return
-        on_restore(document)
-        if document["outcome"] != "synced":
+        on_restore(result)
+        if result.failures:
             raise FindingsError(f"{entry.id} could not be restored in full.", [])
 
     async def poll() -> None:
@@ -65,6 +62,6 @@ async def follow(
                 fleet = f" of {store.snapshot}" if store.snapshot else ""
                 controls.listener(Notice(f"Waiting for a snapshot{fleet} in {archives.location}."))
             seen = newest
-        await controls.stop.sleep(seconds)
+        await controls.stop.sleep(spec.interval)
 
     await persistently(poll, controls, on_error)

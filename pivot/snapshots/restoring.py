@@ -1,99 +1,134 @@
 """`restore`: a sync whose source is a snapshot."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from pivot.api.controls import Controls
 from pivot.api.failures import ChecksRefusedError, after_writing
-from pivot.api.specs import MoveOptions, StoreOptions, TakeoverOptions
-from pivot.errors import UsageError
+from pivot.api.options import FleetOptions, HandoverOptions
+from pivot.api.results import JSON_VERSION, Result
+from pivot.api.specs import FailoverSpec, RestoreSpec
+from pivot.errors import PivotError, UsageError
 from pivot.graph.selection import Selection
-from pivot.move.session import Stored, open_session
+from pivot.move.opening import Stored
 from pivot.objects import meta
+from pivot.objects.findings import Finding
 from pivot.objects.identity import Identity
 from pivot.objects.keys import GroupKind, Obj, key_of
 from pivot.plan.epochs import Epoch
-from pivot.snapshots import browsing
+from pivot.snapshots.browsing import load
 from pivot.snapshots.model import Snapshot
-from pivot.standby.source_down import end_runs, take_over
-from pivot.standby.syncing import SYNC_VERSION, Origin, Syncer
+from pivot.standby.source_down import (
+    SourceDownResult,
+    end_runs,
+    fail_over_without_source,
+)
+from pivot.standby.syncing import Origin, Syncer, SyncResult, open_for_standby
 
 
-async def restore(
-    options: MoveOptions, store: StoreOptions, taking: TakeoverOptions, controls: Controls
-) -> Obj:
-    """Returns the report. Everything stays paused unless the source is vouched to be down."""
-    if options.clusters.target is None:
-        raise UsageError("No target is given.", "Give --to-kubeconfig.")
+@dataclass(frozen=True, kw_only=True)
+class RestoreResult(Result):
+    snapshot: Snapshot
+    # None if an earlier attempt of this command has restored it all, and failed over.
+    synced: SyncResult | None
+    failover: SourceDownResult | None = None
+    next_steps: Sequence[str] = ()
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [each for part in (self.synced, self.failover) if part for each in part.failures]
+
+    @property
+    def exit_code(self) -> int:
+        return PivotError.exit_code if self.failures else 0
+
+    def to_json(self) -> Obj:
+        nothing = {"objects": 0, "written": {}, "units": [], "findings": [], "dryRun": False}
+        return {
+            "version": JSON_VERSION,
+            "outcome": "synced",
+            **(self.synced.to_json() if self.synced else nothing),
+            "snapshot": describe(self.snapshot),
+            "failover": self.failover.to_json() if self.failover else None,
+            "nextSteps": list(self.next_steps),
+        }
+
+
+async def restore(spec: RestoreSpec, controls: Controls) -> RestoreResult:
+    """Everything stays paused unless the user vouches that the source is down."""
+    spec.fleet.require_target()
+    fails_over = spec.source_is_down and not spec.dry_run
     with controls.stop.watching():
-        snapshot = await browsing.load(store.location, store.identities, store.snapshot or None)
-        options, stored = as_source(snapshot, options)
-        document: Obj = {"snapshot": describe(snapshot), "failover": None}
-        vouched = taking.source_is_down and not taking.dry_run
-        ended = vouched and await end_runs(options, controls, stored.identity)
+        snapshot = await load(spec.store.location, spec.store.identities, spec.store.snapshot)
+        fleet, stored = as_source(snapshot, spec.fleet)
+        ended = fails_over and await end_runs(fleet, controls, stored.identity)
         origin = Origin(snapshot.taken_at.astimezone(UTC), snapshot.self_hosted)
         so_far = "The run that the source left unfinished is ended, but nothing was restored."
         with after_writing(so_far) if ended else nullcontext():
-            async with open_session(options, controls, stored) as session:
-                document = await _restored(Syncer(session, origin), taking) | document
-    if vouched:
-        wrote = ended or any(document["written"].values())
-        with (
-            after_writing("The snapshot is restored, but stays paused.") if wrote else nullcontext()
-        ):
-            taken = await take_over(options, taking, controls, stored.identity)
-        document["failover"] = taken.to_json()
-    elif not taking.dry_run:
-        take_over_with = session.commands.on_target("failover", "--source-is-down")
-        document["nextSteps"] = [f"If the source is down, run {take_over_with}."]
-    return document
+            async with open_for_standby(fleet, controls, stored) as (clusters, request):
+                synced = await _sync(Syncer(clusters, request, origin), spec)
+    if not fails_over:
+        command = request.commands.on_target("failover", "--source-is-down")
+        steps = [] if spec.dry_run else [f"If the source is down, run {command}."]
+        return RestoreResult(snapshot=snapshot, synced=synced, next_steps=steps)
+    failing_over = FailoverSpec(
+        fleet=fleet,
+        handover=HandoverOptions(wait_healthy=spec.wait_healthy),
+        source_is_down=True,
+        max_age=spec.max_age,
+    )
+    wrote = ended or (synced and any(synced.written.values()))
+    with after_writing("The snapshot is restored, but stays paused.") if wrote else nullcontext():
+        failover = await fail_over_without_source(failing_over, controls, stored.identity)
+    return RestoreResult(snapshot=snapshot, synced=synced, failover=failover)
 
 
-async def _restored(syncer: Syncer, taking: TakeoverOptions) -> Obj:
+async def _sync(syncer: Syncer, spec: RestoreSpec) -> SyncResult | None:
     try:
-        return (await syncer.round(dry_run=taking.dry_run)).to_json()
+        return await syncer.round(dry_run=spec.dry_run)
     except ChecksRefusedError:
-        # An earlier attempt of this command has restored it all, and taken over.
-        if not (taking.source_is_down and syncer.target_manages_all):
-            raise
-    nothing = {"objects": 0, "written": {}, "units": [], "findings": []}
-    return {"version": SYNC_VERSION, "outcome": "synced", **nothing}
+        if spec.source_is_down and syncer.target_manages_all:
+            return None
+        raise
 
 
-def as_source(snapshot: Snapshot, options: MoveOptions) -> tuple[MoveOptions, Stored]:
+def as_source(snapshot: Snapshot, fleet: FleetOptions) -> tuple[FleetOptions, Stored]:
     """The snapshot's own selection holds unless the user narrows it. What it never covered must
     not look as if the source had lost it."""
     taken = snapshot.selection
-    choice = replace(options.choice, stored_providers=tuple(taken.get("providers", ())))
-    if not (choice.namespaces or choice.all_namespaces):
-        choice = replace(choice, namespaces=tuple(taken["namespaces"]))
+    selection = replace(fleet.selection, stored_providers=tuple(taken.get("providers", ())))
+    if not (selection.namespaces or selection.all_namespaces):
+        selection = replace(selection, namespaces=tuple(taken["namespaces"]))
     elif taken["namespaces"]:
-        if missing := sorted(set(choice.namespaces) - set(taken["namespaces"])):
+        if missing := sorted(set(selection.namespaces) - set(taken["namespaces"])):
             has = ", ".join(taken["namespaces"])
             raise UsageError(
                 f"The snapshot does not cover {', '.join(missing)}.", f"It covers {has}."
             )
-        choice = replace(
-            choice, namespaces=choice.namespaces or tuple(taken["namespaces"]), all_namespaces=False
+        selection = replace(
+            selection,
+            namespaces=selection.namespaces or tuple(taken["namespaces"]),
+            all_namespaces=False,
         )
-    if not (choice.clusters or choice.selector):
-        choice = replace(
-            choice,
+    if not (selection.clusters or selection.selector):
+        selection = replace(
+            selection,
             clusters=tuple(taken["clusters"]),
             selector=taken["selector"],
             spares=taken["spares"],
         )
-        choice = replace(choice, include=(*choice.include, *taken["include"]))
+        selection = replace(selection, include=(*selection.include, *taken["include"]))
     uids = {key_of(obj): meta.uid(obj) for obj in snapshot.objects}
     stored = Stored(
-        Identity(
+        identity=Identity(
             snapshot.source_uid,
             snapshot.source_server,
             snapshot.source_authority,
             snapshot.source_server_name,
         ),
-        [*snapshot.objects, *snapshot.namespaces],
+        objects=[*snapshot.objects, *snapshot.namespaces],
         selection=Selection(
             tuple(taken["namespaces"]),
             tuple(taken["clusters"]),
@@ -109,7 +144,7 @@ def as_source(snapshot: Snapshot, options: MoveOptions) -> tuple[MoveOptions, St
             if key in uids
         },
     )
-    return replace(options, choice=choice), stored
+    return replace(fleet, selection=selection), stored
 
 
 def describe(snapshot: Snapshot) -> Obj:

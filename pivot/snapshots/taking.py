@@ -2,20 +2,22 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import trio
 
 from pivot.api.controls import Controls
+from pivot.api.destination import Destination
 from pivot.api.events import Checked, Notice
 from pivot.api.failures import ChecksRefusedError, StoppedError
-from pivot.api.snapshot_options import SnapshotOptions
-from pivot.api.specs import MoveOptions
+from pivot.api.options import FleetOptions
+from pivot.api.results import JSON_VERSION, Result
+from pivot.api.specs import MoveSpec, SnapshotSpec
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.move.moving import ExtraPhases, move
-from pivot.move.reports import Report
-from pivot.move.session import Stored, open_session
+from pivot.move.opening import open_fleet
+from pivot.move.results import MoveResult
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.snapshots.capture import capture
@@ -28,11 +30,9 @@ from pivot.snapshots.store.snapshot_store import SnapshotStore
 
 T = TypeVar("T")
 
-DOCUMENT_VERSION = 1
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SnapshotReport:
+@dataclass(frozen=True, kw_only=True)
+class SnapshotResult(Result):
     snapshot: Snapshot
     entry: Entry
     store: str
@@ -44,7 +44,7 @@ class SnapshotReport:
 
     def to_json(self) -> Obj:
         return {
-            "version": DOCUMENT_VERSION,
+            "version": JSON_VERSION,
             "outcome": "taken",
             "store": self.store,
             **self.entry.to_json(),
@@ -74,25 +74,22 @@ async def in_thread(work: Callable[[], T]) -> T:
     return await trio.to_thread.run_sync(work, abandon_on_cancel=True)
 
 
-async def take(options: SnapshotOptions, controls: Controls) -> SnapshotReport:
-    started = trio.current_time()
-    reading = MoveOptions(
-        clusters=replace(options.clusters, target=None),
-        choice=replace(
-            options.choice, skip_unready=False, to_namespace="", namespace_map={}, patch_files=()
-        ),
-        limits=options.limits,
-        allow=options.allow,
+async def take(spec: SnapshotSpec, controls: Controls) -> SnapshotResult:
+    started, options = trio.current_time(), spec.destination
+    selection = replace(
+        spec.fleet.selection, skip_unready=False, to_namespace="", namespace_map={}, patch_files=()
     )
+    kubeconfigs = replace(spec.fleet.kubeconfigs, target=None)
+    reading = replace(spec.fleet, kubeconfigs=kubeconfigs, selection=selection)
     with controls.stop.watching():
         recipients = await in_thread(lambda: load_recipients(options.recipients))
         archives = await in_thread(lambda: SnapshotStore(options.store))
         archives.check_writable()
-        async with open_session(reading, controls) as session:
-            snapshot, left_out, findings = await capture(session)
-            requests = sum(cluster.client.requests for cluster in session.writable)
+        async with open_fleet(reading, controls) as (clusters, request):
+            snapshot, left_out, findings = await capture(clusters, request)
+            requests = clusters.requests
         source = snapshot.source_uid or snapshot.source_server
-        fleet = options.fleet or names.default_fleet(source, session.request.selection.to_json())
+        fleet = options.fleet or names.default_fleet(source, request.selection.to_json())
         time = await in_thread(lambda: archives.next_time(fleet, snapshot.taken_at))
         if (time - snapshot.taken_at).total_seconds() > 60:
             controls.listener(Notice("The store has a snapshot from the future. Check the clocks."))
@@ -102,7 +99,7 @@ async def take(options: SnapshotOptions, controls: Controls) -> SnapshotReport:
         pruned, kept = await in_thread(lambda: prune_after(archives, entry, options))
     findings += kept
     controls.listener(Checked(findings))
-    return SnapshotReport(
+    return SnapshotResult(
         snapshot=snapshot,
         entry=entry,
         store=archives.location,
@@ -114,28 +111,19 @@ async def take(options: SnapshotOptions, controls: Controls) -> SnapshotReport:
     )
 
 
-async def back_up(move: MoveOptions, controls: Controls) -> str:
+async def move_after_backup(spec: MoveSpec, controls: Controls) -> MoveResult:
+    """`move --backup-to`."""
+    return await move(spec, controls, extra=ExtraPhases(back_up=_back_up))
+
+
+async def _back_up(fleet: FleetOptions, destination: Destination, controls: Controls) -> str:
     """The id of a snapshot of what the move is about to take. A failure refuses the move."""
-    assert move.backup is not None
-    options = SnapshotOptions(
-        **{field.name: getattr(move.backup, field.name) for field in fields(move.backup)},
-        clusters=move.clusters,
-        choice=move.choice,
-        limits=move.limits,
-        allow=move.allow,
-    )
     try:
-        report = await take(options, controls)
+        taken = await take(SnapshotSpec(fleet=fleet, destination=destination), controls)
     except (UsageError, StoppedError, ChecksRefusedError):
         raise
     except PivotError as error:
         cause = f"The backup failed, so nothing was moved. {error.cause}"
         raise RefusedError(cause, error.remedy) from None
-    controls.listener(Notice(f"Took snapshot {report.entry.id} into {report.store}."))
-    return report.entry.id
-
-
-async def move_with_backup(
-    options: MoveOptions, controls: Controls, stored: Stored | None = None
-) -> Report:
-    return await move(options, controls, stored, ExtraPhases(back_up=back_up))
+    controls.listener(Notice(f"Took snapshot {taken.entry.id} into {taken.store}."))
+    return taken.entry.id

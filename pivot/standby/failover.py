@@ -1,78 +1,112 @@
 """`failover`: makes a standby the manager. Nothing here ever starts by itself."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from pivot.api.controls import Controls
 from pivot.api.failures import FindingsError
-from pivot.api.specs import MoveOptions, TakeoverOptions
+from pivot.api.options import FleetOptions
+from pivot.api.results import JSON_VERSION, Result
+from pivot.api.specs import FailoverSpec, MoveSpec, PlanSpec
+from pivot.cluster import probing
 from pivot.durations import show_duration
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.kube import Access
-from pivot.move import moving, planning, probing
-from pivot.move.reports import Outcome
+from pivot.move import moving
+from pivot.move.planning import PlanResult, plan_move
+from pivot.move.results import MoveResult, Outcome
+from pivot.objects.findings import Finding
 from pivot.objects.keys import Obj
-from pivot.standby.source_down import take_over
+from pivot.standby.source_down import SourceDownResult, fail_over_without_source
 from pivot.standby.stepping_down import step_down
+from pivot.state.epochs import Transfer
+from pivot.state.records import FAILOVER
 
 
-async def failover(options: MoveOptions, taking: TakeoverOptions, controls: Controls) -> Obj:
-    """Returns the report. In a dry run its `ready` says whether the failover would go through."""
-    if options.clusters.target is None:
-        raise UsageError("No target is given.", "Give the standby's cluster with --to-kubeconfig.")
+@dataclass(frozen=True)
+class PlannedFailoverResult(Result):
+    handover: MoveResult
+
+    def to_json(self) -> Obj:
+        record, is_new = self.handover.record, self.handover.outcome is Outcome.MOVED
+        handed = map(Transfer.from_json, record.transfers if record else ())
+        return self.handover.to_json() | {
+            "outcome": "failed-over" if is_new else "already-failed-over",
+            "planned": True,
+            "ready": True,
+            "released": [each.target.to_json() for each in handed],
+            "heldBack": [],
+        }
+
+
+@dataclass(frozen=True)
+class PlannedFailoverCheck(Result):
+    """The dry run of a planned failover."""
+
+    planned: PlanResult
+
+    @property
+    def failures(self) -> list[Finding]:
+        return self.planned.failures
+
+    @property
+    def exit_code(self) -> int:
+        return self.planned.exit_code
+
+    def to_json(self) -> Obj:
+        plan = self.planned.plan
+        _, prune = plan.prune_steps()
+        steps = (*plan.namespace_steps(), *prune, *plan.write_steps(frozen=True, after=prune))
+        return {
+            "version": JSON_VERSION,
+            "source": self.planned.source,
+            "target": self.planned.target,
+            "counts": plan.fates.counts(),
+            "findings": [finding.to_json() for finding in plan.findings],
+            "outcome": "checked",
+            "planned": True,
+            "ready": not self.failures,
+            "behind": len({step.key for step in steps}),
+        }
+
+
+FailoverResult = PlannedFailoverResult | PlannedFailoverCheck | SourceDownResult
+
+
+async def failover(spec: FailoverSpec, controls: Controls) -> FailoverResult:
+    fleet, options = spec.fleet, spec.handover
+    fleet.require_target("Give the standby's cluster with --to-kubeconfig.")
     if options.wave_size:
         raise UsageError(
-            "A failover does not take --wave-size.", "Fail clusters over in turn, with --cluster."
+            "A failover does not take --wave-size.", "Fail Clusters over in turn, with --cluster."
         )
-    if taking.source_is_down:
-        return (await take_over(options, taking, controls)).to_json()
-    if taking.max_age is not None:
+    fleet.refuse_translation()
+    if spec.source_is_down:
+        return await fail_over_without_source(spec, controls)
+    if spec.max_age is not None:
         raise UsageError(
             "--max-age is for a source that is down.", "A live source is synced first."
         )
     # A run that has committed can be finished without the source.
     if not options.resume_since:
         with controls.stop.watching():
-            if not await probing.answers(options, controls):
-                raise await _unreachable(options, controls)
-    options = replace(options, keep_source=True)
-    if taking.dry_run:
-        plan = (await planning.plan(options, controls)).document
-        behind = {
-            tuple(step["object"].values())
-            for step in plan["steps"]
-            if step["phase"] in ("copy", "restore")
-        }
-        kept = ("version", "source", "target", "counts", "findings")
-        return {name: plan[name] for name in kept} | {
-            "outcome": "checked",
-            "planned": True,
-            "ready": not plan["refused"],
-            "behind": len(behind),
-        }
-    report = await moving.move(options, controls, extra=moving.ExtraPhases(step_down=step_down))
-    outcome = "failed-over" if report.outcome is Outcome.MOVED else "already-failed-over"
-    handed = report.record.transfers if report.record else []
-    released = [
-        dict(zip(("group", "kind", "namespace", "name"), row[2], strict=True)) for row in handed
-    ]
-    return report.to_json() | {
-        "outcome": outcome,
-        "planned": True,
-        "ready": True,
-        "released": released,
-        "heldBack": [],
-    }
+            if not await probing.answers(fleet.kubeconfigs.source, fleet.limits, controls):
+                raise await _unreachable(fleet, controls)
+    if spec.dry_run:
+        planning = PlanSpec(fleet=fleet, handover=options)
+        return PlannedFailoverCheck(await plan_move(planning, controls, operation=FAILOVER))
+    handover = MoveSpec(fleet=fleet, handover=options)
+    return PlannedFailoverResult(
+        await moving.move(handover, controls, extra=moving.ExtraPhases(step_down=step_down))
+    )
 
 
-async def _unreachable(options: MoveOptions, controls: Controls) -> RefusedError:
-    alone = replace(options, clusters=replace(options.clusters, source=Access()))
+async def _unreachable(fleet: FleetOptions, controls: Controls) -> RefusedError:
+    alone = replace(fleet, kubeconfigs=replace(fleet.kubeconfigs, source=Access()))
     try:
-        age = (await take_over(alone, TakeoverOptions(dry_run=True), controls)).age
-        state = (
-            f"The standby is {show_duration(age)} old."
-            if age is not None
-            else "The standby has never been whole."
-        )
+        checked = await fail_over_without_source(FailoverSpec(fleet=alone, dry_run=True), controls)
+        state = "No sync to the standby has ever finished."
+        if checked.age is not None:
+            state = f"The standby is {show_duration(checked.age)} old."
     except FindingsError as error:
         state = " ".join(f"Besides, {each.message}." for each in error.findings)
     except PivotError as error:

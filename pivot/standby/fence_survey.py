@@ -6,14 +6,16 @@ from functools import partial
 
 from pivot import tasks
 from pivot.api.failures import ChecksRefusedError
-from pivot.cluster.live import LiveCluster
+from pivot.apply.request import Request
+from pivot.cluster.opened import Clusters
+from pivot.cluster.whole_namespaces import namespaces_with_units, read_namespaces
 from pivot.files.rules import as_requested
 from pivot.graph import walks
 from pivot.graph.fates import Fate, decide
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph
 from pivot.graph.selection import Selection
-from pivot.move.history import FAILOVER, unfinished
-from pivot.move.session import Session
+from pivot.move.advice import to_finish
+from pivot.move.history import unfinished
 from pivot.objects import marks, meta
 from pivot.objects.findings import Finding, Severity
 from pivot.objects.keys import Key
@@ -24,7 +26,7 @@ from pivot.providers.described import PROVIDER_FILE_MISSING
 from pivot.providers.model import Anchor
 from pivot.state.epochs import Transfer
 from pivot.state.evidence import ClusterState, read_state
-from pivot.state.records import Record, State
+from pivot.state.records import FAILOVER, Record, State
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,26 +53,30 @@ class Survey:
         return bool(self.running or self.source_news or self.demoted or self.ended)
 
 
-async def survey(session: Session, source: LiveCluster, target: LiveCluster) -> Survey:
-    selection, mapping = session.request.selection, session.request.mapping
-    if session.is_one_cluster:
+async def survey(clusters: Clusters, request: Request) -> Survey:
+    source, target = clusters.source, clusters.target
+    assert source is not None and target is not None
+    selection, mapping = request.selection, request.mapping
+    if clusters.are_the_same:
         same = checks.SAME_CLUSTER.on(None, "the source and the target are the same cluster")
         raise ChecksRefusedError([same])
     ours, theirs = await tasks.each(read_state, (source, target))
-    names = set(selection.namespaces) or await session.namespaces_with_units(source)
+    names = set(selection.namespaces) or await namespaces_with_units(source, clusters.rules)
     ended = [run for run in _ended(ours, theirs) if names.intersection(run.namespaces[SOURCE])]
     if ended:
         # A run ends as a whole.
         names |= {name for run in ended for name in run.namespaces[SOURCE]} - {""}
         selection = Selection(tuple(names))
     graph, there = await tasks.both(
-        lambda: session.read_graph(source, names),
-        lambda: session.read_graph(target, map(mapping.namespace, names)),
+        lambda: read_namespaces(source, clusters.rules, request.allowances, names),
+        lambda: read_namespaces(
+            target, clusters.rules, request.allowances, map(mapping.namespace, names)
+        ),
     )
     # The target never learnt of an overtaken run's commit, and took over only what was fit.
     void = {run.id for run in theirs.runs if run.overtaken}
     states = ours.informed_by(theirs).without_runs(void), theirs.informed_by(ours)
-    return _Surveyor(session, selection, graph, there, *states, ended).survey()
+    return _Surveyor(request, selection, graph, there, *states, ended).survey()
 
 
 def _ended(ours: ClusterState, theirs: ClusterState) -> list[Record]:
@@ -92,7 +98,7 @@ def _ended(ours: ClusterState, theirs: ClusterState) -> list[Record]:
 class _Surveyor:
     def __init__(
         self,
-        session: Session,
+        request: Request,
         selection: Selection,
         graph: ClusterGraph,
         there: ClusterGraph,
@@ -100,9 +106,9 @@ class _Surveyor:
         theirs: ClusterState,
         ended: list[Record],
     ) -> None:
-        self._session = session
-        self._rules = session.rules
-        self._rename = session.request.mapping.key
+        self._request = request
+        self._rules = graph.rules
+        self._rename = request.mapping.key
         self._selection = selection
         self._graph, self._there = graph, there
         self._ours, self._theirs = ours, theirs
@@ -174,12 +180,12 @@ class _Surveyor:
             ),
             ended=self._ended,
             stopped=stopped.union(*self._reach(not_kept)),
-            findings=self._session.request.allowances.mark(findings),
+            findings=self._request.allowances.mark(findings),
         )
 
     def _refuse_mistakes(self) -> None:
         """With a wrong flag, nothing to fence would look like success."""
-        selection, mapping = self._selection, self._session.request.mapping
+        selection, mapping = self._selection, self._request.mapping
         if not (self._ours.readable and self._theirs.readable):
             raise ChecksRefusedError(
                 [ownership.STATE_UNREADABLE.on(None, "pivot may not read its own records")]
@@ -240,7 +246,7 @@ class _Surveyor:
         # These pauses settle nothing: a fence was cut short, or this one ends the run.
         own = {marks.FENCE, *(run.id for run in self._ended)}
         source = self._ours.evidence(key, self._graph.objects[key], self._rules, own)
-        allows = partial(self._session.request.allowances.allows, key=key)
+        allows = partial(self._request.allowances.allows, key=key)
         return ownership.act(Command.FENCE, source, self._on_target(self._rename(key)), allows)
 
     def _on_target(self, key: Key) -> Evidence:
@@ -303,7 +309,7 @@ class _Surveyor:
         )
 
     def _refusals(self, decisions: dict[Key, Decision]) -> Iterator[Finding]:
-        commands = self._session.commands
+        commands = self._request.commands
         busy = {key.namespace for key, each in decisions.items() if each.answer is Answer.IN_RUN}
         runs = [
             *self._ours.runs_in(busy),
@@ -312,17 +318,17 @@ class _Surveyor:
                 for run in self._ours.runs
                 if run.state is State.COMMITTED and busy.intersection(run.namespaces[TARGET])
             ),
-            *self._theirs.runs_in({self._session.request.mapping.namespace(n) for n in busy}),
+            *self._theirs.runs_in({self._request.mapping.namespace(n) for n in busy}),
         ]
         for run in {run.id: run for run in runs}.values():
-            yield unfinished(run, commands.to_finish(run))
+            yield unfinished(run, to_finish(commands, run))
         for key, each in decisions.items():
             if each.answer is not Answer.IN_RUN and (finding := each.finding(key, commands.remedy)):
                 yield finding
         for run in self._theirs.runs:
             names = run.namespaces.get(SOURCE, ())
             if run.state is State.COMMITTED and any(map(self._selection.covers, names)):
-                found = unfinished(run, commands.to_finish(run))
+                found = unfinished(run, to_finish(commands, run))
                 yield replace(found, check=replace(found.check, severity=Severity.WARNING))
 
     def _still_running(self, stopped: set[Key]) -> Iterator[Finding]:

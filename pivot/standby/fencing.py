@@ -1,6 +1,7 @@
 """`fence`: on a source that has come back, pauses what was handed over while it was away."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import trio
 
@@ -8,13 +9,18 @@ from pivot import tasks
 from pivot.api.controls import Controls
 from pivot.api.events import PhaseStarted
 from pivot.api.failures import ChecksRefusedError, FindingsError, StepDeclinedError, after_writing
-from pivot.api.specs import MoveOptions
+from pivot.api.results import JSON_VERSION, Result
+from pivot.api.specs import FenceSpec
 from pivot.apply import pausing
+from pivot.apply.request import Request
+from pivot.apply.walker import walker_for
 from pivot.cluster.live import LiveCluster
-from pivot.errors import UsageError
+from pivot.cluster.opened import Clusters
+from pivot.cluster.whole_namespaces import read_namespaces
+from pivot.errors import PivotError
 from pivot.graph.model import SOURCE
 from pivot.kube import DeniedError
-from pivot.move.session import Session, open_session
+from pivot.move.opening import open_fleet
 from pivot.objects import marks
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Obj
@@ -23,69 +29,102 @@ from pivot.plan.standby import NOT_FENCED
 from pivot.plan.steps import Action, Phase, Step
 from pivot.standby.becoming import demote
 from pivot.standby.fence_survey import Survey, survey
-from pivot.state.epochs import record_epochs
+from pivot.state.epochs import Transfer, record_epochs
+from pivot.state.journals import Journals
 
-FENCE_VERSION = 1
+
+@dataclass(frozen=True, kw_only=True)
+class FenceResult(Result):
+    dry_run: bool
+    source: str
+    target: str
+    # The Clusters and spares that the source has lost.
+    fenced: Sequence[Transfer]
+    # How many objects.
+    paused: int
+    ended_runs: Sequence[str]
+    seconds: float
+    findings: Sequence[Finding]
+    next_steps: Sequence[str]
+
+    @property
+    def failures(self) -> list[Finding]:
+        """Why both clusters still run something."""
+        return [finding for finding in self.findings if finding.blocks]
+
+    @property
+    def exit_code(self) -> int:
+        return PivotError.exit_code if self.failures else 0
+
+    def to_json(self) -> Obj:
+        return {
+            "version": JSON_VERSION,
+            "outcome": "checked" if self.dry_run else "incomplete" if self.failures else "fenced",
+            "source": self.source,
+            "target": self.target,
+            "fenced": [{"object": t.source.to_json(), "epoch": t.epoch} for t in self.fenced],
+            "paused": self.paused,
+            "endedRuns": list(self.ended_runs),
+            "seconds": round(self.seconds, 3),
+            "findings": [finding.to_json() for finding in self.findings],
+            "nextSteps": list(self.next_steps),
+        }
 
 
-async def fence(options: MoveOptions, controls: Controls, *, dry_run: bool = False) -> Obj:
-    """Returns the report, whose outcome is "incomplete" if both clusters still run something."""
-    if options.clusters.target is None:
-        raise UsageError("No target is given.", "Give the managing cluster with --to-kubeconfig.")
-    started = trio.current_time()
+async def fence(spec: FenceSpec, controls: Controls) -> FenceResult:
+    spec.fleet.require_target("Give the managing cluster with --to-kubeconfig.")
+    started, dry_run = trio.current_time(), spec.dry_run
     with controls.stop.watching():
-        async with open_session(options, controls) as session:
-            source, target = session.source, session.target
+        async with open_fleet(spec.fleet, controls) as (clusters, request):
+            source, target = clusters.source, clusters.target
             assert source is not None and target is not None
             controls.listener(PhaseStarted(Phase.DISCOVER))
-            found = await survey(session, source, target)
+            found = await survey(clusters, request)
             if found.has_work and not dry_run:
-                found = await _stop(session, source, target, found)
+                found = await _stop(clusters, request, source, target, found)
             elif not dry_run:
                 await record_epochs(target, found.target_news)
     blocking = [each for each in found.findings if each.blocks]
     refused = any(each.check is not NOT_FENCED for each in blocking) and not found.has_work
     if refused or (dry_run and blocking):
         raise ChecksRefusedError(found.findings)
-    back = session.commands.swapped
-    return {
-        "version": FENCE_VERSION,
-        "outcome": "checked" if dry_run else "incomplete" if blocking else "fenced",
-        "source": source.identity.server,
-        "target": target.identity.server,
-        "fenced": [{"object": each.source.to_json(), "epoch": each.epoch} for each in found.lost],
-        "paused": len(found.running),
-        "endedRuns": [record.id for record in found.ended],
-        "seconds": round(trio.current_time() - started, 3),
-        "findings": [finding.to_json() for finding in found.findings],
-        "nextSteps": [
-            f"To keep the old source as the standby, run {back.of('sync')}.",
-            f"To give it the fleet back, then run {back.of('failover')}.",
-        ]
-        if found.lost and not (dry_run or blocking)
-        else [],
-    }
+    back = request.commands.swapped
+    way_on = [
+        f"To keep the old source as the standby, run {back.of('sync')}.",
+        f"To give it the fleet back, then run {back.of('failover')}.",
+    ]
+    return FenceResult(
+        dry_run=dry_run,
+        source=source.identity.server,
+        target=target.identity.server,
+        fenced=found.lost,
+        paused=len(found.running),
+        ended_runs=[record.id for record in found.ended],
+        seconds=trio.current_time() - started,
+        findings=found.findings,
+        next_steps=way_on if found.lost and not (dry_run or blocking) else [],
+    )
 
 
 async def _stop(
-    session: Session, source: LiveCluster, target: LiveCluster, found: Survey
+    clusters: Clusters, request: Request, source: LiveCluster, target: LiveCluster, found: Survey
 ) -> Survey:
     """Returns the survey that it has carried out."""
-    async with replace(session, stores=session.stores[:1]).leasing() as leases:
+    async with clusters.writing_only_to(source).leasing() as leases:
         locked: set[str] = set()
         while not locked or not locked >= _namespaces(found):
             locked |= _namespaces(found)
             await leases.cover({SOURCE: locked}, patience=30)
             # Whoever held the Leases may have finished a run, or fenced.
-            found = await survey(session, source, target)
-        await _pause(session, source, found)
+            found = await survey(clusters, request)
+        await _pause(clusters, source, found)
         await record_epochs(target, found.target_news)
         await record_epochs(source, found.source_news)
         if found.demoted or found.counterparts:
             await demote(source, found.graph, target.identity, found.counterparts, found.demoted)
         if found.ended:
             with after_writing("The source is paused, but its unfinished run is not ended."):
-                await _end(session, source, found)
+                await _end(clusters, request, source, found)
     return found
 
 
@@ -94,8 +133,8 @@ def _namespaces(found: Survey) -> set[str]:
     return {*touched, *(key.namespace for key in (*found.stopped, *found.source_news))}
 
 
-async def _pause(session: Session, source: LiveCluster, found: Survey) -> None:
-    rules = session.rules
+async def _pause(clusters: Clusters, source: LiveCluster, found: Survey) -> None:
+    rules = clusters.rules
 
     def fenced(obj: Obj) -> Obj:
         pause = rules.of(obj).pause
@@ -109,24 +148,24 @@ async def _pause(session: Session, source: LiveCluster, found: Survey) -> None:
         except (DeniedError, StepDeclinedError) as error:
             failed.append(checks.STEP_FAILED.on(step.key, error.cause))
 
-    session.controls.listener(PhaseStarted(Phase.PAUSE))
+    clusters.controls.listener(PhaseStarted(Phase.PAUSE))
     failed: list[Finding] = []
     dag = pauses.ranked(found.graph, found.running, Phase.PAUSE, Action.PAUSE)
-    failed += await session.walker.run(dag, pause, persist=True)
+    failed += await walker_for(clusters).run(dag, pause, persist=True)
     if failed:
         raise FindingsError("Not everything could be paused on the old source.", failed)
 
 
-async def _end(session: Session, source: LiveCluster, found: Survey) -> None:
+async def _end(clusters: Clusters, request: Request, source: LiveCluster, found: Survey) -> None:
     """Such a run can be neither resumed nor undone, so what it paused and never handed over would
     have no manager."""
-    rules, runs = session.rules, frozenset(record.id for record in found.ended)
-    graph = await session.read_graph(source, _namespaces(found))
+    rules, runs = clusters.rules, frozenset(record.id for record in found.ended)
+    graph = await read_namespaces(source, clusters.rules, request.allowances, _namespaces(found))
     dag = pauses.plan_unpause(graph, runs, Phase.UNPAUSE, but=frozenset(found.stopped))
-    if failed := await session.walker.run(
+    if failed := await walker_for(clusters).run(
         dag, lambda step: pausing.unpause(source, rules, step.key, runs), persist=True
     ):
         raise FindingsError("Not everything that was kept could be unpaused.", failed)
     # The source's record last, since it is what brings a later fence back here.
-    for store in reversed(session.stores):
+    for store in reversed(Journals(clusters).stores):
         await tasks.each(store.close, found.ended)

@@ -9,40 +9,39 @@ from pivot import tasks
 from pivot.api.controls import Controls
 from pivot.api.events import Notice
 from pivot.api.failures import ChecksRefusedError, StoppedError, findings_of
-from pivot.api.specs import MoveOptions
+from pivot.api.specs import SyncSpec
 from pivot.cluster.reading.inventory import Scope
 from pivot.errors import PivotError, UsageError
 from pivot.kube import ExpiredError, WatchEvent
-from pivot.move.session import open_session
 from pivot.objects import meta
 from pivot.objects.keys import key_of
-from pivot.standby.syncing import Syncer, SyncReport
+from pivot.standby.syncing import Syncer, SyncResult, open_for_standby
 
 # A round also runs this often with no change seen. It keeps the standby's age true, and repairs
 # what has happened to the copies.
 HEARTBEAT_SECONDS = 30.0
 # The clusters are opened afresh this often, for new kinds, namespaces and credentials.
-_SESSION_SECONDS = 600.0
+_REOPEN_SECONDS = 600.0
 # Controllers write in bursts.
 _SETTLE_SECONDS = 0.1
 _FIRST_RETRY, _LAST_RETRY = 1.0, 30.0
 
 
 async def watch(
-    options: MoveOptions,
+    spec: SyncSpec,
     controls: Controls,
-    on_round: Callable[[SyncReport], None],
+    on_round: Callable[[SyncResult], None],
     on_error: Callable[[PivotError], None] | None = None,
 ) -> None:
     """Runs until it is stopped, or until a check fails that will not pass by itself."""
 
-    async def one_session() -> None:
-        async with open_session(options, controls) as session:
-            syncer = Syncer(session)
+    async def follow_for_a_while() -> None:
+        async with open_for_standby(spec.fleet, controls) as (clusters, request):
+            syncer = Syncer(clusters, request)
             on_round(await syncer.round())
             await _follow(syncer, on_round)
 
-    await persistently(one_session, controls, on_error)
+    await persistently(follow_for_a_while, controls, on_error)
 
 
 async def persistently(
@@ -69,29 +68,16 @@ async def persistently(
                     on_error(error)
                 lasted = trio.current_time() - began > _LAST_RETRY
                 delay = _FIRST_RETRY if lasted else min(2 * delay, _LAST_RETRY)
-                causes = [str(each) for each in findings_of(error)[:1]]
-                controls.listener(
-                    Notice(
-                        " ".join(
-                            filter(
-                                None,
-                                [
-                                    error.cause,
-                                    *causes,
-                                    error.remedy,
-                                    f"Trying again in {delay:g} s.",
-                                ],
-                            )
-                        )
-                    )
-                )
+                said = [error.cause, *map(str, findings_of(error)[:1]), error.remedy]
+                again = f"Trying again in {delay:g} s."
+                controls.listener(Notice(" ".join([*filter(None, said), again])))
             await controls.stop.sleep(delay)
 
 
-async def _follow(syncer: Syncer, on_round: Callable[[SyncReport], None]) -> None:
-    session, stop = syncer.session, syncer.session.controls.stop
-    assert session.source is not None and syncer.latest is not None
-    client, inventory = session.source.client, session.source_inventory
+async def _follow(syncer: Syncer, on_round: Callable[[SyncResult], None]) -> None:
+    clusters, stop = syncer.clusters, syncer.clusters.controls.stop
+    assert clusters.source is not None and syncer.latest is not None
+    client, inventory = clusters.source.client, clusters.source_inventory
     changed = trio.Event()
 
     def matters(event: WatchEvent) -> bool:
@@ -117,14 +103,14 @@ async def _follow(syncer: Syncer, on_round: Callable[[SyncReport], None]) -> Non
             changed.set()
 
     kinds = {key.group_kind for key in syncer.latest.fates.carried}
-    ends = trio.current_time() + _SESSION_SECONDS
+    ends = trio.current_time() + _REOPEN_SECONDS
     async with tasks.nursery() as nursery:
         for scope in inventory.listed:
             # The rest of a new machine or cluster is found in the round that it starts.
             if (
                 scope.kind in kinds
-                or session.rules.kind(scope.kind).anchor
-                or session.rules.kind(scope.kind).root
+                or clusters.rules.kind(scope.kind).anchor
+                or clusters.rules.kind(scope.kind).root
             ):
                 nursery.start_soon(observe, scope)
         # A watch that starts from a list shows nothing of what was deleted just before.

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from pivot.api.failures import ChecksRefusedError
-from pivot.api.specs import TakeoverOptions
+from pivot.apply.request import Request
 from pivot.cluster import node_check
+from pivot.cluster.live import LiveCluster
 from pivot.errors import UsageError
 from pivot.graph.fates import Fate, decide
 from pivot.graph.model import ClusterGraph
+from pivot.move.advice import to_finish
 from pivot.move.history import unfinished
-from pivot.move.session import Session
 from pivot.move.status.standbys import age_at, age_of
 from pivot.objects import marks
 from pivot.objects.findings import Finding
@@ -22,6 +23,19 @@ from pivot.providers.model import Anchor
 from pivot.state.evidence import ClusterState
 from pivot.state.standby import Standby
 from pivot.state.standby_graph import with_needs
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Asked:
+    """What a `FailoverSpec` or a `ReleaseSpec` asks of a standby whose source takes no part."""
+
+    source_is_down: bool = False
+    max_age: float | None = None
+    # Unpause what a failover held back, or only what matches these patterns.
+    release: bool = False
+    only: tuple[str, ...] = ()
+    wait_healthy: float | None = None
+    dry_run: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,22 +60,22 @@ class ReadinessReview:
 
     def __init__(
         self,
-        session: Session,
+        target: LiveCluster,
+        request: Request,
         state: ClusterState,
         found: Standby | None,
         graph: ClusterGraph,
-        taking: TakeoverOptions,
+        asked: Asked,
     ) -> None:
-        assert session.target is not None
-        self._session = session
-        self._inventory = session.target.inventory
-        self._allowances = session.request.allowances
+        self._request = request
+        self._inventory = target.inventory
+        self._allowances = request.allowances
         self._state = state
         self._found = found
         self._units = found.units if found else {}
         self._graph = graph
-        self._taking = taking
-        self._only = [Pattern.parse(text).bind(graph.catalog) for text in taking.only]
+        self._asked = asked
+        self._only = [Pattern.parse(text).bind(graph.catalog) for text in asked.only]
 
     async def review(self) -> Readiness:
         decisions = self._decisions()
@@ -71,8 +85,8 @@ class ReadinessReview:
         self._refuse_unfinished_runs(decisions)
         done = [key for key, each in decisions.items() if each.action is Action.SKIP]
         pending = {key: each for key, each in decisions.items() if key not in done}
-        if not (pending.keys() & self._units.keys() or (done and not self._taking.dry_run)):
-            where = ", ".join(self._session.request.selection.namespaces) or "any namespace"
+        if not (pending.keys() & self._units.keys() or (done and not self._asked.dry_run)):
+            where = ", ".join(self._request.selection.namespaces) or "any namespace"
             message = f"the target holds no standby of this selection in {where}"
             raise ChecksRefusedError([standby.NO_STANDBY.on(None, message)])
         barred = {key: why for key in pending if (why := self._barred(key, pending[key]))}
@@ -81,7 +95,7 @@ class ReadinessReview:
         free = [key for key in pending if key not in barred]
         if self._found:
             self._graph = await with_needs(self._inventory, self._graph, self._found, free)
-        review = await (self._release(free) if self._taking.release else self._fail_over(free))
+        review = await (self._release(free) if self._asked.release else self._fail_over(free))
         failures = [
             why for key, why in barred.items() if not self._is_spare(key) or self._named(key)
         ]
@@ -98,8 +112,8 @@ class ReadinessReview:
 
     def _without_units(self) -> Readiness | None:
         """For machines that no Cluster stands above, and that a standby keeps as data."""
-        graph, selection = self._graph, self._session.request.selection
-        if selection.narrowed or self._taking.release:
+        graph, selection = self._graph, self._request.selection
+        if selection.narrowed or self._asked.release:
             return None
         machines = {
             key: graph.objects[key]
@@ -109,9 +123,9 @@ class ReadinessReview:
         waiting = {key.namespace for key, obj in machines.items() if unstoppable.is_data(obj)}
         if not (waiting and self._found):
             done = [key for key, obj in machines.items() if marks.copy_mark(obj)]
-            return Readiness(done=done) if done and not self._taking.dry_run else None
+            return Readiness(done=done) if done and not self._asked.dry_run else None
         age = age_at(max((when for _, when in self._found.peaks.values()), default=""))
-        limit = self._taking.max_age
+        limit = self._asked.max_age
         if limit is not None and (age is None or age > limit):
             raise ChecksRefusedError(
                 [standby.HELD_BACK.on(None, "the standby is older than --max-age")]
@@ -143,7 +157,7 @@ class ReadinessReview:
         return decisions
 
     def _selected(self) -> list[Key]:
-        graph, selection = self._graph, self._session.request.selection
+        graph, selection = self._graph, self._request.selection
         fates = decide(graph, selection)
 
         def is_selected(key: Key) -> bool:
@@ -163,7 +177,7 @@ class ReadinessReview:
         """A name that matches nothing must not pass as done."""
         if not (self._units or decisions):
             return
-        selection = self._session.request.selection
+        selection = self._request.selection
         names = {key.name for key in decisions if not self._is_spare(key)}
         copies = (key for key, obj in self._graph.objects.items() if marks.copy_mark(obj))
         used = {key.namespace for key in (*decisions, *self._units, *copies)}
@@ -189,19 +203,19 @@ class ReadinessReview:
     def _refuse_unfinished_runs(self, decisions: dict[Key, Decision]) -> None:
         busy = {key.namespace for key, each in decisions.items() if each.answer is Answer.IN_RUN}
         if runs := self._state.runs_in(busy):
-            commands = self._session.commands
-            raise ChecksRefusedError([unfinished(run, commands.to_finish(run)) for run in runs])
+            commands = self._request.commands
+            raise ChecksRefusedError([unfinished(run, to_finish(commands, run)) for run in runs])
 
     def _barred(self, key: Key, decision: Decision) -> Finding | None:
         """Why the user's word that the source is down is not enough for it."""
         if decision.leaves_it:
-            return decision.finding(key, self._session.commands.remedy)
+            return decision.finding(key, self._request.commands.remedy)
         if key not in self._units:
             return standby.NO_STANDBY.on(key, "it is paused, and no standby's record has it")
         return None
 
     async def _fail_over(self, keys: list[Key]) -> Readiness:
-        graph, units, max_age = self._graph, self._units, self._taking.max_age
+        graph, units, max_age = self._graph, self._units, self._asked.max_age
         held = {
             key: why
             for key in keys
@@ -234,41 +248,41 @@ class ReadinessReview:
             if (why := standby.meant_to_wait(units[key])) and not self._named(key)
         }
         wanted = [key for key in keys if key not in held]
-        asked = [key for key in wanted if units[key].source_down]
-        selection = self._session.request.selection
+        vouched = [key for key in wanted if units[key].source_down]
+        selection = self._request.selection
         by_name = self._only or selection.clusters or selection.spares
         unvouched = [key for key in (wanted if by_name else keys) if not units[key].source_down]
         if unvouched and (by_name or unvouched == keys):
             raise UsageError(
                 f"No failover has held {unvouched[0]} back, so the source may still manage it.",
                 "If the source is down, run "
-                f"{self._session.commands.whole.on_target('failover', '--source-is-down')} first.",
+                f"{self._request.commands.whole.on_target('failover', '--source-is-down')} first.",
             )
         findings = []
-        for key in asked:
+        for key in vouched:
             if defect := standby.defect(graph, key):
                 findings.append(standby.STANDBY_DEFECTIVE.on(key, defect))
             elif gap := standby.incompleteness(units[key], graph, key):
                 findings.append(standby.STANDBY_INCOMPLETE.on(key, gap))
-        present = [key for key in asked if key in graph.objects]
+        present = [key for key in vouched if key in graph.objects]
         findings += await node_check.compare(self._inventory, graph, present, self._allowances)
         findings = self._allowances.mark(findings)
         if any(finding.blocks for finding in findings):
             raise ChecksRefusedError(findings)
         held |= dict.fromkeys(unvouched, "no failover has taken it from its source")
-        return Readiness(asked, held, [key for key in held if units[key].source_down])
+        return Readiness(vouched, held, [key for key in held if units[key].source_down])
 
     def _named(self, key: Key) -> bool:
         """Whether the user has asked for a unit that is meant to wait."""
-        selection = self._session.request.selection
+        selection = self._request.selection
         matching = [each for each in self._only if each.matches(key)]
         if self._is_spare(key):
-            return self._taking.release and (selection.spares or bool(matching))
+            return self._asked.release and (selection.spares or bool(matching))
         return key.name in (*selection.clusters, *(each.pattern.name for each in matching))
 
     def _is_spare(self, key: Key) -> bool:
         return self._graph.rules.kind(key).anchor is Anchor.HOST
 
     def _to_release(self, key: Key) -> str:
-        release = self._session.commands.whole.on_target("release", "--only", str(key))
+        release = self._request.commands.whole.on_target("release", "--only", str(key))
         return f"Check it against the real machines, then run {release}."

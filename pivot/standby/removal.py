@@ -1,7 +1,8 @@
 """`sync --remove`: takes a standby's copies and records off the target, and sets nothing off."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import trio
 
@@ -9,14 +10,20 @@ from pivot import tasks
 from pivot.api.controls import Controls
 from pivot.api.events import PhaseStarted
 from pivot.api.failures import ChecksRefusedError, FindingsError
-from pivot.api.specs import MoveOptions
+from pivot.api.results import JSON_VERSION, Result
+from pivot.api.specs import RemoveStandbySpec
 from pivot.apply.removal import Remover
+from pivot.apply.request import Request
+from pivot.apply.walker import walker_for
 from pivot.cluster.live import LiveCluster
+from pivot.cluster.opened import Clusters
+from pivot.cluster.whole_namespaces import namespaces_with_units, read_namespaces
 from pivot.graph.fates import Fate, decide
 from pivot.graph.model import TARGET, ClusterGraph, FleetGraph
 from pivot.kube import ForbiddenError
+from pivot.move.advice import to_finish
 from pivot.move.history import unfinished
-from pivot.move.session import Session
+from pivot.move.opening import open_target
 from pivot.objects import marks, meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
@@ -26,39 +33,60 @@ from pivot.plan.removals import plan_removal
 from pivot.plan.steps import Phase
 from pivot.providers.described import paused_by_other_rules
 from pivot.providers.model import Control
-from pivot.standby.source_down import target_session
 from pivot.state.evidence import ClusterState, read_state
 from pivot.state.records import State
 from pivot.state.standby import Standby
 from pivot.state.standby_store import Standbys
 
-REMOVAL_VERSION = 1
+
+@dataclass(frozen=True, kw_only=True)
+class RemovalResult(Result):
+    dry_run: bool
+    target: str
+    units: Sequence[Key]
+    # How many copies.
+    removed: int
+    seconds: float
+    findings: Sequence[Finding]
+
+    def to_json(self) -> Obj:
+        return {
+            "version": JSON_VERSION,
+            "outcome": "checked" if self.dry_run else "removed",
+            "target": self.target,
+            "units": [key.to_json() for key in self.units],
+            "removed": self.removed,
+            "seconds": round(self.seconds, 3),
+            "findings": [finding.to_json() for finding in self.findings],
+        }
 
 
-async def remove_standby(options: MoveOptions, controls: Controls, *, dry_run: bool = False) -> Obj:
-    """Returns the report. It needs the target alone."""
+async def remove_standby(spec: RemoveStandbySpec, controls: Controls) -> RemovalResult:
+    """It needs the target alone."""
     started = trio.current_time()
     with controls.stop.watching():
-        async with target_session(options, controls) as session, session.leasing() as leases:
-            target = session.target
+        async with (
+            open_target(spec.fleet, controls) as (clusters, request),
+            clusters.leasing() as leases,
+        ):
+            target = clusters.target
             assert target is not None
             controls.listener(PhaseStarted(Phase.DISCOVER))
-            removal = await _Removal.read(session, target)
-            if not dry_run and (removal.units or removal.doomed or removal.concerned):
+            removal = await _Removal.read(clusters, request, target)
+            if not spec.dry_run and (removal.units or removal.doomed or removal.concerned):
                 names = {key.namespace for key in (*removal.units, *removal.doomed)}
                 await leases.cover({TARGET: names}, patience=30)
                 # A failover may have come and gone before the Leases were ours.
-                removal = await _Removal.read(session, target)
+                removal = await _Removal.read(clusters, request, target)
                 await removal.run()
-    return {
-        "version": REMOVAL_VERSION,
-        "outcome": "checked" if dry_run else "removed",
-        "target": target.identity.server,
-        "units": [key.to_json() for key in sorted(removal.units)],
-        "removed": len(removal.doomed - removal.data),
-        "seconds": round(trio.current_time() - started, 3),
-        "findings": [finding.to_json() for finding in removal.findings],
-    }
+    return RemovalResult(
+        dry_run=spec.dry_run,
+        target=target.identity.server,
+        units=sorted(removal.units),
+        removed=len(removal.doomed - removal.data),
+        seconds=trio.current_time() - started,
+        findings=removal.findings,
+    )
 
 
 async def _require_namespace(target: LiveCluster, name: str) -> None:
@@ -70,16 +98,16 @@ async def _require_namespace(target: LiveCluster, name: str) -> None:
 
 class _Removal:
     @classmethod
-    async def read(cls, session: Session, target: LiveCluster) -> "_Removal":
+    async def read(cls, clusters: Clusters, request: Request, target: LiveCluster) -> "_Removal":
         """Raises if something must stay."""
-        selection, rules = session.request.selection, session.rules
+        selection, rules = request.selection, clusters.rules
         # Unlike the evidence, this reading fails on a record that cannot be read whole.
         records, state = await tasks.both(Standbys(target).all, lambda: read_state(target))
-        names = set(selection.namespaces) or await session.namespaces_with_units(target)
+        names = set(selection.namespaces) or await namespaces_with_units(target, clusters.rules)
         # What the target keeps or manages in other namespaces may use these copies too.
         known = (*(key for each in records for key in each.keys), *state.epochs)
         names |= {key.namespace for key in known}
-        await session.read_graph(target, names)
+        await read_namespaces(target, clusters.rules, request.allowances, names)
         data = [entry for each in records for entry in each.data.unstoppable]
 
         def whole() -> ClusterGraph:
@@ -90,26 +118,32 @@ class _Removal:
         graph = whole()
         links = (link for found in graph.unresolved.values() for link in found)
         if elsewhere := {link.to.namespace for link in links} - names - {""}:
-            await session.read_graph(target, elsewhere)
+            await read_namespaces(target, clusters.rules, request.allowances, elsewhere)
             graph = whole()
         for name in selection.namespaces:
             await _require_namespace(target, name)
-        removal = cls(session, target, replace(state, standbys=records), graph)
+        removal = cls(clusters, request, target, replace(state, standbys=records), graph)
         if any(finding.blocks for finding in removal.findings):
             raise ChecksRefusedError(removal.findings)
         return removal
 
     def __init__(
-        self, session: Session, target: LiveCluster, state: ClusterState, graph: ClusterGraph
+        self,
+        clusters: Clusters,
+        request: Request,
+        target: LiveCluster,
+        state: ClusterState,
+        graph: ClusterGraph,
     ) -> None:
-        self._session, self._target, self._state, self._graph = session, target, state, graph
-        self._selection = session.request.selection
+        self._clusters, self._request = clusters, request
+        self._target, self._state, self._graph = target, state, graph
+        self._selection = request.selection
         self._fates = decide(graph, self._selection)
         self.units = self._units()
         self.doomed = self._copies()
         self.data = {key for key in self.doomed if unstoppable.is_data(graph.objects[key])}
         self.concerned = list(filter(self._is_concerned, state.standbys))
-        self.findings = session.request.allowances.mark(self._review())
+        self.findings = request.allowances.mark(self._review())
 
     def _units(self) -> set[Key]:
         recorded = (key for each in self._state.standbys for key in each.units)
@@ -144,20 +178,19 @@ class _Removal:
         return record.unless_empty(objects.values()) is None
 
     async def run(self) -> None:
-        session, target, standbys = self._session, self._target, Standbys(self._target)
+        clusters, request = self._clusters, self._request
+        target, standbys = self._target, Standbys(self._target)
         for record in self.concerned:
             await standbys.change(record, self._unfinished)
-        graph = FleetGraph(session.rules).add_cluster(
+        graph = FleetGraph(clusters.rules).add_cluster(
             TARGET, target.inventory.objects, target.catalog
         )
         doomed, anchors = self.doomed - self.data, graph.anchors()
         await target.inventory.fetch(doomed)
-        session.controls.listener(PhaseStarted(Phase.RETIRE))
-        remover = Remover(
-            target, graph, anchors, marks.STANDBY, allowances=session.request.allowances
-        )
+        clusters.controls.listener(PhaseStarted(Phase.RETIRE))
+        remover = Remover(target, graph, anchors, marks.STANDBY, allowances=request.allowances)
         dag = plan_removal(graph, doomed, anchors, Phase.RETIRE)
-        if failed := await session.walker.run(dag, remover.perform, persist=True):
+        if failed := await walker_for(clusters).run(dag, remover.perform, persist=True):
             raise FindingsError(
                 "Some copies could not be removed.", failed, "Run the same command again."
             )
@@ -179,7 +212,7 @@ class _Removal:
         return left.unless_empty(self._target.inventory.objects.values())
 
     def _review(self) -> list[Finding]:
-        graph, session = self._graph, self._session
+        graph, request = self._graph, self._request
         findings = list(
             paused_by_other_rules(map(graph.objects.__getitem__, self.doomed), graph.rules)
         )
@@ -194,7 +227,7 @@ class _Removal:
             role = run.role_of(self._target.identity)
             over = run.state.finished or (role == TARGET and run.state is State.RELEASED)
             if not over and names.intersection(run.namespaces.get(role, ())):
-                findings.append(unfinished(run, session.commands.to_finish(run)))
+                findings.append(unfinished(run, to_finish(request.commands, run)))
         findings += [
             standby.ONLY_COPY.on(key, "a failover has held it back, and this may be its only copy")
             for each in self._state.standbys

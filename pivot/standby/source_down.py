@@ -1,7 +1,6 @@
 """A failover with the source down, and `release`. Both need the target alone."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -11,16 +10,21 @@ from pivot import tasks
 from pivot.api.controls import Controls
 from pivot.api.events import Notice, PhaseStarted
 from pivot.api.failures import ChecksRefusedError, after_writing
-from pivot.api.specs import MoveOptions, TakeoverOptions, refuse_translation
+from pivot.api.options import FleetOptions
+from pivot.api.results import JSON_VERSION, Result
+from pivot.api.specs import FailoverSpec, ReleaseSpec
+from pivot.apply.request import Request
+from pivot.apply.walker import walker_for
+from pivot.cluster import probing
+from pivot.cluster.opened import Clusters
 from pivot.cluster.run_leases import RunLeases
-from pivot.errors import RefusedError, UsageError
-from pivot.graph.mapping import KeyMapping
+from pivot.cluster.whole_namespaces import read_namespaces
+from pivot.errors import PivotError, RefusedError
 from pivot.graph.model import TARGET, ClusterGraph
 from pivot.kube import Access
-from pivot.move import probing
+from pivot.move.opening import open_target
 from pivot.move.outage import unpause_target
 from pivot.move.phases.health_wait import require_health
-from pivot.move.session import Session, Stored, all_checks, open_session
 from pivot.move.status.standbys import oldest
 from pivot.objects import meta
 from pivot.objects.findings import Finding
@@ -28,25 +32,24 @@ from pivot.objects.identity import Identity
 from pivot.objects.keys import Key, Obj
 from pivot.objects.patterns import Pattern
 from pivot.plan import standby
-from pivot.plan.allowances import Allowances, parse_allowances
 from pivot.plan.copies import OwnedCopies
 from pivot.plan.steps import Phase
 from pivot.providers.described import paused_by_other_rules
 from pivot.providers.model import Anchor
 from pivot.standby import readiness
+from pivot.standby.readiness import Asked
 from pivot.standby.unpausing import Activation
 from pivot.state.epochs import Transfer
 from pivot.state.evidence import ClusterState, read_state
+from pivot.state.journals import Journals
 from pivot.state.records import SOURCE_DOWN_FAILOVER, Record, State
 from pivot.state.standby import Standby
 from pivot.state.standby_graph import graph_with_data
 from pivot.state.standby_store import Standbys
 
-TAKEOVER_VERSION = 1
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Takeover:
+@dataclass(frozen=True, kw_only=True)
+class SourceDownResult(Result):
     """What was unpaused and what was held back; in a dry run, what would be."""
 
     outcome: str
@@ -62,9 +65,15 @@ class Takeover:
     next_steps: Sequence[str] = ()
     seconds: float = 0
 
+    @property
+    def exit_code(self) -> int:
+        if not self.failures:
+            return 0
+        return RefusedError.exit_code if self.outcome == "checked" else PivotError.exit_code
+
     def to_json(self) -> Obj:
         return {
-            "version": TAKEOVER_VERSION,
+            "version": JSON_VERSION,
             "outcome": self.outcome,
             "planned": False,
             "run": self.run,
@@ -82,64 +91,71 @@ class Takeover:
         }
 
 
-@asynccontextmanager
-async def target_session(options: MoveOptions, controls: Controls) -> AsyncIterator[Session]:
-    """A session with no source, whose selection and overrides speak of the target."""
-    if options.clusters.target is None:
-        raise UsageError("No target is given.", "Give the standby's cluster with --to-kubeconfig.")
-    refuse_translation(options)
-    async with open_session(options, controls, Stored(Identity("", ""), ())) as session:
-        assert session.target is not None
-        allowed = parse_allowances(options.allow, all_checks(session.rules))
-        request = replace(
-            session.request,
-            selection=standby.on_target(session.request.selection, session.request.mapping, ()),
-            mapping=KeyMapping(),
-            allowances=Allowances(allowed, session.target.catalog),
-        )
-        yield replace(session, request=request)
-
-
-async def take_over(
-    options: MoveOptions,
-    taking: TakeoverOptions,
-    controls: Controls,
-    source: Identity | None = None,
-) -> Takeover:
+async def fail_over_without_source(
+    spec: FailoverSpec, controls: Controls, source: Identity | None = None
+) -> SourceDownResult:
     """`source` picks the standby where the caller knows whose it is, and has found it down."""
+    asked = Asked(
+        source_is_down=spec.source_is_down,
+        max_age=spec.max_age,
+        wait_healthy=spec.handover.wait_healthy,
+        dry_run=spec.dry_run,
+    )
+    return await _run(spec.fleet, asked, controls, source)
+
+
+async def release(spec: ReleaseSpec, controls: Controls) -> SourceDownResult:
+    asked = Asked(
+        release=True, only=spec.only, wait_healthy=spec.wait_healthy, dry_run=spec.dry_run
+    )
+    return await _run(spec.fleet, asked, controls, None)
+
+
+async def end_runs(fleet: FleetOptions, controls: Controls, source: Identity) -> bool:
+    """Refuses if the source answers. Otherwise finishes or closes what its death cut short, and
+    returns whether there was any such run."""
+    async with open_target(fleet, controls) as (clusters, request), clusters.leasing() as leases:
+        return await _SourceDown(clusters, request, leases, Asked(), source).end_runs()
+
+
+async def _run(
+    fleet: FleetOptions, asked: Asked, controls: Controls, source: Identity | None
+) -> SourceDownResult:
     started = trio.current_time()
     with controls.stop.watching():
-        async with target_session(options, controls) as session, session.leasing() as leases:
-            result = await _Taker(session, leases, taking, source).run()
+        async with (
+            open_target(fleet, controls) as (clusters, request),
+            clusters.leasing() as leases,
+        ):
+            result = await _SourceDown(clusters, request, leases, asked, source).run()
     return replace(result, seconds=trio.current_time() - started)
 
 
-async def end_runs(options: MoveOptions, controls: Controls, source: Identity) -> bool:
-    """Refuses if the source answers. Otherwise finishes or closes what its death cut short, and
-    returns whether there was any such run."""
-    async with target_session(options, controls) as session, session.leasing() as leases:
-        return await _Taker(session, leases, TakeoverOptions(), source).end_runs()
-
-
-class _Taker:
+class _SourceDown:
     def __init__(
-        self, session: Session, leases: RunLeases, taking: TakeoverOptions, source: Identity | None
+        self,
+        clusters: Clusters,
+        request: Request,
+        leases: RunLeases,
+        asked: Asked,
+        source: Identity | None,
     ) -> None:
-        assert session.target is not None
-        self._session = session
-        self._target = session.target
-        self._store = session.stores[0]
+        assert clusters.target is not None
+        self._clusters, self._request = clusters, request
+        self._journals = Journals(clusters)
+        self._target = clusters.target
+        self._store = self._journals.stores[0]
         self._standbys = Standbys(self._target)
-        self._selection = session.request.selection
+        self._selection = request.selection
         self._leases = leases
-        self._taking = taking
+        self._asked = asked
         self._source = source
         # The runs that had committed, and that this command has finished.
         self._finished: list[Record] = []
 
-    async def run(self) -> Takeover:
-        self._session.controls.listener(PhaseStarted(Phase.DISCOVER))
-        if not self._taking.dry_run:
+    async def run(self) -> SourceDownResult:
+        self._clusters.controls.listener(PhaseStarted(Phase.DISCOVER))
+        if not self._asked.dry_run:
             await self._finish_committed()
         if not self._finished:
             return await self._take()
@@ -148,7 +164,7 @@ class _Taker:
 
     async def end_runs(self) -> bool:
         assert self._source is not None
-        if answering := await probing.ask_source(self._session, self._source):
+        if answering := await self._ask_source(self._source):
             raise ChecksRefusedError(answering)
         if any_run := any(map(_needs_ending, (await self._read())[1])):
             await self._finish_committed()
@@ -158,8 +174,8 @@ class _Taker:
             await self._vouch(found, cut_short, graph, {})
         return any_run
 
-    async def _take(self) -> Takeover:
-        session, taking = self._session, self._taking
+    async def _take(self) -> SourceDownResult:
+        clusters, request, asked = self._clusters, self._request, self._asked
         stored, records = await self._read()
         state = await read_state(self._target, self._standbys)
         graph = await self._graph(stored, state)
@@ -167,14 +183,16 @@ class _Taker:
         found = stored and _completed(stored, cut_short, graph)
         if found:
             copies = filter(found.owned().covers, graph.objects.values())
-            if unknown := list(paused_by_other_rules(copies, session.rules)):
+            if unknown := list(paused_by_other_rules(copies, clusters.rules)):
                 raise ChecksRefusedError(unknown)
             standbys = [found if each.id == found.id else each for each in state.standbys]
             state = replace(state.without_runs({run.id for run in cut_short}), standbys=standbys)
-        review = await readiness.ReadinessReview(session, state, found, graph, taking).review()
+        review = await readiness.ReadinessReview(
+            self._target, request, state, found, graph, asked
+        ).review()
         last = next((run for run in reversed(records) if run.transfers), None)
         source = found.source if found else last and last.source
-        result = Takeover(
+        result = SourceDownResult(
             outcome="checked",
             source=source.server if source else None,
             target=self._target.identity.server,
@@ -184,18 +202,20 @@ class _Taker:
             failures=review.failures,
         )
         await self._refuse_if_alive(found, review)
-        if taking.dry_run:
+        if asked.dry_run:
             return result
         run = None
         if found and (review.namespaces or review.releasable):
-            activation = await Activation.prepare(session, self._leases, found, graph, review)
-            if not taking.release:
+            activation = await Activation.prepare(
+                self._journals, request, self._leases, found, graph, review
+            )
+            if not asked.release:
                 await self._vouch(stored, cut_short, graph, review.epochs)
-            run = await activation.run(state) if review.namespaces else None
+            run = await activation.run(state, asked.wait_healthy) if review.namespaces else None
         record = run or last
         if record and review.done and not run:
-            await require_health(session, record)
-        outcome = "released" if taking.release else "failed-over"
+            await require_health(clusters, request, record, asked.wait_healthy)
+        outcome = "released" if asked.release else "failed-over"
         return replace(
             result,
             outcome=outcome if run or review.held else "already-failed-over",
@@ -208,32 +228,37 @@ class _Taker:
     async def _refuse_if_alive(self, found: Standby | None, review: readiness.Readiness) -> None:
         """`release` goes by the word that a failover has recorded, and a dry run asks only a
         source that the user has named."""
-        taking = self._taking
-        if not (found and taking.source_is_down) or self._source:
+        asked = self._asked
+        if not (found and asked.source_is_down) or self._source:
             return
         unvouched = [key for key in review.releasable if not found.units[key].source_down]
         if review.namespaces or unvouched:
-            recorded = None if taking.dry_run else found.source
-            if answering := await probing.ask_source(self._session, recorded):
+            recorded = None if asked.dry_run else found.source
+            if answering := await self._ask_source(recorded):
                 raise ChecksRefusedError(answering)
+
+    async def _ask_source(self, recorded: Identity | None) -> list[Finding]:
+        request = self._request
+        given = request.commands.kubeconfigs.source
+        return await probing.ask_source(self._clusters, request.allowances, recorded, given)
 
     def _next_steps(
         self, found: Standby | None, review: readiness.Readiness, run: Record | None
     ) -> Iterator[str]:
-        commands = self._session.commands.whole
+        commands = self._request.commands.whole
         waiting = {key: found.units[key] for key in review.releasable} if found else {}
         failed = {each.key for each in review.failures}
         if any(unit.spare for unit in waiting.values()):
             yield commands.to_release_spares()
         for key in (key for key, unit in waiting.items() if unit.self_hosted and key not in failed):
             release = commands.on_target("release", "--only", str(key))
-            yield f"When the old site's own machines are up and isolated, run {release}."
+            yield f"When the old source's own machines are up and isolated, run {release}."
         if run and not (run.source.stored_as or run.source.same_as(run.target)):
             handed = map(Transfer.from_json, run.transfers)
             renames = {each.source.namespace: each.target.namespace for each in handed}
             renames = renames or {name: name for name in run.namespaces[TARGET] if name}
             commands = commands.selecting(renames, renames)
-            if commands.clusters.source == Access():
+            if commands.kubeconfigs.source == Access():
                 commands = commands.between(run.source, run.target)
             yield (
                 "Keep the old source isolated, since it may still run these. "
@@ -244,7 +269,9 @@ class _Taker:
         inventory, selection = self._target.inventory, self._selection
         known = {key.namespace for key in (*(found.keys if found else ()), *state.epochs)}
         names = selection.namespaces or known
-        graph = await self._session.read_graph(self._target, names)
+        graph = await read_namespaces(
+            self._target, self._clusters.rules, self._request.allowances, names
+        )
         if found and found.data.unstoppable:
             return graph_with_data(inventory, graph, found)
         return graph
@@ -261,7 +288,7 @@ class _Taker:
             )
             and (source is None or each.source.same_as(source))
         ]
-        if self._taking.release:
+        if self._asked.release:
             # It frees only what a failover has held back.
             vouched = [s for s in found if any(unit.source_down for unit in s.units.values())]
             found = vouched or found
@@ -283,8 +310,8 @@ class _Taker:
 
     def _may_be_selected(self, key: Key) -> bool:
         selection, catalog = self._selection, self._target.catalog
-        only = [Pattern.parse(text).bind(catalog) for text in self._taking.only]
-        is_spare = self._session.rules.kind(key).anchor is Anchor.HOST
+        only = [Pattern.parse(text).bind(catalog) for text in self._asked.only]
+        is_spare = self._clusters.rules.kind(key).anchor is Anchor.HOST
         named = not selection.clusters or (
             selection.spares if is_spare else key.name in selection.clusters
         )
@@ -293,8 +320,8 @@ class _Taker:
         )
 
     async def _finish_committed(self) -> None:
-        """Takes the Leases, which the rest of the takeover needs too."""
-        session = self._session
+        """Takes the Leases, which the rest of the failover needs too."""
+        clusters = self._clusters
         found, records = await self._read()
         names = {
             name for each in records if not each.state.finished for name in each.namespaces[TARGET]
@@ -304,13 +331,17 @@ class _Taker:
         await self._leases.cover({TARGET: names}, patience=30)
         records = (await self._read())[1]
         for record in records:
-            journal = session.journal(record)
+            journal = self._journals.of(record)
             if record.state is State.COMMITTED:
-                session.controls.listener(
+                clusters.controls.listener(
                     Notice(f"Finishing run {record.id}, which had committed.")
                 )
                 await unpause_target(
-                    session.rules, self._target, journal, session.walker, session.options.allow
+                    clusters.rules,
+                    self._target,
+                    journal,
+                    walker_for(clusters),
+                    self._request.allowances,
                 )
                 self._finished.append(record)
             if record.operation == SOURCE_DOWN_FAILOVER and (

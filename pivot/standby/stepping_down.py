@@ -1,10 +1,10 @@
 """The end of a planned failover: the old source stays, paused, as the new standby."""
 
+from pivot.cluster.opened import Clusters
 from pivot.cluster.reading.survey import read_graph
 from pivot.cluster.self_hosting import hosting
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, FleetGraph
-from pivot.move.session import Session
 from pivot.objects import meta
 from pivot.objects.keys import Key, Obj
 from pivot.plan import unstoppable
@@ -17,9 +17,9 @@ from pivot.state.standby_store import Standbys
 _OF_THIS_CLUSTER = ("uid", "resourceVersion", "creationTimestamp", "generation")
 
 
-async def step_down(session: Session, record: Record, verified: Manifest) -> Manifest:
+async def step_down(clusters: Clusters, record: Record, verified: Manifest) -> Manifest:
     """Returns a manifest of what must be retired: what no pause stops, and finished jobs."""
-    source, target, rules = session.source, session.target, session.rules
+    source, target, rules = clusters.source, clusters.target, clusters.rules
     assert source is not None and target is not None
     moved = {key: entry for key, entry in verified.items() if entry.fate is Fate.MOVE}
     graph = await read_graph(

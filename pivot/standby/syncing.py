@@ -1,7 +1,8 @@
 """`sync`: makes a standby match its source. It is copy and restore alone: the source is read."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -10,17 +11,22 @@ import trio
 from pivot.api.controls import Controls
 from pivot.api.events import Event, PhaseStarted, StepEnded
 from pivot.api.failures import ChecksRefusedError, FindingsError, StoppedError
-from pivot.api.specs import MoveOptions, refuse_translation
+from pivot.api.options import FleetOptions
+from pivot.api.results import JSON_VERSION, Result
+from pivot.api.specs import SyncSpec
 from pivot.apply.convergence import converge
-from pivot.apply.planner import Planner
+from pivot.apply.planner import Planner, planner_for
+from pivot.apply.request import Request
+from pivot.apply.walker import walker_for
+from pivot.cluster.opened import Clusters
 from pivot.cluster.reading.survey import Reading
 from pivot.cluster.self_hosting import self_hosted
-from pivot.errors import PivotError, UsageError
+from pivot.errors import PivotError
 from pivot.move import preflight
-from pivot.move.checking import first_history
+from pivot.move.checking import Checker
 from pivot.move.history import History, read_history, rivals
+from pivot.move.opening import Stored, open_fleet
 from pivot.move.preflight.checks import CREATE_DENIED, WEBHOOK_DOWN
-from pivot.move.session import Session, open_session
 from pivot.move.status.standbys import describe_units
 from pivot.objects.findings import Finding, Severity
 from pivot.objects.keys import Key, Obj
@@ -32,10 +38,10 @@ from pivot.plan.steps import Action, Phase, Step
 from pivot.standby.adoption import take_from_others
 from pivot.state import standby_updates
 from pivot.state.epochs import record_epochs
+from pivot.state.journals import Journals
+from pivot.state.records import MOVE
 from pivot.state.standby import Standby
 from pivot.state.standby_store import Standbys
-
-SYNC_VERSION = 1
 
 # The cluster or spare that has one of these is left as it is, and the others go on.
 _SKIPPED_FOR = frozenset({checks.ALREADY_ON_TARGET, checks.HELD_BY_ANOTHER_RUN})
@@ -63,8 +69,8 @@ class Origin:
     self_hosted: Sequence[Key] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class SyncReport:
+@dataclass(frozen=True)
+class SyncResult(Result):
     standby: Standby
     # The clusters and spares of this selection, by their keys on the target.
     units: Sequence[Key]
@@ -73,14 +79,19 @@ class SyncReport:
     written: dict[str, int]
     findings: Sequence[Finding]
     seconds: float
+    dry_run: bool = False
 
     @property
     def failures(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.blocks]
 
+    @property
+    def exit_code(self) -> int:
+        return PivotError.exit_code if self.failures else 0
+
     def to_json(self) -> Obj:
         return {
-            "version": SYNC_VERSION,
+            "version": JSON_VERSION,
             "outcome": "incomplete" if self.failures else "synced",
             "source": self.standby.source.server,
             "objects": self.objects,
@@ -88,38 +99,37 @@ class SyncReport:
             "units": describe_units(self.standby, self.units),
             "seconds": round(self.seconds, 3),
             "findings": [finding.to_json() for finding in self.findings],
+            "dryRun": self.dry_run,
         }
 
 
-async def sync(options: MoveOptions, controls: Controls, *, dry_run: bool = False) -> SyncReport:
-    """The report's `failures` say which clusters or spares could not be brought up to date."""
+async def sync(spec: SyncSpec, controls: Controls) -> SyncResult:
+    """The result's `failures` say which Clusters or spares could not be brought up to date."""
     try:
         with controls.stop.watching():
-            async with open_session(options, controls) as session:
-                return await Syncer(session).round(dry_run=dry_run)
+            async with open_for_standby(spec.fleet, controls) as (clusters, request):
+                return await Syncer(clusters, request).round(dry_run=spec.dry_run)
     except StoppedError as error:
         raise StoppedError(error.cause, "The source is untouched. Sync again to go on.") from error
 
 
-def for_standby(session: Session) -> Session:
-    """The session with no journal and no Lease on the source."""
-    if session.target is None:
-        raise UsageError("No target is given.", "Give --to-kubeconfig.")
-    refuse_translation(session.options)
-    request = replace(
-        session.request,
-        command=Command.SYNC,
-        skip=_SKIPPED_FOR,
-        skip_unready=False,
-        probe_health=False,
-    )
-    return replace(session, request=request, stores=session.stores[-1:])
+@asynccontextmanager
+async def open_for_standby(
+    fleet: FleetOptions, controls: Controls, stored: Stored | None = None
+) -> AsyncIterator[tuple[Clusters, Request]]:
+    """The source is only read, so it gets no journal and no Lease."""
+    fleet.require_target()
+    fleet.refuse_translation()
+    async with open_fleet(fleet, controls, stored) as (clusters, request):
+        assert clusters.target is not None
+        request = replace(request, command=Command.SYNC, skip=_SKIPPED_FOR, skip_unready=False)
+        yield clusters.writing_only_to(clusters.target), request
 
 
-def triaged(session: Session, planner: Planner, plan: Plan) -> list[Finding]:
+def triaged(clusters: Clusters, planner: Planner, plan: Plan) -> list[Finding]:
     """The findings as they bear on paused copies. Raises if one of them rules those out."""
     findings = list(plan.findings)
-    if session.is_one_cluster:
+    if clusters.are_the_same:
         findings.append(
             checks.SAME_CLUSTER.on(None, "the source and the target are the same cluster")
         )
@@ -155,14 +165,15 @@ def _as_warning(finding: Finding) -> Finding:
 class Syncer:
     """Keeps what it has read, so that each round after the first costs little."""
 
-    def __init__(self, session: Session, origin: Origin | None = None) -> None:
-        self.session = session = for_standby(session)
-        assert session.target is not None
-        self._target = session.target
+    def __init__(self, clusters: Clusters, request: Request, origin: Origin | None = None) -> None:
+        self.clusters, self.request = clusters, request
+        self._journals = Journals(clusters)
+        assert clusters.target is not None
+        self._target = clusters.target
         self._origin = origin
         self._standbys = Standbys(self._target)
-        self._fresh = Standby.new(session.source_identity)
-        self._planner = session.planner(self._fresh.owned())
+        self._fresh = Standby.new(clusters.source_identity)
+        self._planner = planner_for(clusters, request, self._fresh.owned())
         self.latest: Plan | None = None
         self._inspected = False
 
@@ -173,68 +184,75 @@ class Syncer:
 
     async def has_units(self) -> bool:
         """Whether a round would keep a copy of any cluster or spare."""
-        history = await read_history(self.session)
+        history = await self._read_history()
         return (await self._read_plan(history, datetime.now(UTC))).has_units_to_go
 
-    async def round(self, *, dry_run: bool = False) -> SyncReport:
-        session, started = self.session, trio.current_time()
-        session.controls.listener(PhaseStarted(Phase.DISCOVER))
+    async def round(self, *, dry_run: bool = False) -> SyncResult:
+        clusters, started = self.clusters, trio.current_time()
+        clusters.controls.listener(PhaseStarted(Phase.DISCOVER))
         while True:
             # The source is read before the Lease is taken. If it dies, a failover needs that Lease.
-            history = await (read_history if self.latest else first_history)(session)
+            history = await (self._read_history() if self.latest else self._first_history())
             read_at = self._origin.read_at if self._origin else datetime.now(UTC)
             plan = await self._read_plan(history, read_at)
             if not dry_run:
                 # Even a refusal leaves this note, or the standby could take over a second time.
                 await record_epochs(self._target, plan.notes)
-            findings = triaged(session, self._planner, plan)
+            findings = triaged(clusters, self._planner, plan)
             findings += await self._inspect(plan, dry_run=dry_run)
             if dry_run:
                 found = history.standby or self._fresh
-                return self._report(found, plan, _planned(plan), findings, started)
+                result = self._report(found, plan, _planned(plan), findings, started)
+                return replace(result, dry_run=True)
             hosting = await self._self_hosted(plan)
             units = standby_updates.units_of(plan, hosting)
-            async with session.leasing() as leases:
+            async with clusters.leasing() as leases:
                 await leases.cover(namespaces_of(plan))
                 # A failover may have come and gone before the Lease was ours.
-                now = await read_history(session)
+                now = await self._read_history()
                 if (now.records, now.owned("")) == (history.records, history.owned("")):
                     return await self._write(now.standby, plan, units, findings, read_at, started)
+
+    async def _first_history(self) -> History:
+        return await Checker(self._journals, self.request).first_history()
+
+    async def _read_history(self) -> History:
+        return await read_history(self._journals, self.request, MOVE)
 
     async def _read_plan(self, history: History, read_at: datetime) -> Plan:
         if history.standby is None and self.latest:
             # The last standby was handed over whole, and its id must never mark a copy again.
-            self._fresh = Standby.new(self.session.source_identity)
+            self._fresh = Standby.new(self.clusters.source_identity)
         self._planner.owned = (history.standby or self._fresh).owned()
         self._planner.reconsider()
         reading = Reading.QUICK if self.latest else Reading.FULL
         plan = self.latest = await self._planner.plan(reading)
         # No run is a sync's own, not even a move with the same flags.
         others = replace(history, latest=None)
-        more = list(rivals(self.session, others, namespaces_concerned(plan)))
+        more = list(rivals(others, self.request.commands, namespaces_concerned(plan)))
         if self._origin and history.standby:
             newer = standby.review_age(history.standby.units, plan.copies, read_at.isoformat())
-            more += self.session.request.allowances.mark(newer)
+            more += self.request.allowances.mark(newer)
         if not any(each.check is standby.SOURCE_SHRANK for each in plan.findings):
-            peak = standby_updates.peak_of(history.standby, self.session.request.selection, read_at)
+            peak = standby_updates.peak_of(history.standby, self.request.selection, read_at)
             decline = standby.review_decline(standby_updates.size_of(plan), peak)
-            more += self.session.request.allowances.mark(decline)
+            more += self.request.allowances.mark(decline)
         return replace(plan, findings=[*more, *plan.findings])
 
     async def _inspect(self, plan: Plan, *, dry_run: bool) -> list[Finding]:
         """A move's preflight, before the first round that has something to write."""
         if self._inspected or not any(_planned(plan).values()):
             return []
-        session = self.session
+        clusters, request = self.clusters, self.request
         planned = preflight.PlannedWrites(
             plan=replace(plan, findings=[]),
-            source=session.source,
+            source=clusters.source,
             target=self._target,
-            journals=session.writable,
-            selected=session.request.selection.namespaces or [""],
+            journals=clusters.writable,
+            selected=request.selection.namespaces or [""],
             writes=preflight.Writes.COPY,
         )
-        found = session.request.allowances.mark(await preflight.inspect(planned))
+        found = request.allowances.mark(await preflight.inspect(planned))
         if refusals := [each for each in found if each.blocks and not each.check.overridable]:
             raise ChecksRefusedError(refusals)
         self._inspected = True
@@ -251,8 +269,8 @@ class Syncer:
         findings: list[Finding],
         read_at: datetime,
         started: float,
-    ) -> SyncReport:
-        session = self.session
+    ) -> SyncResult:
+        clusters, request = self.clusters, self.request
         # Before the first copy: it says whose the copies are, and that they are not whole yet.
         behind = standby_updates.behind(plan, units)
         if adopted := plan.adopted:
@@ -266,10 +284,10 @@ class Syncer:
         def count(event: Event) -> None:
             if isinstance(event, StepEnded) and not event.failed:
                 done.append(event.step)
-            session.controls.listener(event)
+            clusters.controls.listener(event)
 
-        session.controls.listener(PhaseStarted(Phase.COPY))
-        walker = replace(session.walker, listener=count)
+        clusters.controls.listener(PhaseStarted(Phase.COPY))
+        walker = replace(walker_for(clusters), listener=count)
         try:
             await converge(self._target, self._planner, plan, walker, frozen=False, persist=True)
             behind = set()
@@ -281,7 +299,7 @@ class Syncer:
                 now,
                 plan,
                 self._target.inventory,
-                session.request.selection,
+                request.selection,
                 {k: u for k, u in units.items() if k not in behind},
                 read_at,
             )
@@ -289,7 +307,7 @@ class Syncer:
         return self._report(saved, plan, _counted(done), findings, started)
 
     async def _self_hosted(self, plan: Plan) -> Sequence[Key]:
-        if source := self.session.source:
+        if source := self.clusters.source:
             return await self_hosted(source, plan.fates)
         return self._origin.self_hosted if self._origin else ()
 
@@ -312,10 +330,10 @@ class Syncer:
         written: dict[str, int],
         findings: list[Finding],
         started: float,
-    ) -> SyncReport:
+    ) -> SyncResult:
         units = [key for key in saved.units if key in plan.copies.sources]
         objects = len(plan.copies.sources)
-        return SyncReport(saved, units, objects, written, findings, trio.current_time() - started)
+        return SyncResult(saved, units, objects, written, findings, trio.current_time() - started)
 
 
 def _planned(plan: Plan) -> dict[str, int]:

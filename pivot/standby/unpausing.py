@@ -8,18 +8,19 @@ from typing import Self
 from pivot import tasks
 from pivot.api.events import PhaseStarted
 from pivot.api.failures import ChecksRefusedError, FindingsError
+from pivot.apply.request import Request
+from pivot.apply.walker import walker_for
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.outside import OutsideReader
 from pivot.cluster.run_leases import RunLeases
 from pivot.errors import PivotError
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph, FleetGraph
+from pivot.move.advice import UnfinishedError
 from pivot.move.announcing import announcing
 from pivot.move.phases.health_wait import require_health
 from pivot.move.phases.unpause import Unpause
-from pivot.move.reports import UnfinishedError
 from pivot.move.rereading import Rereading
-from pivot.move.session import Session
 from pivot.objects import meta, paths
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, ownership, standby, unstoppable
@@ -28,6 +29,7 @@ from pivot.standby import creating
 from pivot.standby.readiness import Readiness
 from pivot.state.epochs import Transfer
 from pivot.state.evidence import ClusterState
+from pivot.state.journals import Journals
 from pivot.state.manifest import Entry
 from pivot.state.records import SOURCE_DOWN_FAILOVER, Record, State
 from pivot.state.standby import Standby
@@ -36,7 +38,8 @@ from pivot.state.standby_graph import with_needs
 
 @dataclass(frozen=True)
 class Activation:
-    session: Session
+    journals: Journals
+    request: Request
     target: LiveCluster
     found: Standby
     going: Sequence[Key]
@@ -47,18 +50,20 @@ class Activation:
     @classmethod
     async def prepare(
         cls,
-        session: Session,
+        journals: Journals,
+        request: Request,
         leases: RunLeases,
         found: Standby,
         graph: ClusterGraph,
         review: Readiness,
     ) -> Self:
         """Makes the last checks, and writes nothing."""
-        target, owned, allowances = session.target, found.owned(), session.request.allowances
+        clusters = journals.clusters
+        target, owned, allowances = clusters.target, found.owned(), request.allowances
         assert target is not None
         going, namespaces = review.going, review.namespaces
         if not namespaces:
-            return cls(session, target, found, going, set(), [])
+            return cls(journals, request, target, found, going, set(), [])
         graph = await with_needs(target.inventory, graph, found, going)
         live = {
             key
@@ -71,23 +76,24 @@ class Activation:
         )
         wanted = {Key(*each["key"]): each["object"] for each in data}
         await leases.cover({TARGET: {key.namespace for key in (*live, *wanted)}}, patience=30)
-        outside = OutsideReader(session.rules, [target], session.request.mapping, allowances)
+        outside = OutsideReader(clusters.rules, [target], request.mapping, allowances)
         findings = [
             *await outside.running_for(wanted),
             *allowances.mark(await creating.review_names(target, owned, data)),
         ]
         if any(finding.blocks for finding in findings):
             raise ChecksRefusedError(findings)
-        return cls(session, target, found, going, live - wanted.keys(), data)
+        return cls(journals, request, target, found, going, live - wanted.keys(), data)
 
-    async def run(self, state: ClusterState) -> Record:
-        session, inventory = self.session, self.target.inventory
+    async def run(self, state: ClusterState, wait_healthy: float | None) -> Record:
+        journals, request, inventory = self.journals, self.request, self.target.inventory
+        clusters = journals.clusters
         await creating.wake(self.target, self.found.owned(), self.data)
         live = self.copies | {Key(*each["key"]) for each in self.data}
         # As they were judged. One that is replaced from here on counts as lost.
         uids = {key: meta.uid(inventory.objects[key]) for key in live if key in inventory.objects}
         record = self._record(state, live)
-        if session.options.wait_healthy is not None:
+        if wait_healthy is not None:
             await tasks.each(lambda key: self._clear_probe(key, uids[key]), sorted(uids))
         verified = {
             key: Entry(
@@ -100,34 +106,38 @@ class Activation:
             )
             for key, uid in sorted(uids.items())
         }
-        journal = session.journal(record)
-        graph = FleetGraph(session.rules).add_cluster(TARGET, inventory.objects, inventory.catalog)
+        journal = journals.of(record)
+        graph = FleetGraph(clusters.rules).add_cluster(TARGET, inventory.objects, inventory.catalog)
         release = Unpause(
-            rules=session.rules,
+            rules=clusters.rules,
             source=None,
             target=self.target,
             journal=journal,
-            walker=session.walker,
-            allowances=session.request.allowances,
+            walker=walker_for(clusters),
+            allowances=request.allowances,
         )
         rereading = Rereading()
-        async with announcing(session, lambda: journal.record):
-            with session.controls.stop.deferred():
-                session.controls.listener(PhaseStarted(Phase.COMMIT))
+        async with announcing(journals, lambda: journal.record):
+            with clusters.controls.stop.deferred():
+                clusters.controls.listener(PhaseStarted(Phase.COMMIT))
                 # With no source to agree with, the record's first write is the commit.
                 journal.record = replace(record, manifest=await journal.save_manifest(verified))
                 try:
-                    async with rereading.on_failure(session.stores):
+                    async with rereading.on_failure(journals.stores):
                         await journal.begin()
                         await release.run(verified, {TARGET: graph})
                         await journal.finish(State.DONE)
                 except PivotError as error:
                     raise rereading.revise(UnfinishedError(error, journal.record)) from error
-        await require_health(session, journal.record)
+        await require_health(clusters, request, journal.record, wait_healthy)
         return journal.record
 
     def _record(self, state: ClusterState, live: set[Key]) -> Record:
-        found, objects, rules = self.found, self.target.inventory.objects, self.session.rules
+        found, objects, rules = (
+            self.found,
+            self.target.inventory.objects,
+            self.journals.clusters.rules,
+        )
 
         def transfer(key: Key, source: Key, source_uid: str) -> Transfer:
             epoch = ownership.next_epoch(ownership.DOWN, state.evidence(key, objects[key], rules))
@@ -150,7 +160,7 @@ class Activation:
             state=State.COMMITTED,
             source=found.source,
             target=self.target.identity,
-            request=self.session.describe_request(),
+            request=self.request.as_stored,
             namespaces={
                 SOURCE: sorted({each.source.namespace for each in transfers}),
                 TARGET: sorted({key.namespace for key in live}),
@@ -163,7 +173,7 @@ class Activation:
         return replace(record, times=record.stamped("started") | record.stamped("committed"))
 
     async def _clear_probe(self, key: Key, uid: str) -> None:
-        cluster, probe = self.target, self.session.rules.kind(key).health_probe
+        cluster, probe = self.target, self.journals.clusters.rules.kind(key).health_probe
 
         async def clear(obj: Obj) -> bool:
             if meta.uid(obj) == uid and paths.get(obj, probe):

@@ -13,8 +13,9 @@ from pivot.objects.identity import Identity
 from pivot.objects.keys import Obj
 
 RECORD_VERSION = 1
-# The operation of a failover from a source that is down, or of a `release`.
+# A record's `operation`. The first is also that of a `release`.
 SOURCE_DOWN_FAILOVER = "takeover"
+MOVE, FAILOVER, DRILL = "move", "failover", "drill"
 
 
 class State(StrEnum):

@@ -7,7 +7,7 @@ from pivot.api.events import Checked, Event, PhaseStarted, StepEnded, StepsPlann
 from pivot.api.failures import FindingsError, LeaseLostError, StoppedError
 from pivot.errors import RefusedError
 from pivot.kube import RequestRecord
-from pivot.move.reports import UnfinishedError
+from pivot.move.advice import UnfinishedError
 from pivot.objects.keys import Key, Obj
 from pivot.plan.steps import Phase, Step
 from pivot.telemetry.families import Families

@@ -38,7 +38,7 @@ def test_every_spelling_of_pflag(line):
     arguments = bound(line)
     assert arguments["dry_run"] is True
     assert arguments["flags"].shown.verbosity == 5
-    assert arguments["flags"].options().choice.namespaces == ("edge",)
+    assert arguments["flags"].fleet().selection.namespaces == ("edge",)
     assert arguments["flags"].options().clusters.target is None
 
 

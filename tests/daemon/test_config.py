@@ -12,9 +12,10 @@ import yaml
 
 from pivot.cli import arguments
 from pivot.cli.app import app
-from pivot.cli.daemon_options import key_of, read_config
-from pivot.daemon import sides
+from pivot.daemon import managers
+from pivot.daemon.config import read_config
 from pivot.daemon.file_format import KEYS_OF, FileKeys, json_schema
+from pivot.daemon.key_problems import key_of
 from pivot.kube import Access
 from pivot.move import moving
 from pivot.move.status.managers import ClusterView, Managers
@@ -61,7 +62,7 @@ def with_job(file, *lines, action="move"):
 def test_the_smallest_file(file):
     file.write_text(SAMPLE)
     job = read_config(file).jobs["evacuate"]
-    assert job.work.options.clusters.source == Access(str(file.parent / "a.yaml"))
+    assert job.spec.fleet.kubeconfigs.source == Access(str(file.parent / "a.yaml"))
     assert (job.home, job.timing.start_deadline, job.timing.timeout) == ("b", 600, None)
     shown = pivot("config", "check", "--config", file).expect(0)
     assert len(re.findall(r"Sat \S+ 02:00:00\+00:00", shown.out)) == 3
@@ -100,7 +101,7 @@ def test_keys_mean_what_their_flags_mean(file, monkeypatch):
     }
     given = []
 
-    async def move(options, *_):
+    async def move(options, *_, **__):
         given.append(options)
         raise moving.NothingToResumeError(None)
 
@@ -108,7 +109,7 @@ def test_keys_mean_what_their_flags_mean(file, monkeypatch):
     clusters = ("--kubeconfig", file.parent / "a.yaml", "--to-kubeconfig", file.parent / "b.yaml")
     pivot("move", *clusters, "-n", "fleet", *(f"--{k}={v}" for k, v in keys.items())).expect(3)
     with_job(file, *(f"{key_of(flag)}: {value}" for flag, value in keys.items()))
-    assert [read_config(file).jobs["it"].work.options] == given
+    assert [read_config(file).jobs["it"].spec] == given
 
 
 @pytest.mark.parametrize(
@@ -140,7 +141,7 @@ def test_a_mistake_names_its_line(file, line, message):
 
 
 def test_a_sync_gives_up_on_a_dead_source_before_a_failover_gives_up_on_it(file):
-    limits = read_config(with_job(file, action="sync")).jobs["it"].work.options.limits
+    limits = read_config(with_job(file, action="sync")).jobs["it"].spec.fleet.limits
     assert limits.request_timeout + limits.retry_for < 30
 
 
@@ -207,12 +208,9 @@ def status(sides, standby=None):
             site.identity, {key: Epoch(number, here, ("a", "b"))} if number else {}
         )
         read.append(ClusterView(site, state, {key: body}, set(), number))
-    kept = {"cluster": standby, "sourceDown": None, "units": [{"object": {"name": "y"}}]}
-    return {
-        "sides": [{"name": name, "cluster": name} for name in sides],
-        "standbys": [kept] if standby else [],
-        "units": Managers(read, rules).to_json(),
-    }
+    where, other = SimpleNamespace(name=standby), key._replace(name="y")
+    kept = SimpleNamespace(cluster=where, source_down=None, keys=[other])
+    return SimpleNamespace(standbys=[kept] if standby else [], units=Managers(read, rules).units())
 
 
 FIRST, TOOK_OVER, GAVE_AWAY = ("", 0, True), ("", 1, True), ("fence", 1, False)
@@ -232,16 +230,16 @@ MANAGING_SIDES = {
 @pytest.mark.parametrize(
     ("document", "manager", "to_fence"), MANAGING_SIDES.values(), ids=MANAGING_SIDES
 )
-def test_the_managing_side(file, document, manager, to_fence):
+def test_the_managing_cluster(file, document, manager, to_fence):
     job = read_config(with_job(file, action="sync")).jobs["it"]
-    assert sides.managing_side(job, document) == manager
-    assert list(sides.unaware(job, document)) == to_fence
+    assert managers.managing_cluster(job, document) == manager
+    assert list(managers.unaware(job, document)) == to_fence
 
 
 def test_a_job_that_turns_round_undoes_its_renames(file):
     job = read_config(with_job(file, "to_namespace: new", action="sync")).jobs["it"]
-    there, back = job.options_from("a"), job.options_from("b")
-    assert back.clusters == replace(
-        there.clusters, source=there.clusters.target, target=there.clusters.source
+    there, back = job.fleet_from("a"), job.fleet_from("b")
+    assert back.kubeconfigs == replace(
+        there.kubeconfigs, source=there.kubeconfigs.target, target=there.kubeconfigs.source
     )
-    assert (back.choice.namespaces, back.choice.namespace_map) == (("new",), {"new": "fleet"})
+    assert (back.selection.namespaces, back.selection.namespace_map) == (("new",), {"new": "fleet"})

@@ -6,9 +6,10 @@ import orjson
 import pytest
 import trio
 
+from pivot.api.results import Result
 from pivot.api.stopping import Stop
-from pivot.cli.daemon_options import read_config
 from pivot.daemon import actions, attempts
+from pivot.daemon.config import read_config
 from pivot.daemon.context import JobContext
 from pivot.daemon.lifetime import Lifetime
 from pivot.daemon.monitor import Monitor
@@ -20,6 +21,11 @@ from pivot.telemetry import logs
 from pivot.telemetry.metrics import Metrics
 
 HOUR = 3600
+
+
+class Done(Result):
+    def to_json(self):
+        return {"outcome": "done"}
 
 
 class Timeline:
@@ -44,7 +50,7 @@ class Timeline:
         await controls.stop.sleep(self.takes)
         if self.errors:
             raise self.errors.pop(0)
-        return {"outcome": "done"}
+        return Done()
 
     def job(self, action, **keys):
         job = {"action": action, "from": "a", "to": "b", "namespaces": ["fleet"], **keys}

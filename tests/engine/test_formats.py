@@ -10,7 +10,7 @@ from pivot.errors import RefusedError
 from pivot.graph.fates import Fate
 from pivot.graph.selection import Selection
 from pivot.move.history import flags_of
-from pivot.move.session import describe_request
+from pivot.move.opening import describe_request
 from pivot.objects.keys import Key
 from pivot.state import manifest
 from pivot.state.records import Record, State

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from pivot.api.specs import MoveOptions, SelectionSpec
+from pivot.api.options import FleetOptions, HandoverOptions, SelectionOptions
+from pivot.api.specs import MoveSpec
 from pivot.errors import RefusedError, UsageError
 from pivot.files.plans import read_plan, write_plan
 from pivot.graph.mapping import KeyMapping
@@ -21,6 +22,10 @@ from tests.graph.memory import RULES, find, plan_of, stored, thing
 
 # Written by `pivot plan --out` for metal3_fleet("fleet", 1, 0, 1). Never regenerate it.
 VERSION_1 = Path(__file__).with_name("plan-v1.json")
+
+
+def spec(allow=(), **selection):
+    return MoveSpec(fleet=FleetOptions(selection=SelectionOptions(**selection), allow=allow))
 
 
 def fleet():
@@ -127,10 +132,10 @@ def test_no_pin_depends_on_secret_content():
 
 
 def test_a_version_1_plan_still_reads_and_still_matches_its_fleet(tmp_path):
-    options = following(VERSION_1, MoveOptions(allow=("source-changed",)))
-    assert (options.choice.namespaces, options.allow) == (("fleet",), ("source-changed",))
+    options, _, stored_plan = following(VERSION_1, spec(allow=("source-changed",)))
+    assert (options.selection.namespaces, options.allow) == (("fleet",), ("source-changed",))
     now = reviewed(plan_of(metal3_fleet("fleet", 1, 0, 1))).pins
-    assert {k: pin.parts for k, pin in options.reviewed.pins.items()} == {
+    assert {k: pin.parts for k, pin in stored_plan.pins.items()} == {
         k: pin.parts for k, pin in now.items()
     }
     write_plan(tmp_path / "again.json", read_plan(VERSION_1))
@@ -140,12 +145,12 @@ def test_a_version_1_plan_still_reads_and_still_matches_its_fleet(tmp_path):
 @pytest.mark.parametrize(
     ("options", "flag"),
     [
-        (MoveOptions(choice=SelectionSpec(namespaces=("other",))), "-n"),
-        (MoveOptions(choice=SelectionSpec(clusters=("cluster-0",))), "--cluster"),
-        (MoveOptions(choice=SelectionSpec(to_namespace="new")), "--to-namespace"),
-        (MoveOptions(choice=SelectionSpec(patch_files=("x.yaml",))), "--patch"),
-        (MoveOptions(allow=("host-error",)), "--allow"),
-        (MoveOptions(detach_hosts=True), "--detach-hosts"),
+        (spec(namespaces=("other",)), "-n"),
+        (spec(clusters=("cluster-0",)), "--cluster"),
+        (spec(to_namespace="new"), "--to-namespace"),
+        (spec(patch_files=("x.yaml",)), "--patch"),
+        (spec(allow=("host-error",)), "--allow"),
+        (MoveSpec(handover=HandoverOptions(detach_hosts=True)), "--detach-hosts"),
     ],
 )
 def test_a_flag_that_contradicts_the_plan_is_refused(options, flag):
@@ -159,13 +164,13 @@ def test_a_patch_with_secret_content_is_pinned_by_its_size_and_time(tmp_path):
     os.utime(patch, ns=(0, 10**9))
     patches = [{"path": "patch.yaml", "stamp": f"1 bytes at {10**9}"}]
     plan.write_text(json.dumps(json.loads(VERSION_1.read_text()) | {"patches": patches}))
-    assert following(plan, MoveOptions()).choice.patch_files == (str(patch),)
+    assert following(plan, spec())[0].selection.patch_files == (str(patch),)
 
     patch.write_text("y")
 
     with pytest.raises(RefusedError, match="written since"):
-        following(plan, MoveOptions())
-    assert following(plan, MoveOptions(), undoing=True).choice.patch_files == ()
+        following(plan, spec())
+    assert following(plan, spec(), rolling_back=True)[0].selection.patch_files == ()
 
 
 @pytest.mark.parametrize(

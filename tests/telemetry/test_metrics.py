@@ -13,7 +13,7 @@ from pivot.api.events import Checked, Notice, PhaseStarted, StepEnded, StepsPlan
 from pivot.api.failures import ChecksRefusedError, StoppedError
 from pivot.errors import PivotError
 from pivot.kube import RequestRecord
-from pivot.move.reports import UnfinishedError
+from pivot.move.advice import UnfinishedError
 from pivot.objects.identity import Identity
 from pivot.objects.keys import Key
 from pivot.plan import checks

@@ -1,23 +1,27 @@
 """`--wait-healthy`, for every operation that hands a fleet to the target."""
 
 from pivot.api.failures import FindingsError
+from pivot.apply.request import Request
+from pivot.apply.walker import walker_for
+from pivot.cluster.opened import Clusters
 from pivot.move.phases.health import await_health
-from pivot.move.session import Session
 from pivot.plan.copies import OwnedCopies
 from pivot.state.records import Record
 
 
-async def require_health(session: Session, record: Record) -> None:
-    if (seconds := session.options.wait_healthy) is None:
+async def require_health(
+    clusters: Clusters, request: Request, record: Record, seconds: float | None
+) -> None:
+    if seconds is None:
         return
-    assert session.target is not None
+    assert clusters.target is not None
     unhealthy = await await_health(
-        session.target,
-        session.rules,
+        clusters.target,
+        clusters.rules,
         record,
         OwnedCopies.of(record.id),
-        session.request.allowances,
-        session.walker,
+        request.allowances,
+        walker_for(clusters),
         seconds,
     )
     if unhealthy:

@@ -6,8 +6,9 @@ from pivot.api.events import PhaseStarted
 from pivot.api.failures import FindingsError, StepDeclinedError
 from pivot.apply import pausing, relinking, target_pauses
 from pivot.apply.removal import Remover
-from pivot.apply.walker import Walker
+from pivot.apply.walker import Walker, walker_for
 from pivot.cluster.live import LiveCluster
+from pivot.cluster.opened import Clusters
 from pivot.cluster.reading.survey import read_graph, scopes_in
 from pivot.graph.fates import decide
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph
@@ -141,3 +142,11 @@ async def has_leftovers(cluster: LiveCluster, record: Record) -> bool:
         owned.covers(obj) if cluster.name == TARGET else marks.paused_by(obj) == record.id
         for obj in inventory.objects.values()
     )
+
+
+async def roll_back_in(
+    clusters: Clusters, allowances: Allowances, journal: Journal
+) -> list[Finding]:
+    """`roll_back`, where both clusters answer."""
+    source, target, walker = clusters.source, clusters.target, walker_for(clusters)
+    return await roll_back(clusters.rules, source, target, journal, walker, allowances=allowances)

@@ -64,28 +64,49 @@ async def read_view(
 
 @dataclass(frozen=True, slots=True)
 class _Seen:
-    side: ClusterView
+    view: ClusterView
     key: Key
     evidence: Evidence
 
     @property
     def runs(self) -> bool:
-        return self.key in (self.side.running or ())
+        return self.key in (self.view.running or ())
+
+
+@dataclass(frozen=True, slots=True)
+class UnitStatus:
+    """Who manages one Cluster or spare. Clusters go by the names that `status` was given."""
+
+    key: Key
+    manager: str | None
+    epoch: int | None
+    active: Sequence[str]
+    # Those that still run it, although another has taken it over.
+    to_fence: Sequence[str]
+
+    def to_json(self) -> Obj:
+        return {
+            "object": self.key.to_json(),
+            "manager": self.manager,
+            "epoch": self.epoch,
+            "active": list(self.active),
+            "toFence": list(self.to_fence),
+        }
 
 
 class Managers:
     """Among the clusters that answer."""
 
-    def __init__(self, sides: Sequence[ClusterView], rules: Rules) -> None:
+    def __init__(self, views: Sequence[ClusterView], rules: Rules) -> None:
         self._rules = rules
-        for one, other in permutations(range(len(sides)), 2):
-            informed = replace(sides[one], state=sides[one].state.informed_by(sides[other].state))
-            sides = [*sides[:one], informed, *sides[one + 1 :]]
+        for one, other in permutations(range(len(views)), 2):
+            informed = replace(views[one], state=views[one].state.informed_by(views[other].state))
+            views = [*views[:one], informed, *views[one + 1 :]]
         by_name: dict[tuple[str, str, str], list[_Seen]] = {}
-        for side in sides:
-            for key, obj in sorted(side.objects.items()):
+        for view in views:
+            for key, obj in sorted(view.objects.items()):
                 # Until a run commits, its source is the manager.
-                seen = _Seen(side, key, side.state.evidence(key, obj, rules).without_runs())
+                seen = _Seen(view, key, view.state.evidence(key, obj, rules).without_runs())
                 by_name.setdefault((key.group, key.kind, key.name), []).append(seen)
         self._groups = [group for found in by_name.values() for group in _grouped(found)]
 
@@ -105,30 +126,30 @@ class Managers:
             manager = _manager(group)
             for old in _unaware(group):
                 assert manager is not None
-                pair = old.side.cluster.identity, manager.side.cluster.identity
+                pair = old.view.cluster.identity, manager.view.cluster.identity
                 found.setdefault(pair, {})[old.key.namespace] = manager.key.namespace
         return [(*pair, renames) for pair, renames in found.items()]
 
-    def to_json(self) -> list[Obj]:
+    def units(self) -> list[UnitStatus]:
         """The Clusters, and the hosts that have changed hands as spares or wait as such."""
         return [self._describe(group) for group in self._groups if any(map(self._is_unit, group))]
 
     def _is_unit(self, seen: _Seen) -> bool:
-        state = seen.side.state
+        state = seen.view.state
         recorded = seen.key in state.epochs or any(
             seen.key in each.units for each in state.standbys
         )
         return recorded or self._rules.kind(seen.key).anchor is Anchor.CLUSTER
 
-    def _describe(self, group: list[_Seen]) -> Obj:
+    def _describe(self, group: list[_Seen]) -> UnitStatus:
         manager = _manager(group)
-        return {
-            "object": (manager or group[0]).key.to_json(),
-            "manager": manager and manager.side.cluster.name,
-            "epoch": manager.evidence.number if manager else None,
-            "active": [each.side.cluster.name for each in group if each.evidence.active],
-            "toFence": [each.side.cluster.name for each in _unaware(group)],
-        }
+        return UnitStatus(
+            (manager or group[0]).key,
+            manager.view.cluster.name if manager else None,
+            manager.evidence.number if manager else None,
+            [each.view.cluster.name for each in group if each.evidence.active],
+            [each.view.cluster.name for each in _unaware(group)],
+        )
 
 
 def _manager(group: list[_Seen]) -> _Seen | None:
@@ -152,7 +173,7 @@ def _grouped(found: list[_Seen]) -> Iterator[list[_Seen]]:
         lambda one, other: one.key == other.key,
     ):
         for group, other in permutations(list(groups), 2):
-            apart = all(a.side is not b.side for a in group for b in other)
+            apart = all(a.view is not b.view for a in group for b in other)
             if group and apart and any(belong(a, b) for a in group for b in other):
                 group += other
                 other.clear()

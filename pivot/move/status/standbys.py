@@ -1,7 +1,8 @@
-"""What a cluster's standby records and epochs say, as JSON."""
+"""What a cluster's standby records and epochs say."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from pivot.cluster.live import LiveCluster
@@ -52,41 +53,56 @@ def describe_units(
     ]
 
 
-async def describe_standbys(
-    side: ClusterView, rules: Rules, namespaces: tuple[str, ...], *, inspect: bool
-) -> list[Obj]:
+@dataclass(frozen=True, slots=True)
+class StandbyStatus:
+    cluster: LiveCluster
+    standby: Standby
+    # Its Clusters and spares in the namespaces that were asked for.
+    keys: Sequence[Key]
+    damaged: Set[Key]
+
+    @property
+    def source_down(self) -> str | None:
+        """When a user last vouched that its source is down."""
+        return max(self.standby.units[key].source_down for key in self.keys) or None
+
+    def to_json(self) -> Obj:
+        return {
+            "cluster": self.cluster.identity.server,
+            "source": self.standby.source.server,
+            "sourceDown": self.source_down,
+            "ageSeconds": oldest(self.standby, self.keys),
+            "units": describe_units(self.standby, self.keys, self.damaged),
+        }
+
+
+async def read_standbys(
+    view: ClusterView, rules: Rules, namespaces: tuple[str, ...], *, inspect: bool
+) -> list[StandbyStatus]:
     """With `inspect` every copy is looked for, and otherwise only the Clusters and hosts."""
     described = []
-    for standby in side.state.standbys:
+    for standby in view.state.standbys:
         if keys := _shown(standby.units, namespaces):
             damaged = {
                 key
                 for key in keys
                 if rules.kind(key).pause
-                and side.cluster.inventory.covers(key)
-                and not (key in side.objects and standby.owns(key, side.objects[key]))
+                and view.cluster.inventory.covers(key)
+                and not (key in view.objects and standby.owns(key, view.objects[key]))
             }
             if inspect and standby.has_data:
                 # A user who may read the records need not be one who may read the fleet.
                 with suppress(RefusedError):
-                    damaged |= await _damaged(side.cluster, standby, keys, rules)
-            described.append(
-                {
-                    "cluster": side.cluster.identity.server,
-                    "source": standby.source.server,
-                    "sourceDown": max(standby.units[key].source_down for key in keys) or None,
-                    "ageSeconds": oldest(standby, keys),
-                    "units": describe_units(standby, keys, damaged),
-                }
-            )
+                    damaged |= await _damaged(view.cluster, standby, keys, rules)
+            described.append(StandbyStatus(view.cluster, standby, keys, damaged))
     return described
 
 
-def describe_epochs(side: ClusterView, namespaces: tuple[str, ...]) -> list[Obj]:
-    epochs = side.state.epochs
+def describe_epochs(view: ClusterView, namespaces: tuple[str, ...]) -> list[Obj]:
+    epochs = view.state.epochs
     return [
         {
-            "cluster": side.cluster.identity.server,
+            "cluster": view.cluster.identity.server,
             "object": key.to_json(),
             "epoch": epochs[key].number,
             "here": epochs[key].here,

@@ -1,6 +1,7 @@
 """`--to-directory`: a fleet as files that clusterctl can read too."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,13 +11,15 @@ from pivot import tasks
 from pivot.api.controls import Controls
 from pivot.api.events import Checked, PhaseStarted, Waiting
 from pivot.api.failures import ChecksRefusedError
-from pivot.api.specs import MoveOptions
-from pivot.apply.planner import Planner
+from pivot.api.results import JSON_VERSION, Result
+from pivot.api.specs import ToDirectorySpec
+from pivot.apply.planner import Planner, planner_for
+from pivot.apply.request import Request
+from pivot.cluster.opened import Clusters
 from pivot.cluster.reading.survey import Reading
 from pivot.files.rules import descriptions
 from pivot.graph.fates import Fates
-from pivot.move.reports import REPORT_VERSION
-from pivot.move.session import Session, open_session
+from pivot.move.opening import open_fleet
 from pivot.objects import meta
 from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import NAMESPACE, Key, Obj
@@ -49,22 +52,44 @@ _MOST_READINGS = 8
 _POLL_SECONDS = 2.0
 
 
-async def to_directory(
-    options: MoveOptions, controls: Controls, path: Path, *, dry_run: bool = False
-) -> Obj:
-    """Only reads the source. Returns the report."""
-    started = trio.current_time()
+@dataclass(frozen=True, kw_only=True)
+class ToDirectoryResult(Result):
+    dry_run: bool
+    source: str
+    directory: Path
+    written: Sequence[Key]
+    # How many files of an earlier run.
+    removed: int
+    seconds: float
+    findings: Sequence[Finding]
+
+    def to_json(self) -> Obj:
+        return {
+            "version": JSON_VERSION,
+            "outcome": "would-write" if self.dry_run else "written",
+            "source": self.source,
+            "directory": shown(self.directory),
+            "counts": {"written": len(self.written), "removed": self.removed},
+            "objects": [key.to_json() for key in self.written],
+            "seconds": round(self.seconds, 3),
+            "findings": [finding.to_json() for finding in self.findings],
+        }
+
+
+async def to_directory(spec: ToDirectorySpec, controls: Controls) -> ToDirectoryResult:
+    """Only reads the source."""
+    started, path = trio.current_time(), spec.directory
     check_writable(path)
     with controls.stop.watching():
-        async with open_session(options, controls) as session:
-            plan, findings = await _steady_reading(session)
-            fates, rules = plan.fates, session.rules
+        async with open_fleet(spec.fleet, controls) as (clusters, request):
+            plan, findings = await _steady_reading(clusters, request, spec.wait)
+            fates, rules = plan.fates, clusters.rules
             plain = {
                 key: clusterctl.as_left(fates.graph.objects[key], rules)
                 for key in sorted(fates.carried)
             }
             namespaces = await tasks.each(
-                session.source_inventory.peek,
+                clusters.source_inventory.peek,
                 sorted({Key(*NAMESPACE, "", key.namespace) for key in plain if key.namespace}),
             )
     written = clusterctl.for_clusterctl(plain, rules)
@@ -72,7 +97,7 @@ async def to_directory(
         checks.CLUSTERCTL_FALLS_SHORT.on(key, why)
         for key, why in clusterctl.shortfalls(written, plain, rules)
     ]
-    identity, inventory = session.source_identity, session.source_inventory
+    identity, inventory = clusters.source_identity, clusters.source_inventory
     source = Source(
         server=identity.server,
         uid=identity.uid,
@@ -82,7 +107,7 @@ async def to_directory(
         providers=tuple(descriptions(rules)),
     )
     merge = Merge(
-        selection=session.request.selection,
+        selection=request.selection,
         source=source,
         rules=rules,
         written=written,
@@ -93,20 +118,19 @@ async def to_directory(
         exists=inventory.objects.__contains__,
     )
     removed = 0
-    if not dry_run:
+    if not spec.dry_run:
         removed = len((await trio.to_thread.run_sync(write_directory, path, merge)).removed)
     findings += _stale_files(merge)
     controls.listener(Checked(findings))
-    return {
-        "version": REPORT_VERSION,
-        "outcome": "would-write" if dry_run else "written",
-        "source": source.server,
-        "directory": shown(path),
-        "counts": {"written": len(written), "removed": removed},
-        "objects": [key.to_json() for key in written],
-        "seconds": round(trio.current_time() - started, 3),
-        "findings": [finding.to_json() for finding in findings],
-    }
+    return ToDirectoryResult(
+        dry_run=spec.dry_run,
+        source=source.server,
+        directory=path,
+        written=list(written),
+        removed=removed,
+        seconds=trio.current_time() - started,
+        findings=findings,
+    )
 
 
 def _stale_files(merge: Merge) -> list[Finding]:
@@ -121,12 +145,14 @@ def _stale_files(merge: Merge) -> list[Finding]:
     ] or [STALE_FILES.on(key, "the source no longer has it") for key in merge.stale]
 
 
-async def _steady_reading(session: Session) -> tuple[Plan, list[Finding]]:
+async def _steady_reading(
+    clusters: Clusters, request: Request, wait: float
+) -> tuple[Plan, list[Finding]]:
     """Two readings that agree show the fleet as it was at the moment between them."""
-    listener = session.controls.listener
-    planner = session.planner(OwnedCopies.of("backup"))
+    listener = clusters.controls.listener
+    planner = planner_for(clusters, request, OwnedCopies.of("backup"))
     listener(PhaseStarted(Phase.DISCOVER))
-    plan = await _awaited(session, planner)
+    plan = await _awaited(planner, clusters.controls, wait)
     listener(PhaseStarted(Phase.VERIFY))
     changed: list[Key] = []
     for reading in range(1, _MOST_READINGS):
@@ -143,16 +169,16 @@ async def _steady_reading(session: Session) -> tuple[Plan, list[Finding]]:
     ]
 
 
-async def _awaited(session: Session, planner: Planner) -> Plan:
-    deadline = trio.current_time() + session.options.wait
+async def _awaited(planner: Planner, controls: Controls, wait: float) -> Plan:
+    deadline = trio.current_time() + wait
     while True:
         plan = await planner.plan()
         passing = [each for each in plan.blocking if each.check.transient]
         left = deadline - trio.current_time()
         if not passing or left <= 0:
             return plan
-        session.controls.listener(Waiting(f"for {passing[0]}"))
-        await session.controls.stop.sleep(min(_POLL_SECONDS, left))
+        controls.listener(Waiting(f"for {passing[0]}"))
+        await controls.stop.sleep(min(_POLL_SECONDS, left))
 
 
 def _changed(earlier: Fates, later: Fates, *, strict: bool) -> list[Key]:

@@ -6,15 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
-from pivot.api.specs import STATE_NAMESPACE, Kubeconfigs
-from pivot.graph.model import TARGET
+from pivot.api.options import STATE_NAMESPACE, Kubeconfigs
 from pivot.graph.selection import Selection
 from pivot.kube.access import Access
 from pivot.objects.findings import Check
 from pivot.objects.identity import Identity
 from pivot.objects.keys import Key, Obj
 from pivot.plan import ownership
-from pivot.state.records import SOURCE_DOWN_FAILOVER, Record, State
 
 # What the user must fill in, where pivot was given no kubeconfig for a cluster.
 _OTHER_SOURCE, _OTHER_TARGET = Access("SOURCE_KUBECONFIG"), Access("TARGET_KUBECONFIG")
@@ -22,7 +20,7 @@ _OTHER_SOURCE, _OTHER_TARGET = Access("SOURCE_KUBECONFIG"), Access("TARGET_KUBEC
 
 @dataclass(frozen=True)
 class Commands:
-    clusters: Kubeconfigs
+    kubeconfigs: Kubeconfigs
     # The selection and the mapping, as a run's record has them.
     request: Obj
     provider_files: Sequence[str] = ()
@@ -33,22 +31,22 @@ class Commands:
 
     def of(self, command: str, *more: str) -> str:
         """With both clusters."""
-        words = [*cluster_flags(self.clusters), *selection_flags(self.request)]
+        words = [*cluster_flags(self.kubeconfigs), *selection_flags(self.request)]
         files = (word for name in self.provider_files for word in ("--provider-file", name))
         return f"`pivot {command} {' '.join([*words, *map(shlex.quote, (*files, *more))])}`"
 
     def on_target(self, command: str, *more: str) -> str:
         """For a command that needs no source."""
-        clusters = replace(self.clusters, source=Access())
+        kubeconfigs = replace(self.kubeconfigs, source=Access())
         request = {**self.swapped.request, "namespaceMap": {}}
-        return replace(self, clusters=clusters, request=request).of(command, *more)
+        return replace(self, kubeconfigs=kubeconfigs, request=request).of(command, *more)
 
     @property
     def swapped(self) -> "Commands":
-        source, renames = self.clusters.source, self.request["namespaceMap"]
-        clusters = replace(
-            self.clusters,
-            source=self.clusters.target or _OTHER_SOURCE,
+        source, renames = self.kubeconfigs.source, self.request["namespaceMap"]
+        kubeconfigs = replace(
+            self.kubeconfigs,
+            source=self.kubeconfigs.target or _OTHER_SOURCE,
             target=_by_path(source),
         )
         selection = self.request["selection"]
@@ -58,11 +56,11 @@ class Commands:
             "namespaceMap": {new: old for old, new in renames.items()},
         }
         return Commands(
-            clusters, request, self.provider_files, source=self.target, target=self.source
+            kubeconfigs, request, self.provider_files, source=self.target, target=self.source
         )
 
     def in_state_namespace(self, name: str) -> "Commands":
-        return replace(self, clusters=replace(self.clusters, state_namespace=name))
+        return replace(self, kubeconfigs=replace(self.kubeconfigs, state_namespace=name))
 
     def selecting(self, namespaces: Iterable[str], renames: Mapping[str, str]) -> "Commands":
         """All that is in these namespaces of the source."""
@@ -79,57 +77,17 @@ class Commands:
     def between(self, source: Identity, target: Identity) -> "Commands":
         def access(cluster: Identity, otherwise: Access) -> Access:
             if self.target and cluster.same_as(self.target):
-                return self.clusters.target or otherwise
+                return self.kubeconfigs.target or otherwise
             if self.source and cluster.same_as(self.source):
-                return self.clusters.source
+                return self.kubeconfigs.source
             return otherwise
 
-        clusters = replace(
-            self.clusters,
+        kubeconfigs = replace(
+            self.kubeconfigs,
             source=access(source, _OTHER_SOURCE),
             target=_by_path(access(target, _OTHER_TARGET)),
         )
-        return replace(self, clusters=clusters, source=source, target=target)
-
-    def of_run(self, record: Record) -> "Commands":
-        run = replace(self.between(record.source, record.target), request=record.request)
-        if record.source.stored_as:
-            run = replace(run, clusters=replace(run.clusters, source=Access()))
-        # A record keeps what provider files say, and not where they are.
-        described = record.request.get("providers", [])
-        if described != self.request.get("providers", []):
-            run = replace(run, provider_files=[f"FILE_OF_{each['name']}" for each in described])
-        return run
-
-    def to_finish(self, record: Record) -> str:
-        """How to end an unfinished run: back before its commit, and forward after it."""
-        run = self.of_run(record)
-        if record.operation == SOURCE_DOWN_FAILOVER:
-            return f"To finish it, run {run.on_target('failover', '--source-is-down')}."
-        if record.operation == "drill":
-            return "Run that drill again, which removes what it left."
-        more = ("--from-directory", record.source.server) if record.source.stored_as else ()
-        # What is still to be copied needs the patches and overrides, which no record keeps.
-        again = "To finish it, run its own command again."
-        if record.state.handed_over:
-            finish = f"To finish it, run {run.of(record.operation, *more)}."
-            return again if record.more_waves else finish
-        undo = f"To undo it, run {run.of('rollback', *more)}."
-        return f"{again} {undo}" if record.state is State.OPEN else undo
-
-    def way_back(self, record: Record) -> str:
-        """How to reverse a finished run. Empty if it has no reverse."""
-        if record.source.stored_as or record.request.get("translate"):
-            return ""
-        back = self.of_run(record).swapped
-        selection = back.request["selection"]
-        # -A on the target would take its other fleets too.
-        names = selection["namespaces"] or list(filter(None, record.namespaces.get(TARGET, ())))
-        back = replace(
-            back, request=back.request | {"selection": selection | {"namespaces": names}}
-        )
-        command = back.of(record.operation)
-        return f"To bring the fleet back, run it with the clusters swapped: {command}."
+        return replace(self, kubeconfigs=kubeconfigs, source=source, target=target)
 
     def to_release_spares(self) -> str:
         release = self.on_target("release", "--spares")
@@ -193,15 +151,15 @@ def selection_flags(request: Obj) -> list[str]:
     return [shlex.quote(word) for pair in pairs for word in pair]
 
 
-def cluster_flags(clusters: Kubeconfigs) -> list[str]:
+def cluster_flags(kubeconfigs: Kubeconfigs) -> list[str]:
     """The flags that name these clusters. Each word is quoted for a shell already."""
-    words = _access_flags("--kubeconfig", clusters.source)
-    if clusters.target:
-        words += _access_flags("--to-kubeconfig", clusters.target)
-    for name, access in clusters.third.items():
+    words = _access_flags("--kubeconfig", kubeconfigs.source)
+    if kubeconfigs.target:
+        words += _access_flags("--to-kubeconfig", kubeconfigs.target)
+    for name, access in kubeconfigs.third.items():
         words += _access_flags(f"--{name}-kubeconfig", access)
-    if clusters.state_namespace != STATE_NAMESPACE:
-        words += ["--state-namespace", clusters.state_namespace]
+    if kubeconfigs.state_namespace != STATE_NAMESPACE:
+        words += ["--state-namespace", kubeconfigs.state_namespace]
     return [shlex.quote(word) for word in words]
 
 

@@ -1,61 +1,17 @@
-"""How a run ended, for people and for programs."""
+"""Says where a run stands, and what to run next."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import StrEnum
+from dataclasses import replace
 
+from pivot.api.commands import Commands
 from pivot.api.failures import FindingsError, LeaseLostError
 from pivot.errors import PivotError
-from pivot.move.history import FAILOVER
-from pivot.objects.findings import Finding
-from pivot.objects.keys import Key, Obj
+from pivot.graph.model import TARGET
+from pivot.kube.access import Access
 from pivot.state.journal import OutcomeError
-from pivot.state.records import Record, State
+from pivot.state.records import DRILL, FAILOVER, SOURCE_DOWN_FAILOVER, Record, State
 from pivot.state.run_store import ManifestLostError
 
-REPORT_VERSION = 1
-
 _AGAIN, _UNDO = "Run the same command again", "`pivot rollback` with the same flags"
-
-
-class Outcome(StrEnum):
-    MOVED = "moved"
-    ALREADY_MOVED = "already-moved"
-    ROLLED_BACK = "rolled-back"
-    NOTHING_TO_ROLL_BACK = "nothing-to-roll-back"
-
-
-@dataclass(frozen=True, slots=True)
-class Report:
-    outcome: Outcome
-    record: Record | None
-    seconds: float
-    requests: int
-    findings: Sequence[Finding] = ()
-    # What the user has yet to do, in order.
-    next_steps: Sequence[str] = ()
-    # The id of the snapshot that this command took first.
-    backup: str | None = None
-
-    def to_json(self) -> Obj:
-        record = self.record
-        counts, freeze = record.totals() if record else ({}, None)
-        return {
-            "version": REPORT_VERSION,
-            "outcome": self.outcome.value,
-            "run": record.id if record else None,
-            "source": record.source.server if record else None,
-            "target": record.target.server if record else None,
-            "counts": counts,
-            "wave": wave_of(record) if record else None,
-            "finishedAt": record.times.get("finished") if record else None,
-            "seconds": round(self.seconds, 3),
-            "freezeSeconds": None if freeze is None else round(freeze, 3),
-            "requests": self.requests,
-            "backup": self.backup,
-            "findings": [finding.to_json() for finding in self.findings],
-            "nextSteps": list(self.next_steps),
-        }
 
 
 class UnfinishedError(FindingsError):
@@ -83,14 +39,6 @@ class UnfinishedError(FindingsError):
             return
         self.record = current
         self.remedy = (not current.state.finished and self._own_remedy) or where_it_stands(current)
-
-
-def wave_of(record: Record) -> Obj | None:
-    wave = record.wave
-    if wave is None:
-        return None
-    clusters = [Key(*key).to_json() for key in wave.clusters]
-    return {"number": wave.number, "of": wave.of, "clusters": clusters}
 
 
 def manager(record: Record) -> str:
@@ -159,3 +107,44 @@ def _of_handover(record: Record, fleet: str, move: str) -> str:
         case State.ROLLED_BACK:
             undone = f"The {move} was rolled back: the source manages the {fleet}."
             return f"{undone} {_AGAIN} to retry."
+
+
+def of_run(commands: Commands, record: Record) -> "Commands":
+    run = replace(commands.between(record.source, record.target), request=record.request)
+    if record.source.stored_as:
+        run = replace(run, kubeconfigs=replace(run.kubeconfigs, source=Access()))
+    # A record keeps what provider files say, and not where they are.
+    described = record.request.get("providers", [])
+    if described != commands.request.get("providers", []):
+        run = replace(run, provider_files=[f"FILE_OF_{each['name']}" for each in described])
+    return run
+
+
+def to_finish(commands: Commands, record: Record) -> str:
+    """How to end an unfinished run: back before its commit, and forward after it."""
+    run = of_run(commands, record)
+    if record.operation == SOURCE_DOWN_FAILOVER:
+        return f"To finish it, run {run.on_target('failover', '--source-is-down')}."
+    if record.operation == DRILL:
+        return "Run that drill again, which removes what it left."
+    more = ("--from-directory", record.source.server) if record.source.stored_as else ()
+    # What is still to be copied needs the patches and overrides, which no record keeps.
+    again = "To finish it, run its own command again."
+    if record.state.handed_over:
+        finish = f"To finish it, run {run.of(record.operation, *more)}."
+        return again if record.more_waves else finish
+    undo = f"To undo it, run {run.of('rollback', *more)}."
+    return f"{again} {undo}" if record.state is State.OPEN else undo
+
+
+def way_back(commands: Commands, record: Record) -> str:
+    """How to reverse a finished run. Empty if it has no reverse."""
+    if record.source.stored_as or record.request.get("translate"):
+        return ""
+    back = of_run(commands, record).swapped
+    selection = back.request["selection"]
+    # -A on the target would take its other fleets too.
+    names = selection["namespaces"] or list(filter(None, record.namespaces.get(TARGET, ())))
+    back = replace(back, request=back.request | {"selection": selection | {"namespaces": names}})
+    command = back.of(record.operation)
+    return f"To bring the fleet back, run it with the clusters swapped: {command}."

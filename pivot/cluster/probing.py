@@ -4,22 +4,25 @@ from pivot import kube, tasks
 from pivot.api.controls import Controls
 from pivot.api.events import Notice
 from pivot.api.failures import ChecksRefusedError
-from pivot.api.specs import MoveOptions
+from pivot.api.options import Limits
+from pivot.cluster.opened import Clusters, connected
 from pivot.errors import PivotError, UsageError
 from pivot.graph.model import SOURCE
 from pivot.kube import Access
-from pivot.move.session import Session, connected
 from pivot.objects.findings import Finding
 from pivot.objects.identity import Identity
+from pivot.plan.allowances import Allowances
 from pivot.plan.standby import SOURCE_ANSWERS
 from pivot.providers import load_rules
 
 
-async def ask_source(session: Session, recorded: Identity | None) -> list[Finding]:
-    """Asks the source that is on record, and the one that the user has named, if any."""
-    options, target = session.options, session.target
+async def ask_source(
+    clusters: Clusters, allowances: Allowances, recorded: Identity | None, given: Access
+) -> list[Finding]:
+    """Asks the source that is on record, and the one that the user has `given`, if any."""
+    target, limits, controls = clusters.target, clusters.limits, clusters.controls
     assert target is not None
-    if session.request.allowances.allows(SOURCE_ANSWERS, None):
+    if allowances.allows(SOURCE_ANSWERS, None):
         return []
     # Of course the target answers, also where it has been given the source's address.
     if recorded and (
@@ -30,27 +33,21 @@ async def ask_source(session: Session, recorded: Identity | None) -> list[Findin
     async def on_record() -> bool:
         if recorded is None or recorded.stored_as:
             return False
-        session.controls.listener(Notice(f"Making sure that {recorded.server} does not answer."))
-        seconds = options.limits.request_timeout
+        controls.listener(Notice(f"Making sure that {recorded.server} does not answer."))
         try:
             return await kube.answers(
-                recorded.server, recorded.authority, recorded.server_name, seconds
+                recorded.server, recorded.authority, recorded.server_name, limits.request_timeout
             )
         except UsageError as error:
-            raise ChecksRefusedError(
-                [
-                    SOURCE_ANSWERS.on(
-                        None, "pivot cannot ask whether the source is down", error.cause
-                    )
-                ]
-            ) from None
+            message = "pivot cannot ask whether the source is down"
+            raise ChecksRefusedError([SOURCE_ANSWERS.on(None, message, error.cause)]) from None
 
     async def named() -> bool:
         # The default context may be any cluster.
-        if options.clusters.source == Access():
+        if given == Access():
             return False
         try:
-            return await answers(options, session.controls, but=target.identity.server)
+            return await answers(given, limits, controls, but=target.identity.server)
         except PivotError:
             # Its kubeconfig or its credentials may have died with it.
             return False
@@ -62,9 +59,7 @@ async def ask_source(session: Session, recorded: Identity | None) -> list[Findin
     return [SOURCE_ANSWERS.on(None, f"the source is not down: it answers{where}")]
 
 
-async def answers(options: MoveOptions, controls: Controls, *, but: str = "") -> bool:
-    """Whether the source of these options completes a TLS handshake, unless it is at `but`."""
-    async with connected(
-        SOURCE, options.clusters.source, options.limits, controls, load_rules()
-    ) as client:
-        return client.server != but and await client.answers(options.limits.request_timeout)
+async def answers(source: Access, limits: Limits, controls: Controls, *, but: str = "") -> bool:
+    """Whether the source completes a TLS handshake, unless it is at `but`."""
+    async with connected(SOURCE, source, limits, controls, load_rules()) as client:
+        return client.server != but and await client.answers(limits.request_timeout)

@@ -1,0 +1,45 @@
+"""Reads from a status which cluster a job should work from, and which must be fenced."""
+
+from pivot.daemon.jobs import Job
+from pivot.move.status.managers import UnitStatus
+from pivot.move.status.report import StatusResult
+from pivot.objects.keys import Key
+
+# Clusters and spares, each with its epoch.
+Lost = frozenset[tuple[Key, int | None]]
+
+
+def managing_cluster(job: Job, status: StatusResult) -> str:
+    """The job's own source, unless another cluster has taken over."""
+    epochs: dict[str, int] = {}
+    for unit in _units(job, status):
+        if unit.manager:
+            epochs[unit.manager] = max(epochs.get(unit.manager, 0), unit.epoch or 0)
+    # A cluster that still keeps a standby has been handed only a part.
+    for standby in status.standbys:
+        if not standby.source_down and any(_is_ours(job, key) for key in standby.keys):
+            epochs.pop(standby.cluster.name, None)
+    ranked = [name for name in job.sides if epochs.get(name)]
+    return max(ranked, key=epochs.__getitem__, default=job.source)
+
+
+def unaware(job: Job, status: StatusResult) -> dict[str, Lost]:
+    """Each cluster that answers, with what it still runs although another has taken it over."""
+    found = {
+        name: frozenset(
+            (unit.key, unit.epoch)
+            for unit in _units(job, status)
+            if name in unit.to_fence and unit.manager == job.other(name)
+        )
+        for name in job.sides
+    }
+    return {name: lost for name, lost in found.items() if lost}
+
+
+def _units(job: Job, status: StatusResult) -> list[UnitStatus]:
+    return [unit for unit in status.units if _is_ours(job, unit.key)]
+
+
+def _is_ours(job: Job, key: Key) -> bool:
+    chosen = job.spec.fleet.selection.clusters
+    return not chosen or key.name in chosen
