@@ -40,7 +40,7 @@ async def converge(
         planner.namespace_created(step.key.name)
 
     _raise_any(await walker.run(plan.namespace_steps(), create_namespace))
-    await target_pauses.pause_for_copying(target, plan.copies, walker)
+    await target_pauses.pause(target, plan.copies, walker)
     await _look_for_dependents(target, plan.copies)
     copier = Copier(target, plan.copies)
     for attempt in range(_MOST_ROUNDS):
@@ -54,7 +54,7 @@ async def converge(
             plan.copies.quirks.immutable.clear()
         writes = plan.write_steps(frozen=frozen)
         if not writes and not prune:
-            await target_pauses.release(target, plan.copies.rules, planner.owned, walker)
+            await target_pauses.unpause(target, plan.copies.rules, planner.owned, walker)
             return attempt > 0
         _raise_any(failed + await walker.run(writes, copier.perform, persist=persist))
     raise FindingsError("The copies do not settle.", unsettled(plan, frozen=frozen))

@@ -102,7 +102,7 @@ class Planner:
             self.request.selection, skipped=frozenset({*self._skipped, *self._left})
         )
         fates = await self._surveyor.survey(selection, reading)
-        return relinks.settled(fates, self.request.mapping)
+        return relinks.without_those_in_place(fates, self.request.mapping)
 
     async def _scan_target(self, reading: Reading) -> None:
         target = self._target
@@ -303,5 +303,5 @@ def planner_for(
         target.inventory if target and not clusters.are_the_same else None,
         earlier.namespaces.get(TARGET, []) if earlier else [],
         read_states,
-        filter(None, (source, target, *clusters.third)),
+        clusters.live,
     )

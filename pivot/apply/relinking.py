@@ -1,60 +1,93 @@
 """Points what stays on the target at the translated copies, and back again in a rollback."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from pivot import tasks
 from pivot.api.failures import FindingsError
+from pivot.apply.walker import Walker
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.inventory import Scope
 from pivot.cluster.reading.survey import scopes_in
 from pivot.graph.model import TARGET
-from pivot.objects.keys import Obj
+from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, relinks
 from pivot.plan.copies import Copies
+from pivot.plan.model import Plan
+from pivot.plan.steps import Action, Phase, unordered
 from pivot.providers.rules import Rules
+from pivot.providers.translation import Translation
 from pivot.state.records import Record
 
+_Change = Callable[[Obj], Obj]
 
-async def relink(target: LiveCluster, record: Record, copies: Copies) -> None:
+
+async def to_relink(target: LiveCluster, plan: Plan) -> list[Key]:
+    """For a plan: the objects that `relink` will edit."""
+    copies, mapping = plan.copies, plan.copies.mapping
+    if mapping.translation is None:
+        return []
+    within = plan.target_namespaces if mapping.in_place else ()
+    objects = (await _read(target, copies.rules, mapping.translation, within)).inventory.objects
+    return sorted(key for key, obj in objects.items() if relinks.concerns(obj, copies))
+
+
+async def relink(target: LiveCluster, record: Record, copies: Copies, walker: Walker) -> None:
     """The last writes before the commit."""
-    await _edit_all(target, copies.rules, record, lambda obj: relinks.relinked(obj, copies))
+
+    def change(obj: Obj) -> Obj:
+        return relinks.relinked(obj, copies)
+
+    await _edit_all(target, copies.rules, record, walker, (Phase.COMMIT, Action.RELINK), change)
 
 
-async def settle(target: LiveCluster, rules: Rules, record: Record) -> None:
-    """After the commit there is nothing to undo any more."""
-    await _edit_all(target, rules, record, _if_marked(record, relinks.unmarked))
+async def unmark(target: LiveCluster, rules: Rules, record: Record, walker: Walker) -> None:
+    """After the commit there is no going back, so the earlier values are not needed."""
+    change = _if_marked(record, relinks.unmarked)
+    await _edit_all(target, rules, record, walker, (Phase.UNPAUSE, Action.UNMARK), change)
 
 
-async def undo(target: LiveCluster, rules: Rules, record: Record) -> None:
-    await _edit_all(target, rules, record, _if_marked(record, relinks.undone))
+async def roll_back(target: LiveCluster, rules: Rules, record: Record, walker: Walker) -> None:
+    change = _if_marked(record, relinks.rolled_back)
+    await _edit_all(target, rules, record, walker, (Phase.ROLLBACK, Action.RELINK), change)
 
 
-def _if_marked(record: Record, change: Callable[[Obj], Obj]) -> Callable[[Obj], Obj]:
+def _if_marked(record: Record, change: _Change) -> _Change:
     return lambda obj: change(obj) if relinks.marked_by(obj) == record.id else obj
 
 
 async def _edit_all(
-    target: LiveCluster, rules: Rules, record: Record, change: Callable[[Obj], Obj]
+    target: LiveCluster,
+    rules: Rules,
+    record: Record,
+    walker: Walker,
+    step: tuple[Phase, Action],
+    change: _Change,
 ) -> None:
     translation = rules.translations.get(record.request.get("translate", ""))
     if translation is None:
         return
-    # A reading of its own, so that none of this is taken for part of the fleet.
-    cluster = target.with_own_inventory(target.name)
-    inventory = cluster.inventory
-    named = {Scope(link.on, "") for link in translation.backlinks}
     within = record.namespaces.get(TARGET, []) if record.source.same_as(record.target) else []
-    scopes = scopes_in(cluster.catalog, filter(None, within)) if within else set()
+    cluster = await _read(target, rules, translation, within)
+    if blind := sorted(_linking_back(translation) & cluster.inventory.unlisted.keys()):
+        message = f"the target does not let this user list {blind[0].kind}"
+        failed = [checks.CANNOT_READ.on(None, message)]
+    else:
+        keys = (key for key, obj in cluster.inventory.objects.items() if change(obj) != obj)
+        dag = unordered(*step, TARGET, keys)
+        failed = await walker.run(dag, lambda each: cluster.edit(each.key, change))
+    if failed:
+        raise FindingsError("The translation cannot be completed.", failed)
+
+
+async def _read(
+    target: LiveCluster, rules: Rules, translation: Translation, namespaces: Iterable[str]
+) -> LiveCluster:
+    """A reading of its own, so that none of this is taken for part of the fleet."""
+    cluster, names = target.with_own_inventory(target.name), list(namespaces)
+    scopes = scopes_in(cluster.catalog, filter(None, names)) if names else set()
     whole = {kind for kind in cluster.catalog.kinds if rules.kind(kind).needs_content}
-    await inventory.scan(named | scopes, whole=whole)
-    if blind := sorted(named & inventory.unlisted.keys()):
-        raise FindingsError(
-            "The translation cannot be completed.",
-            [
-                checks.CANNOT_READ.on(
-                    None, f"the target does not let this user list {blind[0].kind}"
-                )
-            ],
-        )
-    changed = [key for key, obj in inventory.objects.items() if change(obj) != obj]
-    await tasks.each(lambda key: cluster.edit(key, change), changed)
+    await cluster.inventory.scan(_linking_back(translation) | scopes, whole=whole)
+    return cluster
+
+
+def _linking_back(translation: Translation) -> set[Scope]:
+    return {Scope(link.on, "") for link in translation.backlinks}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 
 from pivot.cli import render
 from pivot.cli.styled import Line, Styled
@@ -11,7 +11,15 @@ from pivot.objects.keys import Key, Obj
 from pivot.wording import counted
 
 _NAMES_SHOWN = 4
-_KINDS_SHOWN = 4
+_ACTIONS = {
+    "create-namespace": "create {}",
+    "restore": "restore status and field managers of {}",
+    "link": "add the remaining owners to {}",
+    "adopt": "add the copies as owners to {}",
+    "unmark": "take the relink mark off {}",
+    "end-exemption": "end the GitOps exemption of {}",
+    "disown": "take departing owners off {}",
+}
 _STAGES = {
     "staging": "Staging, while the source is live",
     "freeze": "The freeze, while nobody reconciles",
@@ -45,7 +53,8 @@ def plan(document: Obj, verbosity: int) -> Iterator[Line]:
     yield from _grouped("Already on the target", foreign, verbosity)
     yield from _edited([each for each in carried if each["edits"]], verbosity)
     yield from _waves(document.get("waves", ()), verbosity)
-    yield from _steps(document["steps"], verbosity)
+    yield from _phases(document["phases"], document["steps"], verbosity)
+    yield from _own_objects(document["ownObjects"])
     if document["findings"]:
         yield ""
         yield from render.findings(document["findings"], verbosity)
@@ -73,7 +82,7 @@ def _moving(objects: list[Obj], verbosity: int) -> Iterator[Line]:
         return
     cells = [f"{count:>5,} {kind}" for kind, count in _kinds(objects).items()]
     width = max(map(len, cells))
-    across = max(1, 98 // (width + 1))
+    across = max(1, 80 // (width + 1))
     for at in range(0, len(cells), across):
         yield " ".join(cell.ljust(width) for cell in cells[at : at + across])
 
@@ -120,32 +129,33 @@ def _names(names: list[str], verbosity: int) -> list[str]:
     return listed(names, _NAMES_SHOWN, verbosity, indent="    ")
 
 
-def _steps(steps: list[Obj], verbosity: int) -> Iterator[Line]:
-    for stage, in_stage in groupby(steps, key=lambda step: str(step["stage"])):
+def _phases(phases: list[Obj], steps: list[Obj], verbosity: int) -> Iterator[Line]:
+    left = iter(steps)
+    for stage, in_stage in groupby(phases, key=lambda phase: str(phase["stage"])):
         yield from ("", Styled(_STAGES[stage], "bold"))
-        groups: dict[tuple[str, str, str], list[Obj]] = {}
-        for step in in_stage:
-            groups.setdefault((step["phase"], step["action"], step["cluster"]), []).append(step)
-        before = {group: found for group, found in groups.items() if group[0] != "unpause"}
-        for group, found in before.items():
-            yield from _group_of_steps(*group, found, verbosity)
-        if stage == "freeze":
-            yield "  verify   read both sides again, and carry over what has changed"
-            yield "  commit   the point of no return"
-        for group in (group for group in groups if group not in before):
-            yield from _group_of_steps(*group, groups[group], verbosity)
+        for phase in in_stage:
+            yield f"  {phase['phase']:8} {phase['summary']}"
+            groups: dict[tuple[str, str], list[Obj]] = {}
+            for step in islice(left, phase["steps"]):
+                groups.setdefault((step["action"], step["cluster"]), []).append(step)
+            for (action, cluster), group in groups.items():
+                yield from _group_of_steps(action, cluster, group, verbosity)
 
 
-def _group_of_steps(
-    phase: str, action: str, cluster: str, steps: list[Obj], verbosity: int
-) -> Iterator[Line]:
+def _group_of_steps(action: str, cluster: str, steps: list[Obj], verbosity: int) -> Iterator[Line]:
     kinds = _kinds(steps)
-    common = [f"{count:,} {kind}" for kind, count in kinds.most_common(_KINDS_SHOWN)]
-    listed = ", ".join(common if len(kinds) <= _KINDS_SHOWN else [*common[:2], "..."])
-    what = "status and field managers of" if action == "restore" else action.partition("-")[0]
-    yield [f"  {phase:8} {what} {len(steps):,} on the {cluster}  ", Styled(f"({listed})", "dim")]
+    what = counted(len(steps), f"{next(iter(kinds))} object" if len(kinds) == 1 else "object")
+    yield Styled(
+        f"{'':13}{_ACTIONS.get(action, action + ' {}').format(what)} on the {cluster}", "dim"
+    )
     if verbosity:
-        yield from (f"             {render.name(step['object'])}" for step in steps)
+        yield from (f"{'':15}{render.name(step['object'])}" for step in steps)
+
+
+def _own_objects(own: list[Obj]) -> Iterator[Line]:
+    if names := sorted({each["namespace"] for each in own if each["kind"] == "Lease"}):
+        yield ""
+        yield f"pivot also writes Events, and its journal and Leases in {', '.join(names)}."
 
 
 def _kinds(entries: list[Obj]) -> Counter[str]:

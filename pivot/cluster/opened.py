@@ -35,6 +35,10 @@ class Clusters:
     controls: Controls
 
     @property
+    def live(self) -> list[LiveCluster]:
+        return list(filter(None, (self.source, self.target, *self.third)))
+
+    @property
     def requests(self) -> int:
         return sum(cluster.client.requests for cluster in self.writable)
 

@@ -66,6 +66,17 @@ def where_it_stands(record: Record) -> str:
     return f"This is {place}.{earlier} {_of_handover(record, 'wave', 'wave')}"
 
 
+def how_far(record: Record) -> str:
+    """For a run that is being resumed."""
+    if record.state is State.OPEN:
+        return "It has not committed, so the copies are still paused."
+    if record.state is State.COMMITTED:
+        return "It has committed, and the target has yet to be unpaused."
+    if record.source.stored_as:
+        return "The target already manages the fleet."
+    return "The target already manages the fleet; only the source is left to clean up."
+
+
 def _not_known(last_seen: Record) -> str:
     paused = ", and the fleet may be paused" if manager(last_seen) == "neither" else ""
     return (
@@ -101,6 +112,8 @@ def _of_handover(record: Record, fleet: str, move: str) -> str:
         case State.RELEASED:
             rest = f"What is left {'of it ' if record.wave else ''}on the source is paused."
             return f"The target manages the {fleet}. {rest} {_AGAIN} to finish."
+        case State.DONE if record.operation == SOURCE_DOWN_FAILOVER:
+            return "The target has the fleet."
         case State.DONE:
             source = "its standby" if record.operation == FAILOVER else "retired"
             return f"The target has the fleet, and the source is {source}."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeGuard
 
 from pivot.api.controls import Controls
-from pivot.api.events import Notice
+from pivot.api.events import Notice, PhaseStarted
 from pivot.api.failures import FindingsError
 from pivot.api.options import FleetOptions
 from pivot.apply.walker import Walker
@@ -23,6 +23,7 @@ from pivot.move.phases.rollback import roll_back
 from pivot.move.phases.unpause import Unpause
 from pivot.plan import checks
 from pivot.plan.allowances import Allowances, parse_allowances
+from pivot.plan.steps import Phase
 from pivot.providers.rules import Rules
 from pivot.state.journal import Journal
 from pivot.state.records import FAILOVER, MOVE, State
@@ -89,7 +90,7 @@ async def unpause_target(
     rules: Rules, cluster: LiveCluster, journal: Journal, walker: Walker, allowances: Allowances
 ) -> None:
     """Unpause a committed run's copies without the source. `journal` is the target's."""
-    release = Unpause(
+    unpausing = Unpause(
         rules=rules,
         source=None,
         target=cluster,
@@ -98,11 +99,12 @@ async def unpause_target(
         allowances=allowances,
     )
     with walker.stop.deferred():
+        walker.listener(PhaseStarted(Phase.UNPAUSE))
         try:
             if journal.record.standby:
-                await release.run(await journal.manifest())
+                await unpausing.run(await journal.manifest())
             else:
-                await release.run_by_marks()
+                await unpausing.run_by_marks()
         except FindingsError as error:
             raise UnfinishedError(error, journal.record) from error
 

@@ -1,30 +1,41 @@
 """`plan`: what a move would do. It writes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pivot.api.controls import Controls
-from pivot.api.options import HandoverOptions, contradiction
+from pivot.api.options import contradiction
 from pivot.api.results import JSON_VERSION, Result
 from pivot.api.specs import PlanSpec
 from pivot.apply.planner import planner_for
+from pivot.apply.relinking import to_relink
 from pivot.errors import RefusedError, UsageError
+from pivot.graph.model import TARGET
 from pivot.graph.waves import divide
 from pivot.move.advice import to_finish
 from pivot.move.checking import Checker
+from pivot.move.handover import preview_phases
 from pivot.move.history import History
 from pivot.move.opening import Stored, open_fleet, with_saved_plan
+from pivot.move.phases.model import conditions_of
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import document
 from pivot.plan.copies import OwnedCopies
 from pivot.plan.model import Plan
+from pivot.plan.previews import Preview
 from pivot.state.journals import Journals
 from pivot.state.records import MOVE
 
 # Stands in for the id that the run will get.
 _PLANNED_RUN = "planned"
+_OWN_KINDS = {
+    "Namespace": "created if it is missing",
+    "Lease": "keeps other runs away",
+    "ConfigMap": "the journal and the epochs",
+    "Event": "the run's start and end",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,8 +45,9 @@ class PlanResult(Result):
     target: str | None
     # As the run's record would keep it.
     request: Obj
-    live_source: bool
-    options: HandoverOptions
+    preview: Preview
+    # By the cluster's name: where pivot keeps its own objects there.
+    state_namespaces: Mapping[str, str]
     # The Clusters of each wave, if there are several.
     waves: Sequence[Sequence[Key]]
     # The id of the unfinished run that the move would resume.
@@ -61,16 +73,27 @@ class PlanResult(Result):
             "source": self.source,
             "target": self.target,
             **self.request,
-            **document.describe(
-                self.plan,
-                live_source=self.live_source,
-                stage=self.options.stage,
-                detach=self.options.detach_hosts,
-            ),
+            **document.describe(self.plan, preview_phases(self.preview)),
+            "ownObjects": list(self._own_objects()),
             "waves": [[key.to_json() for key in wave] for wave in self.waves],
             "resumes": self.resumes,
             **saved,
         }
+
+    def _own_objects(self) -> Iterator[Obj]:
+        """What pivot writes besides the steps. Their names are not known before the run."""
+        own = [
+            (cluster, kind, namespace, purpose)
+            for cluster, namespace in self.state_namespaces.items()
+            for kind, purpose in _OWN_KINDS.items()
+        ]
+        if self.plan.copies.owned.standby:
+            own.append((TARGET, "Secret", self.state_namespaces[TARGET], "the standby's record"))
+        for namespace in sorted(self.plan.target_namespaces) if self.target else ():
+            # Kubernetes keeps the Events of cluster-scoped objects in `default`.
+            own.append((TARGET, "Event", namespace or "default", "one for each Cluster"))
+        for row in own:
+            yield dict(zip(("cluster", "kind", "namespace", "purpose"), row, strict=True))
 
 
 async def plan_move(
@@ -95,6 +118,7 @@ async def plan_move(
                 )
             planner = planner_for(clusters, request, owned_by(history), earlier)
             plan = await checker.check(planner, history)
+            relinked = await to_relink(clusters.target, plan) if clusters.target else []
     command = None
     if spec.out and not plan.blocking:
         # pydantic takes a tenth of a second to import.
@@ -102,14 +126,17 @@ async def plan_move(
 
         save(spec.out, spec, clusters, request, plan)
         command = command_for(spec.out, spec.fleet)
+    was_paused = earlier is not None and "paused" in earlier.times
     waves = divide(plan.fates, options.wave_size) if options.wave_size else []
     return PlanResult(
         plan=plan,
         source=clusters.source_identity.server,
         target=clusters.target.identity.server if clusters.target else None,
         request=request.as_stored,
-        live_source=clusters.source is not None,
-        options=options,
+        preview=Preview(
+            plan, conditions_of(clusters, options, plan, was_paused=was_paused), relinked
+        ),
+        state_namespaces={each.name: each.state_namespace for each in clusters.writable},
         waves=waves if waves[1:] else [],
         resumes=earlier.id if earlier else None,
         out=spec.out,

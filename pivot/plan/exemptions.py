@@ -21,6 +21,10 @@ def exempted(obj: Obj, rules: Rules) -> Obj:
     return meta.with_metadata(obj, annotations={**present, **added, EXEMPT: earlier})
 
 
+def is_exempt(obj: Obj) -> bool:
+    return EXEMPT in meta.annotations(obj)
+
+
 def unexempted(obj: Obj) -> Obj:
     present = meta.annotations(obj)
     if EXEMPT not in present:

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from functools import cache
 
 from pivot.graph.fates import Fate, Fates
-from pivot.graph.model import ClusterGraph
+from pivot.graph.model import SOURCE, ClusterGraph
 from pivot.objects import marks
 from pivot.objects.keys import Key
-from pivot.plan.steps import Action, Dag, Phase, Step
+from pivot.plan.copies import Copies, CopyState
+from pivot.plan.steps import Action, Dag, Phase, Step, unordered
 from pivot.providers.model import Control
 
 
@@ -36,6 +37,26 @@ def detachable(fates: Fates) -> list[Key]:
         and not rule.detach.done(graph.objects[key])
         and not (rule.pause and rule.pause.is_set(graph.objects[key]))
     ]
+
+
+def plan_detach(fates: Fates) -> Dag:
+    return unordered(Phase.PAUSE, Action.DETACH, SOURCE, detachable(fates))
+
+
+def to_pause_on_target(copies: Copies) -> list[Key]:
+    """The target's own objects that would act on a paused Cluster as it is created or pruned."""
+    rules = copies.rules
+    keys = [
+        key
+        for key in copies.sources
+        if rules.kind(key).ignores_cluster_pause and copies.state(key) is CopyState.FOREIGN
+    ]
+    at_risk = keys and any(
+        copies.state(key) in (CopyState.MISSING, CopyState.STALE)
+        for key in {*copies.sources, *copies.target}
+        if rules.kind(key).anchor or rules.kind(key).outlives_anchor
+    )
+    return keys if at_risk else []
 
 
 def plan_unpause(

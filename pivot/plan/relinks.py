@@ -1,6 +1,6 @@
 """What a translation does to objects that are no copies: they are edited where they are.
 
-Each edit carries its own undoing in an annotation, until the run commits.
+Each edit carries the earlier values in an annotation, until the run commits.
 """
 
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ from pivot.plan.copies import Copies
 MARK = "pivot.internal/relink-v1"
 
 
-def settled(fates: Fates, mapping: KeyMapping) -> Fates:
+def without_those_in_place(fates: Fates, mapping: KeyMapping) -> Fates:
     """Within one cluster, whatever keeps its key is already where it should be."""
     if not mapping.in_place:
         return fates
@@ -42,6 +42,19 @@ def relevant(findings: Iterable[Finding], mapping: KeyMapping) -> list[Finding]:
         return finding.check is checks.REFERENCE_STAYS
 
     return [each for each in findings if not (mapping.in_place and is_moot(each))]
+
+
+def concerns(obj: Obj, copies: Copies) -> bool:
+    """Whether `relinked` will change the object, once the copies exist."""
+    key, fates = key_of(obj), copies.fates
+    if copies.mapping.translation is None or key in fates.carried or copies.owned.covers(obj):
+        return False
+    if _with_new_backlinks(obj, copies) != obj:
+        return True
+    if not (copies.mapping.in_place and copies.mapping.key(key) == key):
+        return False
+    owners = (fates.graph.by_uid.get(ref["uid"]) for ref in meta.owners(obj))
+    return not fates.carried.isdisjoint(owners) or _with_new_references(obj, copies) != obj
 
 
 def relinked(obj: Obj, copies: Copies) -> Obj:
@@ -77,7 +90,7 @@ def marked_by(obj: Obj) -> str | None:
     return _mark(obj).get("run")
 
 
-def undone(obj: Obj) -> Obj:
+def rolled_back(obj: Obj) -> Obj:
     mark = _mark(obj)
     for at, was in mark.get("undo", ()):
         obj = paths.put(obj, tuple(at), was)

@@ -1,9 +1,19 @@
 """The vocabulary of a plan."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
 from pivot.objects.keys import Key
+
+
+class Stage(StrEnum):
+    # The source is live.
+    STAGING = "staging"
+    # Nobody reconciles.
+    FREEZE = "freeze"
+    # The target is live.
+    RETIREMENT = "retirement"
 
 
 class Phase(StrEnum):
@@ -32,7 +42,12 @@ class Action(StrEnum):
     LINK = "link"
     # Use an object that the target already has, and give it the copies as owners.
     ADOPT = "adopt"
+    # For a translation: point an object that stays at the copies. Later, drop the mark of that.
+    RELINK = "relink"
+    UNMARK = "unmark"
     UNPAUSE = "unpause"
+    # Let GitOps tools manage what was a standby's copy.
+    END_EXEMPTION = "end-exemption"
     DISOWN = "disown"
     DELETE = "delete"
 
@@ -52,6 +67,11 @@ class Step(NamedTuple):
 
 # Each step, with the steps that must end before it starts.
 Dag = dict[Step, set[Step]]
+
+
+def unordered(phase: Phase, action: Action, cluster: str, keys: Iterable[Key]) -> Dag:
+    """The same step for each object. None waits for another."""
+    return {Step(phase, action, cluster, key): set() for key in keys}
 
 
 def without(dag: Dag, steps: set[Step]) -> Dag:

@@ -15,7 +15,7 @@ from pivot.api.options import FleetOptions
 from pivot.api.results import JSON_VERSION, Result
 from pivot.api.specs import MoveSpec, SnapshotSpec
 from pivot.errors import PivotError, RefusedError, UsageError
-from pivot.move.moving import ExtraPhases, move
+from pivot.move.moving import Variant, move
 from pivot.move.opening import open_fleet
 from pivot.move.results import MoveResult
 from pivot.objects.findings import Finding
@@ -113,7 +113,7 @@ async def take(spec: SnapshotSpec, controls: Controls) -> SnapshotResult:
 
 async def move_after_backup(spec: MoveSpec, controls: Controls) -> MoveResult:
     """`move --backup-to`."""
-    return await move(spec, controls, extra=ExtraPhases(back_up=_back_up))
+    return await move(spec, controls, variant=Variant(back_up=_back_up))
 
 
 async def _back_up(fleet: FleetOptions, destination: Destination, controls: Controls) -> str:

@@ -17,7 +17,7 @@ from pivot.state.standby import Standby, StandbyData
 from pivot.state.standby_store import Standbys
 
 
-async def demote(
+async def become_standby(
     cluster: LiveCluster,
     graph: ClusterGraph,
     manager: Identity,

@@ -12,14 +12,29 @@ from pivot.durations import show_duration
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.kube import Access
 from pivot.move import moving
+from pivot.move.handover import ONCE_THE_TARGET_RUNS, UNTIL_THE_TARGET_RUNS, Row
 from pivot.move.planning import PlanResult, plan_move
 from pivot.move.results import MoveResult, Outcome
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Obj
+from pivot.plan.steps import Phase, Stage
 from pivot.standby.source_down import SourceDownResult, fail_over_without_source
-from pivot.standby.stepping_down import step_down
+from pivot.standby.source_phase import keep_as_standby
 from pivot.state.epochs import Transfer
-from pivot.state.records import FAILOVER
+from pivot.state.records import FAILOVER, State
+
+# A planned failover is a move with one more row, which leaves the next little to retire.
+_BECOME_THE_STANDBY = Row(
+    stage=Stage.RETIREMENT,
+    phase=Phase.RETIRE,
+    summary="Keep the originals, paused, as the new standby.",
+    due_in=State.RELEASED,
+    run=keep_as_standby,
+)
+_PLANNED = moving.Variant(
+    operation=FAILOVER,
+    phases=(*UNTIL_THE_TARGET_RUNS, _BECOME_THE_STANDBY, *ONCE_THE_TARGET_RUNS),
+)
 
 
 @dataclass(frozen=True)
@@ -95,9 +110,7 @@ async def failover(spec: FailoverSpec, controls: Controls) -> FailoverResult:
         planning = PlanSpec(fleet=fleet, handover=options)
         return PlannedFailoverCheck(await plan_move(planning, controls, operation=FAILOVER))
     handover = MoveSpec(fleet=fleet, handover=options)
-    return PlannedFailoverResult(
-        await moving.move(handover, controls, extra=moving.ExtraPhases(step_down=step_down))
-    )
+    return PlannedFailoverResult(await moving.move(handover, controls, variant=_PLANNED))
 
 
 async def _unreachable(fleet: FleetOptions, controls: Controls) -> RefusedError:

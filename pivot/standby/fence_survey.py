@@ -40,7 +40,7 @@ class Survey:
     source_news: dict[Key, Epoch]
     target_news: dict[Key, Epoch]
     # The units that become the target's standby, and their objects with their twins' UIDs.
-    demoted: list[Transfer]
+    to_standby: list[Transfer]
     counterparts: dict[Key, str]
     # The source's unfinished runs that a failover on the target has ended.
     ended: list[Record]
@@ -50,7 +50,7 @@ class Survey:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.running or self.source_news or self.demoted or self.ended)
+        return bool(self.running or self.source_news or self.to_standby or self.ended)
 
 
 async def survey(clusters: Clusters, request: Request) -> Survey:
@@ -134,7 +134,7 @@ class _Surveyor:
         stopped = own | shared | strays
         transfers = {key: self._transfer(key, each) for key, each in lost.items()}
         told = [each for each in transfers.values() if each.epoch]
-        demoted = [
+        to_standby = [
             each
             for each in told
             if ownership.becomes_standby(lost[each.source])
@@ -174,9 +174,9 @@ class _Surveyor:
                 if not _knows(self._ours.epochs.get(key), epoch)
             },
             target_news=notes | dict(each.seen_from(TARGET) for each in allowed),
-            demoted=demoted,
+            to_standby=to_standby,
             counterparts=self._counterparts(
-                {each.source for each in demoted} | half_retired, unknown
+                {each.source for each in to_standby} | half_retired, unknown
             ),
             ended=self._ended,
             stopped=stopped.union(*self._reach(not_kept)),

@@ -27,7 +27,7 @@ from pivot.objects.keys import Obj
 from pivot.plan import checks, pauses
 from pivot.plan.standby import NOT_FENCED
 from pivot.plan.steps import Action, Phase, Step
-from pivot.standby.becoming import demote
+from pivot.standby.becoming import become_standby
 from pivot.standby.fence_survey import Survey, survey
 from pivot.state.epochs import Transfer, record_epochs
 from pivot.state.journals import Journals
@@ -120,8 +120,10 @@ async def _stop(
         await _pause(clusters, source, found)
         await record_epochs(target, found.target_news)
         await record_epochs(source, found.source_news)
-        if found.demoted or found.counterparts:
-            await demote(source, found.graph, target.identity, found.counterparts, found.demoted)
+        if found.to_standby or found.counterparts:
+            await become_standby(
+                source, found.graph, target.identity, found.counterparts, found.to_standby
+            )
         if found.ended:
             with after_writing("The source is paused, but its unfinished run is not ended."):
                 await _end(clusters, request, source, found)

@@ -24,7 +24,7 @@ from pivot.graph.model import TARGET, ClusterGraph
 from pivot.kube import Access
 from pivot.move.opening import open_target
 from pivot.move.outage import unpause_target
-from pivot.move.phases.health_wait import require_health
+from pivot.move.phases.health import require_health
 from pivot.move.status.standbys import oldest
 from pivot.objects import meta
 from pivot.objects.findings import Finding
@@ -38,7 +38,7 @@ from pivot.providers.described import paused_by_other_rules
 from pivot.providers.model import Anchor
 from pivot.standby import readiness
 from pivot.standby.readiness import Asked
-from pivot.standby.unpausing import Activation
+from pivot.standby.unpausing import Unpausing
 from pivot.state.epochs import Transfer
 from pivot.state.evidence import ClusterState, read_state
 from pivot.state.journals import Journals
@@ -206,15 +206,16 @@ class _SourceDown:
             return result
         run = None
         if found and (review.namespaces or review.releasable):
-            activation = await Activation.prepare(
+            unpausing = await Unpausing.prepare(
                 self._journals, request, self._leases, found, graph, review
             )
             if not asked.release:
                 await self._vouch(stored, cut_short, graph, review.epochs)
-            run = await activation.run(state, asked.wait_healthy) if review.namespaces else None
+            run = await unpausing.run(state, asked.wait_healthy) if review.namespaces else None
         record = run or last
-        if record and review.done and not run:
-            await require_health(clusters, request, record, asked.wait_healthy)
+        if record and review.done and not run and asked.wait_healthy is not None:
+            clusters.controls.listener(PhaseStarted(Phase.HEALTH))
+            await require_health(clusters, request.allowances, record, asked.wait_healthy)
         outcome = "released" if asked.release else "failed-over"
         return replace(
             result,

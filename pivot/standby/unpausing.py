@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from pivot import tasks
-from pivot.api.events import PhaseStarted
 from pivot.api.failures import ChecksRefusedError, FindingsError
+from pivot.api.options import HandoverOptions
 from pivot.apply.request import Request
-from pivot.apply.walker import walker_for
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.outside import OutsideReader
 from pivot.cluster.run_leases import RunLeases
@@ -18,13 +17,12 @@ from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph, FleetGraph
 from pivot.move.advice import UnfinishedError
 from pivot.move.announcing import announcing
-from pivot.move.phases.health_wait import require_health
-from pivot.move.phases.unpause import Unpause
+from pivot.move.handover import run_phases
+from pivot.move.phases.model import Handover, Verified
 from pivot.move.rereading import Rereading
 from pivot.objects import meta, paths
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, ownership, standby, unstoppable
-from pivot.plan.steps import Phase
 from pivot.standby import creating
 from pivot.standby.readiness import Readiness
 from pivot.state.epochs import Transfer
@@ -37,9 +35,10 @@ from pivot.state.standby_graph import with_needs
 
 
 @dataclass(frozen=True)
-class Activation:
+class Unpausing:
     journals: Journals
     request: Request
+    leases: RunLeases
     target: LiveCluster
     found: Standby
     going: Sequence[Key]
@@ -63,7 +62,7 @@ class Activation:
         assert target is not None
         going, namespaces = review.going, review.namespaces
         if not namespaces:
-            return cls(journals, request, target, found, going, set(), [])
+            return cls(journals, request, leases, target, found, going, set(), [])
         graph = await with_needs(target.inventory, graph, found, going)
         live = {
             key
@@ -83,7 +82,7 @@ class Activation:
         ]
         if any(finding.blocks for finding in findings):
             raise ChecksRefusedError(findings)
-        return cls(journals, request, target, found, going, live - wanted.keys(), data)
+        return cls(journals, request, leases, target, found, going, live - wanted.keys(), data)
 
     async def run(self, state: ClusterState, wait_healthy: float | None) -> Record:
         journals, request, inventory = self.journals, self.request, self.target.inventory
@@ -106,30 +105,26 @@ class Activation:
             )
             for key, uid in sorted(uids.items())
         }
-        journal = journals.of(record)
         graph = FleetGraph(clusters.rules).add_cluster(TARGET, inventory.objects, inventory.catalog)
-        release = Unpause(
-            rules=clusters.rules,
-            source=None,
-            target=self.target,
+        journal, rereading = journals.of(record), Rereading()
+        handover = Handover(
+            clusters=clusters,
+            request=request,
+            options=HandoverOptions(wait_healthy=wait_healthy),
             journal=journal,
-            walker=walker_for(clusters),
-            allowances=request.allowances,
+            leases=self.leases,
+            verified=Verified(verified, graphs={TARGET: graph}),
         )
-        rereading = Rereading()
-        async with announcing(journals, lambda: journal.record):
-            with clusters.controls.stop.deferred():
-                clusters.controls.listener(PhaseStarted(Phase.COMMIT))
-                # With no source to agree with, the record's first write is the commit.
-                journal.record = replace(record, manifest=await journal.save_manifest(verified))
-                try:
-                    async with rereading.on_failure(journals.stores):
-                        await journal.begin()
-                        await release.run(verified, {TARGET: graph})
-                        await journal.finish(State.DONE)
-                except PivotError as error:
-                    raise rereading.revise(UnfinishedError(error, journal.record)) from error
-        await require_health(clusters, request, journal.record, wait_healthy)
+        try:
+            async with (
+                announcing(journals, lambda: journal.record),
+                rereading.on_failure(journals.stores),
+            ):
+                await run_phases(handover)
+        except PivotError as error:
+            if journal.record.state is State.OPEN:
+                raise
+            raise rereading.revise(UnfinishedError(error, journal.record)) from error
         return journal.record
 
     def _record(self, state: ClusterState, live: set[Key]) -> Record:
@@ -157,7 +152,6 @@ class Activation:
             # The same for a rerun, which so drops the manifest of one killed before its record.
             id=hashlib.sha256(repr((sorted(transfers), uids)).encode()).hexdigest()[:10],
             operation=SOURCE_DOWN_FAILOVER,
-            state=State.COMMITTED,
             source=found.source,
             target=self.target.identity,
             request=self.request.as_stored,
@@ -170,7 +164,7 @@ class Activation:
             transfers=[each.to_json() for each in transfers],
             host_transfers=[each.to_json() for each in hosts],
         )
-        return replace(record, times=record.stamped("started") | record.stamped("committed"))
+        return replace(record, times=record.stamped("started"))
 
     async def _clear_probe(self, key: Key, uid: str) -> None:
         cluster, probe = self.target, self.journals.clusters.rules.kind(key).health_probe

@@ -32,6 +32,7 @@ class Journal:
     def __init__(self, stores: Sequence[RunStore], record: Record) -> None:
         self._authority, *self._mirrors = stores
         self.record = record
+        self._begun = False
 
     @property
     def target_is_unpaused(self) -> bool:
@@ -43,6 +44,7 @@ class Journal:
         )
 
     async def begin(self) -> None:
+        self._begun = True
         # A run killed between its last two writes left a mirror that looks unfinished.
         for earlier in self._authority.seen():
             if earlier.state.finished and _same_request(earlier, self.record):
@@ -112,11 +114,18 @@ class Journal:
                 self.record = replace(self.record, times=mirrored.times | self.record.times)
 
     async def commit(self, verified: Manifest, **changes: Any) -> None:
-        shards = await self.save_manifest(verified)
+        """A run whose source is down has nothing to roll back to, and so was never begun. The
+        first write of its record is the commit."""
+        shards = await self._save_manifest(verified)
         times = self.record.stamped("committed")
-        await self.update(state=State.COMMITTED, manifest=shards, times=times, **changes)
+        changes |= {"state": State.COMMITTED, "manifest": shards, "times": times}
+        if self._begun:
+            await self.update(**changes)
+        else:
+            self.record = replace(self.record, **changes)
+            await self.begin()
 
-    async def save_manifest(self, verified: Manifest) -> list[str]:
+    async def _save_manifest(self, verified: Manifest) -> list[str]:
         """A standby's marks do not say which copies were handed over, so it gets one too."""
         run, parts = self.record.id, manifest.encode(verified)
         names = await tasks.each(

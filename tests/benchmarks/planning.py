@@ -5,16 +5,15 @@ import resource
 import statistics
 import time
 
-from pivot.plan.document import describe
 from pivot.sandbox.fleet import metal3_fleet
-from tests.graph.memory import plan_of, stored
+from tests.graph.memory import document_of, plan_of, stored
 
 
 def timed(objects):
     started = time.perf_counter()
     plan = plan_of(objects)
     judged = time.perf_counter()
-    described = describe(plan, live_source=True, stage=True, detach=False)
+    described = document_of(plan)
     ended = time.perf_counter()
     assert not described["refused"], described["findings"][:3]
     assert described["counts"]["move"] == len(objects)

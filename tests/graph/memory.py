@@ -4,12 +4,14 @@ from pivot.graph.fates import decide
 from pivot.graph.mapping import KeyMapping
 from pivot.graph.model import SOURCE, FleetGraph
 from pivot.graph.selection import Selection
+from pivot.move.handover import preview_phases
 from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key, group_of, key_of
 from pivot.objects.resources import Catalog, Resource, ServedKind
-from pivot.plan import review
+from pivot.plan import document, review
 from pivot.plan.copies import Copies, OwnedCopies, TargetQuirks
 from pivot.plan.model import Plan
+from pivot.plan.previews import Conditions, Preview
 from pivot.providers import load_rules
 from pivot.sandbox.parts import build, owner
 
@@ -74,6 +76,12 @@ def fates_of(objects, namespaces=("fleet",), *, crd_labels=None, rules=RULES, **
 
 
 @in_bulk()
+def document_of(plan, **conditions):
+    """The plan's JSON, as for a move between two live clusters."""
+    given = Conditions(has_unstoppable=bool(plan.fates.unstoppable), **conditions)
+    return document.describe(plan, preview_phases(Preview(plan, given)))
+
+
 def plan_of(objects, namespaces=("fleet",), *, target=None, mapping=None, run="run", **options):
     mapping = mapping or KeyMapping()
     fates = fates_of(objects, namespaces, **options)

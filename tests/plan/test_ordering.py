@@ -1,9 +1,8 @@
 from pivot.objects.keys import GroupKind
-from pivot.plan.document import describe
 from pivot.providers import load_rules
 from pivot.providers.model import Kind, Provider
 from pivot.providers.references import Ref
-from tests.graph.memory import CORE, plan_of, thing
+from tests.graph.memory import CORE, document_of, plan_of, thing
 
 CLUSTER = GroupKind("cluster.x-k8s.io", "Cluster")
 WIDGET = Kind(refs=(Ref("spec.cluster", CLUSTER, first=True),))
@@ -14,7 +13,7 @@ RULES = load_rules(
 
 def steps_of(objects):
     plan = plan_of(objects, rules=RULES)
-    return describe(plan, live_source=True, stage=True, detach=False)["steps"]
+    return document_of(plan)["steps"]
 
 
 def test_a_part_that_needs_its_own_cluster_whole_waits_for_its_status():

@@ -9,14 +9,14 @@ from pivot.graph.model import EdgeKind
 from pivot.graph.selection import Selection
 from pivot.objects import meta
 from pivot.objects.keys import GroupKind
-from pivot.plan import document, pauses, picture
+from pivot.plan import pauses, picture
 from pivot.plan.removals import plan_removal
 from pivot.plan.steps import Action, Phase
 from pivot.providers import load_rules
 from pivot.providers.model import Control, Kind, Provider
 from pivot.providers.pause import Pause
 from pivot.providers.references import Ref, holds
-from tests.graph.memory import CORE, MOVE, WIDGETS, own, plan_of, stored, thing
+from tests.graph.memory import CORE, MOVE, WIDGETS, document_of, own, plan_of, stored, thing
 from tests.graph.replay import any_order, write
 
 REFS = (Ref("spec.uses[]"), Ref("spec.first[]", first=True), holds("spec.holds[]"))
@@ -73,14 +73,14 @@ def test_every_object_has_a_fate_a_reason_and_a_place_in_the_picture(cases):
     for rng, objects, selection in cases:
         plan = plan_of(objects, rules=RULES, **selection)
         fates = plan.fates
-        described = document.describe(plan, live_source=True, stage=True, detach=False)
+        described = document_of(plan)
 
         assert len(described["objects"]) == len(objects)
         assert all(each["reason"] for each in described["objects"])
         assert all(other < step["id"] for step in described["steps"] for other in step["after"])
         shuffled = dict(rng.sample(list(objects.items()), len(objects)))
         again = plan_of(shuffled, rules=RULES, **selection)
-        assert document.describe(again, live_source=True, stage=True, detach=False) == described
+        assert document_of(again) == described
         drawn = picture.draw(plan, None, Selection(("fleet",)), lambda key: False)
         assert sum(len(node["objects"]) for node in drawn["nodes"]) == len(objects)
         for key, fate in fates.of.items():

@@ -4,37 +4,48 @@ from collections.abc import Iterator
 
 import trio
 
-from pivot.api.events import PhaseStarted
+from pivot.api.failures import FindingsError
 from pivot.apply import pausing
-from pivot.apply.walker import Walker
+from pivot.apply.walker import walker_for
 from pivot.cluster.live import LiveCluster
+from pivot.cluster.opened import Clusters
 from pivot.cluster.reading.gaps import KINDS_NAMED, own_unavailable
 from pivot.cluster.reading.inventory import Scope
 from pivot.cluster.reading.survey import read_graph
 from pivot.graph.model import TARGET
+from pivot.move.phases.model import Handover
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key
 from pivot.plan import checks
 from pivot.plan.allowances import Allowances
 from pivot.plan.copies import OwnedCopies
-from pivot.plan.steps import Phase
 from pivot.providers.model import Anchor
 from pivot.providers.rules import Rules
 from pivot.state.records import Record
 from pivot.wording import joined
 
 
-async def await_health(
-    target: LiveCluster,
-    rules: Rules,
-    record: Record,
-    owned: OwnedCopies,
-    allowances: Allowances,
-    walker: Walker,
-    seconds: float,
+async def wait(handover: Handover) -> None:
+    seconds = handover.options.wait_healthy
+    assert seconds is not None
+    await require_health(
+        handover.clusters, handover.request.allowances, handover.journal.record, seconds
+    )
+
+
+async def require_health(
+    clusters: Clusters, allowances: Allowances, record: Record, seconds: float
+) -> None:
+    if unhealthy := await _unhealthy_after(clusters, allowances, record, seconds):
+        cause = f"The target's controllers have not taken over after {seconds:g} s."
+        raise FindingsError(cause, unhealthy)
+
+
+async def _unhealthy_after(
+    clusters: Clusters, allowances: Allowances, record: Record, seconds: float
 ) -> list[Finding]:
-    """Returns what is still not healthy when the time is up."""
-    walker.listener(PhaseStarted(Phase.HEALTH))
+    target, rules, owned = clusters.target, clusters.rules, OwnedCopies.of(record.id)
+    assert target is not None
     deadline = trio.current_time() + seconds
     inventory = target.inventory
     kinds = [kind for kind in target.catalog.kinds if rules.kind(kind).unhealthy]
@@ -45,12 +56,12 @@ async def await_health(
     if blind and not allowances.allows(checks.CANNOT_READ, None):
         message = f"could not list {joined(blind, KINDS_NAMED)} on the target"
         return [checks.CANNOT_READ.on(None, message)]
-    excused = {Key(*key) for key in record.excused}
+    allowed = {Key(*key) for key in record.excused}
     keys = [
         key
         for key, obj in inventory.objects.items()
         # A standby's copies bear its marks, not the run's. Those still paused are passed over.
-        if key.group_kind in kinds and (record.standby or owned.covers(obj)) and key not in excused
+        if key.group_kind in kinds and (record.standby or owned.covers(obj)) and key not in allowed
     ]
     await inventory.fetch(keys)
     resting = await _kept_paused(target, rules, record, keys)
@@ -67,7 +78,9 @@ async def await_health(
             elif rule.unhealthy and (reason := rule.unhealthy(obj)):
                 yield checks.TARGET_UNHEALTHY.on(key, reason)
 
-    return await pausing.wait_until_none(target, unhealthy, allowances, walker, deadline)
+    return await pausing.wait_until_none(
+        target, unhealthy, allowances, walker_for(clusters), deadline
+    )
 
 
 async def _kept_paused(

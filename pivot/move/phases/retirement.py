@@ -1,17 +1,19 @@
 """After the commit: deletes from the source what the manifest says was verified, and no more."""
 
 from pivot import tasks
-from pivot.api.failures import StepDeclinedError
+from pivot.api.failures import FindingsError, StepDeclinedError
 from pivot.apply import pausing
 from pivot.apply.removal import Remover, was_unpaused
 from pivot.apply.request import Request
 from pivot.apply.walker import Walker
 from pivot.cluster.live import LiveCluster
+from pivot.cluster.outside import OutsideReader
 from pivot.cluster.reading.gaps import require_seen
 from pivot.cluster.reading.inventory import Scope
 from pivot.cluster.reading.survey import read_graph
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph, EdgeKind
+from pivot.move.phases.model import Handover
 from pivot.objects import meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
@@ -21,6 +23,34 @@ from pivot.plan.steps import Action, Phase
 from pivot.providers.model import Anchor
 from pivot.providers.rules import Rules
 from pivot.state.manifest import Entry, Manifest
+
+
+async def retire(handover: Handover) -> None:
+    manifest, request = handover.verified.manifest, handover.request
+    if not any(entry.fate in (Fate.MOVE, Fate.DROP) for entry in manifest.values()):
+        return
+    clusters = handover.clusters
+    outside = OutsideReader(clusters.rules, clusters.live, request.mapping, request.allowances)
+    await outside.confirm_stopped(manifest)
+    if kept := await _retirement(handover).run(handover.walker):
+        raise FindingsError("Some objects had to stay on the source.", kept)
+
+
+async def require_source_unchanged(handover: Handover) -> None:
+    """Much can happen to a fleet while nobody finishes its move."""
+    if changes := await _retirement(handover).changes():
+        raise FindingsError("The source has changed since the commit.", changes)
+
+
+def _retirement(handover: Handover) -> "Retirement":
+    source, rules, run = (
+        handover.clusters.source,
+        handover.clusters.rules,
+        handover.journal.record.id,
+    )
+    assert source is not None
+    manifest = handover.verified.manifest
+    return Retirement(source, handover.target, rules, handover.request, manifest, run)
 
 
 class Retirement:

@@ -103,7 +103,7 @@ async def roll_back(
         if target is None:
             raise FindingsError("The target cannot be reached, so it still has paused copies.", [])
         await journal.mirror()
-        await relinking.undo(target, rules, journal.record)
+        await relinking.roll_back(target, rules, journal.record, walker)
         standbys = Standbys(target)
         if journal.record.standby and (found := await standbys.of(journal.record.source)):
             # Drops the Secrets of a change to the record that was cut short.
@@ -116,7 +116,7 @@ async def roll_back(
             )
             ours = {key for key, obj in graph.objects.items() if owned.covers(obj)}
             if not ours:
-                await target_pauses.release(target, rules, owned, walker)
+                await target_pauses.unpause(target, rules, owned, walker)
                 return
             anchors = graph.anchors()
             remover = Remover(target, graph, anchors, owned.run, allowances=allowances)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from pivot import tasks
-from pivot.api.events import PhaseStarted
 from pivot.api.failures import FindingsError, StepDeclinedError
 from pivot.apply import pausing, relinking
 from pivot.apply.walker import Walker
@@ -13,12 +12,13 @@ from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.survey import read_graph
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph
+from pivot.move.phases.model import Handover
 from pivot.objects import marks, meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, exemptions, pauses
 from pivot.plan.allowances import Allowances
-from pivot.plan.steps import Phase
+from pivot.plan.steps import Action, Phase, unordered
 from pivot.providers.rules import Rules
 from pivot.state.epochs import Transfer, record_transfers
 from pivot.state.journal import Journal
@@ -28,6 +28,18 @@ from pivot.state.standby import Standby
 from pivot.state.standby_store import Standbys
 
 _STILL_PAUSED = "Some objects could not be unpaused."
+
+
+async def unpause(handover: Handover) -> None:
+    unpausing = Unpause(
+        rules=handover.clusters.rules,
+        source=handover.clusters.source,
+        target=handover.target,
+        journal=handover.journal,
+        walker=handover.walker,
+        allowances=handover.request.allowances,
+    )
+    await unpausing.run(handover.verified.manifest, handover.verified.graphs)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +57,6 @@ class Unpause:
     ) -> None:
         """Unpause the copies, and what stays on the source. `graphs` saves a reading."""
         self.walker.stop.check()
-        self.walker.listener(PhaseStarted(Phase.UNPAUSE))
         clusters = [cluster for cluster in (self.target, self.source) if cluster]
         graphs = graphs or {
             graph.name: graph for graph in await tasks.each(partial(self.read, verified), clusters)
@@ -71,17 +82,15 @@ class Unpause:
         if findings:
             raise FindingsError(_STILL_PAUSED, findings)
         if record.standby and not target_is_done:
-            copies = (entry.copy for entry in verified.values() if entry.copy)
-            await tasks.each(lambda key: self.target.edit(key, exemptions.unexempted), copies)
+            await self._end_exemptions(verified)
         await tasks.each(
             lambda cluster: record_transfers(cluster, cluster.name, _all(record)), clusters
         )
-        await relinking.settle(self.target, self.rules, record)
+        await relinking.unmark(self.target, self.rules, record, self.walker)
         await self.journal.update(state=State.RELEASED, times=times)
 
     async def run_by_marks(self) -> None:
         """For a target whose manifest is out of reach: its copies are known by their pauses."""
-        self.walker.listener(PhaseStarted(Phase.UNPAUSE))
         record, graph = self.journal.record, await self.read(None, self.target)
         anchors = {key for key in graph.objects if self.rules.kind(key).anchor}
         if failed := await self._unpause(graph, frozenset({record.id}), with_status=anchors):
@@ -112,6 +121,17 @@ class Unpause:
         return await read_graph(
             cluster.inventory, self.rules, cluster.name, namespaces, of_kinds=kinds
         )
+
+    async def _end_exemptions(self, verified: Manifest) -> None:
+        objects = self.target.inventory.objects
+        copies = (entry.copy for entry in verified.values() if entry.copy)
+        keys = (key for key in copies if key in objects and exemptions.is_exempt(objects[key]))
+        if failed := await self.walker.run(
+            unordered(Phase.UNPAUSE, Action.END_EXEMPTION, TARGET, keys),
+            lambda step: self.target.edit(step.key, exemptions.unexempted),
+            persist=True,
+        ):
+            raise FindingsError("Some copies are still exempt from GitOps.", failed)
 
     async def _leave_standby(self, verified: Manifest, handed: list[Transfer]) -> None:
         """From here on no sync may touch these copies, so this comes before the first unpause."""

@@ -5,10 +5,11 @@ from pivot.cluster.reading.survey import read_graph
 from pivot.cluster.self_hosting import hosting
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, FleetGraph
+from pivot.move.phases.model import Handover, Verified
 from pivot.objects import meta
 from pivot.objects.keys import Key, Obj
 from pivot.plan import unstoppable
-from pivot.standby.becoming import demote
+from pivot.standby.becoming import become_standby
 from pivot.state.epochs import Transfer
 from pivot.state.manifest import Manifest, kinds_of
 from pivot.state.records import Record
@@ -17,7 +18,12 @@ from pivot.state.standby_store import Standbys
 _OF_THIS_CLUSTER = ("uid", "resourceVersion", "creationTimestamp", "generation")
 
 
-async def step_down(clusters: Clusters, record: Record, verified: Manifest) -> Manifest:
+async def keep_as_standby(handover: Handover) -> None:
+    record, manifest = handover.journal.record, handover.verified.manifest
+    handover.verified = Verified(await _keep(handover.clusters, record, manifest))
+
+
+async def _keep(clusters: Clusters, record: Record, verified: Manifest) -> Manifest:
     """Returns a manifest of what must be retired: what no pause stops, and finished jobs."""
     source, target, rules = clusters.source, clusters.target, clusters.rules
     assert source is not None and target is not None
@@ -31,9 +37,9 @@ async def step_down(clusters: Clusters, record: Record, verified: Manifest) -> M
         of_kinds=kinds_of(verified, SOURCE),
     )
     present = {key for key, entry in moved.items() if graph.by_uid.get(entry.uid) == key}
-    changing = graph.unstoppable.intersection(present)
+    no_pause = graph.unstoppable.intersection(present)
     remaining = {
-        key: entry._replace(fate=Fate.STAY) for key, entry in moved.items() if key not in changing
+        key: entry._replace(fate=Fate.STAY) for key, entry in moved.items() if key not in no_pause
     }
 
     handed = [Transfer.from_json(row) for row in record.transfers]
@@ -52,11 +58,11 @@ async def step_down(clusters: Clusters, record: Record, verified: Manifest) -> M
     # What the source shares and keeps needs no place among the data.
     data = unstoppable.describe(graph, present | kept, lambda key: key, body)
     hosts = await hosting(target, graph, present)
-    await demote(
+    await become_standby(
         source,
         FleetGraph(rules).add_cluster(SOURCE, after, graph.catalog),
         target.identity,
-        {key: moved[key].copy_uid for key in present - changing},
+        {key: moved[key].copy_uid for key in present - no_pause},
         handed,
         synced_at=record.times["committed"],
         self_hosted={each.target for each in handed if each.source in hosts},
