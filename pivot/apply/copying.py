@@ -1,6 +1,7 @@
 """The steps that write copies. Each does only what is still missing, so it can be run again."""
 
 from pivot.api.failures import StepDeclinedError
+from pivot.apply.walker import Walker
 from pivot.cluster.live import LiveCluster
 from pivot.kube import AlreadyExistsError, DeniedError
 from pivot.objects import managers, masking, meta, paths
@@ -9,7 +10,7 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks
 from pivot.plan.copies import Copies, CopyState
-from pivot.plan.steps import Action, Step
+from pivot.plan.steps import Action, Dag, Step
 
 _MOST_DETAILS = 10
 
@@ -155,6 +156,17 @@ class Copier:
             raise StepDeclinedError(
                 checks.COPY_DIFFERS.on(key, "the target dropped its field managers")
             )
+
+
+async def copy_once(
+    target: LiveCluster, copies: Copies, steps: Dag, walker: Walker
+) -> list[Finding]:
+    """For copies that are in use, and so are never replaced. Returns what failed."""
+    failed = await walker.run(steps, Copier(target, copies).perform, persist=True)
+    return failed + [
+        checks.COPY_DIFFERS.on(key, "the target refuses to update it")
+        for key in sorted(copies.quirks.immutable)
+    ]
 
 
 def differs(copies: Copies, key: Key, found: list[Difference], message: str) -> Finding:

@@ -12,7 +12,7 @@ from pivot.api.events import Checked, Event, Notice, PhaseStarted, StepEnded, St
 from pivot.cli import render
 from pivot.cli.styled import Line, Styled, fitted, formatted, is_terminal, write
 from pivot.kube import RequestRecord
-from pivot.plan.steps import Phase
+from pivot.plan.steps import Phase, Step
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -61,9 +61,9 @@ class Progress:
                 self._row(phase)
             case StepsPlanned(steps):
                 for step in steps:
-                    self._row(step.phase).planned += 1
+                    self._row_of(step).planned += 1
             case StepEnded(step, failed):
-                row = self._row(step.phase)
+                row = self._row_of(step)
                 row.failed += failed
                 row.done += not failed
                 if self._verbosity >= 1:
@@ -121,6 +121,11 @@ class Progress:
             )
             table.add_row(f"{row.phase:8}", bar, f"{row.seconds:5.1f} s", row.steps)
         return table
+
+    def _row_of(self, step: Step) -> _Row:
+        """Restoring runs beside copying. Any other step counts for the phase that is under way."""
+        under_way = self._current[0].phase if self._current else step.phase
+        return self._row(step.phase if under_way is Phase.COPY else under_way)
 
     def _row(self, phase: Phase) -> _Row:
         for row in self._current:

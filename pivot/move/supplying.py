@@ -8,7 +8,7 @@ from pivot.api.controls import Controls
 from pivot.api.failures import ChecksRefusedError, FindingsError
 from pivot.api.results import JSON_VERSION, Result
 from pivot.api.specs import CopyHardwareSpec
-from pivot.apply.copying import Copier
+from pivot.apply.copying import copy_once
 from pivot.apply.walker import Walker, walker_for
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.opened import Clusters
@@ -195,13 +195,7 @@ async def _write(walker: Walker, target: LiveCluster, copies: Supplies) -> None:
         if key not in target.inventory.objects and key not in target.inventory.unreadable:
             namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
             await target.create_namespace(namespace)
-    writes = plan_writes(copies, frozen=True)
-    failed = await walker.run(writes, Copier(target, copies).perform, persist=True)
-    failed += [
-        checks.COPY_DIFFERS.on(key, "the target refuses to update it")
-        for key in sorted(copies.quirks.immutable)
-    ]
-    if failed:
+    if failed := await copy_once(target, copies, plan_writes(copies, frozen=True), walker):
         raise FindingsError(
             "The target did not take every copy.", failed, "Run the same command again."
         )

@@ -9,6 +9,7 @@ from pivot import tasks
 from pivot.api.failures import ChecksRefusedError, FindingsError
 from pivot.api.options import HandoverOptions
 from pivot.apply.request import Request
+from pivot.apply.walker import walker_for
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.outside import OutsideReader
 from pivot.cluster.run_leases import RunLeases
@@ -23,6 +24,7 @@ from pivot.move.rereading import Rereading
 from pivot.objects import meta, paths
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, ownership, standby, unstoppable
+from pivot.plan.kept_copies import KeptCopies
 from pivot.standby import creating
 from pivot.standby.readiness import Readiness
 from pivot.state.epochs import Transfer
@@ -41,6 +43,7 @@ class Unpausing:
     leases: RunLeases
     target: LiveCluster
     found: Standby
+    graph: ClusterGraph
     going: Sequence[Key]
     # The copies that become live, and the objects to create from the standby's data.
     copies: set[Key]
@@ -62,7 +65,7 @@ class Unpausing:
         assert target is not None
         going, namespaces = review.going, review.namespaces
         if not namespaces:
-            return cls(journals, request, leases, target, found, going, set(), [])
+            return cls(journals, request, leases, target, found, graph, going, set(), [])
         graph = await with_needs(target.inventory, graph, found, going)
         live = {
             key
@@ -82,12 +85,15 @@ class Unpausing:
         ]
         if any(finding.blocks for finding in findings):
             raise ChecksRefusedError(findings)
-        return cls(journals, request, leases, target, found, going, live - wanted.keys(), data)
+        return cls(
+            journals, request, leases, target, found, graph, going, live - wanted.keys(), data
+        )
 
     async def run(self, state: ClusterState, wait_healthy: float | None) -> Record:
         journals, request, inventory = self.journals, self.request, self.target.inventory
         clusters = journals.clusters
-        await creating.wake(self.target, self.found.owned(), self.data)
+        kept = KeptCopies(self.graph, inventory.objects, self.found.owned(), self.data)
+        await creating.create(self.target, kept, walker_for(clusters))
         live = self.copies | {Key(*each["key"]) for each in self.data}
         # As they were judged. One that is replaced from here on counts as lost.
         uids = {key: meta.uid(inventory.objects[key]) for key in live if key in inventory.objects}
