@@ -84,10 +84,10 @@ def move_on(trial, *_):
     trial.assert_moved()
 
 
-def assert_rollback_refuses(trial, *remedies):
+def assert_rollback_refuses(trial, remedy):
     so_far = trial.events()
     given = trial.run(*ROLLBACK).expect(3).json["remedy"]
-    assert any(remedy in given for remedy in remedies), f"the remedy is: {given}"
+    assert remedy in given, f"the remedy is: {given}"
     assert trial.events() == so_far, "a refused rollback wrote something"
 
 
@@ -100,11 +100,18 @@ def roll_back(trial, point, _):
         trial.assert_rolled_back()
 
 
+def committed_waves(trial):
+    pages = trial.objects("source", namespace=trial.state).of_kind("ConfigMap")
+    records = (json.loads(page_text(p)) for p in pages if "record.json" in p.get("data", ()))
+    return max(each["wave"]["number"] for each in records if each["state"] in AFTER_COMMIT)
+
+
 def roll_back_wave(trial, point, scenario):
     """The Cluster is the first wave, and the spare the second."""
     if point.phase in AFTER_COMMIT:
-        # The remedy is `pivot move` after the last wave, and "the move's own command" before.
-        assert_rollback_refuses(trial, "pivot move", "the move's own command")
+        # Only the user's own command has the patches and overrides that a later wave needs.
+        is_last = committed_waves(trial) == 2
+        assert_rollback_refuses(trial, "pivot move" if is_last else "own command")
         move_on(trial)
         return
     if CLUSTER in trial.names("source"):
