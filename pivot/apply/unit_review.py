@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 from pivot.apply.request import Request
 from pivot.graph.fates import Fate, Fates
-from pivot.graph.model import TARGET, ClusterGraph, FleetGraph
+from pivot.graph.model import TARGET, ClusterGraph
 from pivot.objects import marks, meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
@@ -142,7 +142,7 @@ class UnitReview:
     @cached_property
     def graph(self) -> ClusterGraph:
         """The target, with what its standby keeps as data."""
-        return FleetGraph(self._rules).add_cluster(TARGET, self._objects, self._catalog)
+        return ClusterGraph(self._rules, TARGET, self._objects, self._catalog)
 
     @cached_property
     def _originals(self) -> dict[Key, Obj]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from pivot.cluster.reading.gaps import KINDS_NAMED, is_own_kind, own_unavailable, unseen_dependents
 from pivot.cluster.reading.inventory import Inventory
-from pivot.graph.model import TARGET, ClusterGraph, FleetGraph
+from pivot.graph.model import TARGET, ClusterGraph
 from pivot.graph.selection import Selection
 from pivot.graph.walks import origins
 from pivot.objects.findings import Finding
@@ -95,7 +95,7 @@ def put_off_prunes(target: Inventory, copies: Copies, allowances: Allowances) ->
         return []
     if not (target.unlisted or target.catalog.unavailable) or not (stale := stale_copies(copies)):
         return []
-    graph = FleetGraph(copies.rules).add_cluster(TARGET, target.objects, target.catalog)
+    graph = ClusterGraph(copies.rules, TARGET, target.objects, target.catalog)
     kinds = kinds_at_risk(target, graph, stale)
     if not kinds or any(key in copies.sources or copies.rules.kind(key).anchor for key in stale):
         return []

@@ -34,7 +34,7 @@ def svg(document: Obj) -> bytes:
     if (count := len(document["nodes"])) > MOST_SVG_NODES:
         raise UsageError(
             f"The picture has {count:,} nodes, and an SVG may have {MOST_SVG_NODES:,}.",
-            "Unfold less, with --show in place of --expand, or use -o dot.",
+            "Use --show in place of --expand to draw fewer, or use -o dot.",
         )
     try:
         done = subprocess.run(
@@ -44,7 +44,10 @@ def svg(document: Obj) -> bytes:
     except OSError as error:
         failure = error.strerror or "it cannot be run"
     if failure:
-        raise UsageError(f"Graphviz failed: {failure.strip()}", "Use -o dot, and render that.")
+        raise UsageError(
+            f"Graphviz could not draw the picture: {failure.strip()}",
+            "Use -o dot, and render that elsewhere.",
+        )
     return done.stdout
 
 
@@ -55,15 +58,15 @@ def _statements(document: Obj) -> Iterator[str]:
     yield f'  node [shape=box, style="rounded,filled", fontsize=11, height=0.3, {_FONT}]'
     yield '  edge [color="#777777", arrowsize=0.6]'
     yield from _legend(document)
-    for side in ("source", "target") if document["target"] else ("source",):
-        yield f"  subgraph cluster_{side} {{"
-        yield f"    label={_quoted(f'{side.capitalize()}', document[side])}"
+    for cluster in ("source", "target") if document["target"] else ("source",):
+        yield f"  subgraph cluster_{cluster} {{"
+        yield f"    label={_quoted(f'{cluster.capitalize()}', document[cluster])}"
         yield '    labelloc=t; labeljust=c; style=rounded; color="#bbbbbb"; fontsize=12'
-        ours = [node for node in nodes if node["cluster"] == side]
+        ours = [node for node in nodes if node["cluster"] == cluster]
         for node in ours:
             yield f"    n{node['id']} [{_attributes(node, nodes)}]"
         if not ours:
-            yield f'    {side}_empty [label="nothing", shape=plaintext, style=""]'
+            yield f'    {cluster}_empty [label="nothing", shape=plaintext, style=""]'
         yield "  }"
     for node in nodes:
         if node["parent"] is not None:

@@ -1,4 +1,4 @@
-"""The picture of both clusters as a terminal tree, and one object's story."""
+"""The picture of both clusters as a terminal tree, and the explanation of one object."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -30,7 +30,7 @@ LOOKS = {
     "resident": Look(".", "dim", "#f1f1f1", "#8a8a8a", "stays"),
     "error": Look("!", "red", "#fcdada", "#c62828", "blocks the move"),
 }
-_VERDICTS = {
+_FATES = {
     "move": "moves",
     "copy": "is copied, and kept on the source",
     "drop": "is removed, and not carried",
@@ -39,8 +39,9 @@ _VERDICTS = {
 _ON_TARGET = {
     "ours": "An unfinished run has copied it already.",
     "stale": "The target has an outdated copy, which will be replaced.",
-    "foreign": "The target has one of that name already.",
+    "foreign": "The target already has an object of that name.",
 }
+_COUNTERPARTS = {"copy-of": "a copy of it", "same-name": "an object of that name too"}
 
 
 def look_of(node: Obj) -> Look:
@@ -81,10 +82,10 @@ def note(node: Obj, nodes: list[Obj]) -> str:
 def tree(document: Obj, _: int) -> Iterator[Line]:
     nodes = document["nodes"]
     last_child = {node["parent"]: node["id"] for node in nodes}
-    for side in ("source", "target") if document["target"] else ("source",):
-        yield Styled(f"{side.capitalize()} {document[side]}", "bold")
+    for cluster in ("source", "target") if document["target"] else ("source",):
+        yield Styled(f"{cluster.capitalize()} {document[cluster]}", "bold")
         indents: dict[int | None, str] = {None: ""}
-        ours = [node for node in nodes if node["cluster"] == side]
+        ours = [node for node in nodes if node["cluster"] == cluster]
         for node in ours:
             parent = node["parent"]
             is_last = last_child[parent] == node["id"]
@@ -106,17 +107,17 @@ def tree(document: Obj, _: int) -> Iterator[Line]:
         yield Styled("--show KIND/NAME unfolds one object, and --expand all of them.", "dim")
     if document["errors"]:
         errors = counted(document["errors"], "error")
-        yield Styled(f"The move would be refused: `pivot plan` shows {errors}.", "red")
+        yield Styled(f"The move would be refused for {errors}. Run `pivot plan` to see why.", "red")
 
 
 def explanation(document: Obj, verbosity: int) -> Iterator[Line]:
     fate, root, chain = document["fate"], document["root"], document["chain"]
-    verdict = f"{render.name(document['object'])} {_VERDICTS[fate]}"
+    headline = f"{render.name(document['object'])} {_FATES[fate]}"
     told_below = fate == "move" and chain
-    yield Styled(f"{verdict}{'' if told_below else ': ' + document['reason']}.", LOOKS[fate].style)
+    yield Styled(f"{headline}{'' if told_below else ': ' + document['reason']}.", LOOKS[fate].style)
     if chain:
         yield ""
-        yield f"  {render.name(root['object'])} {_VERDICTS[root['fate']]}: {root['reason']}"
+        yield f"  {render.name(root['object'])} {_FATES[root['fate']]}: {root['reason']}"
     for depth, edge in enumerate(chain):
         step = f"  {'   ' * min(depth, 12)}└─ {edge['tie']} {render.name(edge['to'])}"
         yield [step, Styled(f"  (by {edge['via']})", "dim")]
@@ -125,6 +126,13 @@ def explanation(document: Obj, verbosity: int) -> Iterator[Line]:
         remarks.append(f"On the target it is {render.name(document['target'])}.")
     if document["onTarget"] in _ON_TARGET:
         remarks.append(_ON_TARGET[document["onTarget"]])
+    elif counterpart := document["counterpart"]:
+        remarks.append(f"The target has {_COUNTERPARTS[counterpart['tie']]}.")
+    for each in document["elsewhere"]:
+        remarks.append(
+            f"It refers to {render.name(each['object'])} on the {each['cluster']} cluster, "
+            "which a move only reads."
+        )
     for edit in document["edits"]:
         remarks.append(f"It is edited by {edit['origin']}:")
         remarks += (f"  {change}" for change in edit["changes"] or ["no change"])

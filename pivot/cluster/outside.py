@@ -10,8 +10,9 @@ from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.listing import KindFailsError
 from pivot.cluster.reading.sources import ClusterSource
 from pivot.graph.fates import Fate
+from pivot.graph.fleet import ThirdCluster
 from pivot.graph.mapping import KeyMapping
-from pivot.graph.model import SOURCE, TARGET, Edge, EdgeKind, FleetGraph, Node
+from pivot.graph.model import SOURCE, TARGET, ClusterGraph, Edge, EdgeKind
 from pivot.kube import ForbiddenError
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj, key_of
@@ -37,16 +38,17 @@ class OutsideReader:
         self._allowances = allowances
 
     async def reviewed(self, plan: Plan) -> Plan:
-        """With the providers' findings, and with any third cluster added to the graph."""
+        """With the providers' findings, and with what the fleet refers to in third clusters."""
         fates = plan.fates
         going = fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
         scene = self._scene(
             {key: self._rules.without_pause(fates.graph.objects[key]) for key in going}
         )
         found = await self._answered(scene, self._inspect)
-        self._add_third_clusters(fates.graph.fleet, scene)
+        names = sorted(self._clusters.keys() - {SOURCE, TARGET})
+        third = [self._third_cluster(name, scene) for name in names]
         others = relinks.relevant(plan.findings, self._mapping)
-        return replace(plan, findings=[*others, *found])
+        return replace(plan, findings=[*others, *found], third_clusters=third)
 
     async def confirm_stopped(self, leaving: Iterable[Key]) -> None:
         """Raises unless the controllers of these source objects are still stopped."""
@@ -57,7 +59,7 @@ class OutsideReader:
         await source.inventory.fetch(keys)
         objects = source.inventory.objects
         if running := await self.running_for({key: objects[key] for key in keys if key in objects}):
-            raise FindingsError("A controller that nothing pauses is not stopped.", running)
+            raise FindingsError("A controller that no pause stops may still be running.", running)
 
     async def running_for(self, objects: Mapping[Key, Obj]) -> list[Finding]:
         """The controllers that must be stopped for these objects' sake, and are not."""
@@ -96,7 +98,7 @@ class OutsideReader:
             found = list(ask(scene))
         for look in sorted(look for look, answer in scene.answers.items() if answer is None):
             what = " ".join(filter(None, (str(look.kind), "/".join(filter(None, look[2:])))))
-            message = f"the {look.cluster} cluster does not let this user read {what}"
+            message = f"this user may not read {what} on the {look.cluster} cluster"
             found.append(CANNOT_INSPECT.on(None, message))
         return self._allowances.mark(dict.fromkeys(found))
 
@@ -119,15 +121,16 @@ class OutsideReader:
             return None
         return {key_of(obj): obj} if obj else {}
 
-    def _add_third_clusters(self, fleet: FleetGraph, scene: Scene) -> None:
-        for name in sorted(self._clusters.keys() - {SOURCE, TARGET}):
-            answers = (found for look, found in scene.answers.items() if look.cluster == name)
-            objects = {key: obj for found in answers for key, obj in (found or {}).items()}
-            catalog = self._clusters[name].catalog
-            reaches = sorted(r for r in scene.reaches if r.cluster == name and r.head in objects)
-            everything = FleetGraph(self._rules).add_cluster(name, objects, catalog)
-            parts = everything.parts(reach.head for reach in reaches)
-            fleet.add_cluster(name, {key: objects[key] for key in sorted(parts)}, catalog)
-            for tail, _, head, via in reaches:
-                edge = Edge(tail, head, EdgeKind.USES, via)
-                fleet.nx.add_edge(Node(SOURCE, tail), Node(name, head), edges=[edge])
+    def _third_cluster(self, name: str, scene: Scene) -> ThirdCluster:
+        """Of all that was read there, what the fleet refers to and the parts of that."""
+        answers = (found for look, found in scene.answers.items() if look.cluster == name)
+        objects = {key: obj for found in answers for key, obj in (found or {}).items()}
+        references = [
+            Edge(tail, head, EdgeKind.USES, via)
+            for tail, cluster, head, via in sorted(scene.reaches)
+            if cluster == name and head in objects
+        ]
+        catalog = self._clusters[name].catalog
+        everything = ClusterGraph(self._rules, name, objects, catalog)
+        parts = {key: objects[key] for key in everything.parts(edge.head for edge in references)}
+        return ThirdCluster(ClusterGraph(self._rules, name, parts, catalog), references)

@@ -120,7 +120,7 @@ class _Decision:
             key for kind in self.built_in for key in graph.by_kind[kind] if key not in self.included
         }
         self.going, self.staying = self._split_anchors()
-        # Something that is part of both sides is nobody's alone, and so is shared.
+        # A part of both what goes and what stays is nobody's alone, and so is shared.
         ours, theirs = graph.parts(self.going, self.staying), graph.parts(self.staying, self.going)
         self.ours, self.theirs = ours - theirs, theirs - ours
         # Any edge that leads elsewhere is open to what goes.
@@ -166,15 +166,15 @@ class _Decision:
     def _split_anchors(self) -> tuple[set[Key], set[Key]]:
         parts, anchors = self.graph.parts, set(self.graph.where(lambda rule: rule.anchor))
         clusters = set(self.graph.where(lambda rule: rule.anchor is Anchor.CLUSTER))
-        going = {key for key in clusters if self._chosen(key, self._cluster_is_selected)}
+        going = {key for key in clusters if self._goes(key, self._cluster_is_selected)}
         # A host that a staying cluster holds stays, whoever else lays claim to it.
-        held_back = parts(clusters - going, going)
-        barred = (clusters - going) | held_back & anchors | self.immovable
+        left_behind = parts(clusters - going, going)
+        barred = (clusters - going) | left_behind & anchors | self.immovable
         taken = parts(going | self._holding_roots(), barred)
         hosts = anchors - clusters
-        held = parts(going, clusters - going) if hosts - held_back - taken else set()
+        held = parts(going, clusters - going) if hosts - left_behind - taken else set()
         for host in hosts:
-            if host in held_back:
+            if host in left_behind:
                 self.reasons[host] = "it is part of a cluster that stays"
             elif host in taken:
                 going.add(host)
@@ -183,7 +183,7 @@ class _Decision:
                 self.reasons[host] = _INCLUDED
             elif host in held and host not in self.included:
                 self.reasons[host] = "its cluster holds it only through objects that stay"
-            elif self._chosen(host, self._spare_is_selected):
+            elif self._goes(host, self._spare_is_selected):
                 going.add(host)
                 spare = "it is a host that no cluster holds"
                 self.reasons[host] = _INCLUDED if host in self.included else spare
@@ -199,20 +199,20 @@ class _Decision:
             if self.selection.covers(key.namespace) and key not in self.immovable
         }
 
-    def _chosen(self, key: Key, selected: Callable[[Key], str | None]) -> bool:
+    def _goes(self, key: Key, selected: Callable[[Key], str | None]) -> bool:
         if key in self.excluded:
-            why_held_back: str | None = "it matches --exclude"
+            why_it_stays: str | None = "it matches --exclude"
         elif key in self.selection.skipped:
-            why_held_back = "it is left out of this run, as a finding explains"
+            why_it_stays = "it is left out of this run, as a finding explains"
         elif not self.selection.covers(key.namespace):
-            why_held_back = "it is outside the selected namespaces"
+            why_it_stays = "it is outside the selected namespaces"
         elif self.selection.wave is not None and key not in self.selection.wave:
-            why_held_back = _LATER
+            why_it_stays = _LATER
         else:
-            why_held_back = None if key in self.included else selected(key)
+            why_it_stays = None if key in self.included else selected(key)
         included = key in self.included and selected(key)
-        self.reasons[key] = why_held_back or (_INCLUDED if included else "it is a selected cluster")
-        return why_held_back is None
+        self.reasons[key] = why_it_stays or (_INCLUDED if included else "it is a selected cluster")
+        return why_it_stays is None
 
     def _cluster_is_selected(self, key: Key) -> str | None:
         selection = self.selection
@@ -292,10 +292,10 @@ class _Decision:
             head not in self.staying
             and (edge.kind is EdgeKind.USES or head not in self.theirs)
             and head not in self.immovable
-            and not self._is_spurned(edge)
+            and not self._refuses_owner(edge)
         )
 
-    def _is_spurned(self, edge: Edge) -> bool:
+    def _refuses_owner(self, edge: Edge) -> bool:
         follows = self.rules.kind(edge.head).follows_owner if edge.kind is EdgeKind.OWNS else None
         return follows is not None and not follows(edge.tail)
 
@@ -349,7 +349,7 @@ class _Decision:
         if self.rules.kind(key).root or self._root_label(key):
             return "no selected cluster needs it"
         if self.rules.kind(key).follows_owner and all(
-            map(self._is_spurned, self.graph.edges_to(key))
+            map(self._refuses_owner, self.graph.edges_to(key))
         ):
             return "its user brought it, and --include does not name it"
         if key in self.ours:

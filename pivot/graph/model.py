@@ -1,12 +1,13 @@
-"""One graph of the objects in both clusters. An edge points at what its tail takes along."""
+"""The graph of one cluster's objects. An edge points at what its tail takes along."""
 
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from enum import StrEnum
+from functools import cached_property
 from itertools import chain, groupby, repeat
 from operator import attrgetter, itemgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from pivot.objects import meta
 from pivot.objects.bulk import in_bulk
@@ -16,9 +17,6 @@ from pivot.providers.model import Control, Kind
 from pivot.providers.references import Link, Relation
 from pivot.providers.rules import Rules
 
-if TYPE_CHECKING:
-    from networkx import DiGraph
-
 SOURCE = "source"
 TARGET = "target"
 
@@ -27,7 +25,10 @@ class EdgeKind(StrEnum):
     OWNS = "owns"
     HOLDS = "holds"
     USES = "uses"
+    # These two lead from the target to the source, so only a `FleetGraph` has them.
     COPY_OF = "copy-of"
+    # It has the name that a copy would have, but no mark says that it was copied from this object.
+    SAME_NAME = "same-name"
 
 
 _EDGE_KINDS = {
@@ -35,11 +36,6 @@ _EDGE_KINDS = {
     Relation.HOLDS: EdgeKind.HOLDS,
     Relation.JOINS: EdgeKind.HOLDS,
 }
-
-
-class Node(NamedTuple):
-    cluster: str
-    key: Key
 
 
 class Edge(NamedTuple):
@@ -55,50 +51,14 @@ _HEAD = attrgetter("head")
 _NOTHING: frozenset[Key] = frozenset()
 
 
-class FleetGraph:
-    def __init__(self, rules: Rules) -> None:
-        self.rules = rules
-        self.clusters: dict[str, ClusterGraph] = {}
-        self._copies: dict[Key, Key] = {}
-        self._nx: DiGraph[Node] | None = None
-
-    def add_cluster(
-        self, name: str, objects: Mapping[Key, Obj], catalog: Catalog
-    ) -> "ClusterGraph":
-        with in_bulk():
-            self.clusters[name] = ClusterGraph(self, name, objects, catalog)
-        self._nx = None
-        return self.clusters[name]
-
-    def add_copy(self, key: Key, original: Key) -> None:
-        self._copies[key] = original
-        self._nx = None
-
-    @property
-    def nx(self) -> "DiGraph[Node]":
-        """Both clusters. Built when first asked for: a move's walks need only `edges_from`."""
-        if self._nx is None:
-            from networkx import DiGraph
-
-            graph: DiGraph[Node] = DiGraph()
-            for name, cluster in self.clusters.items():
-                graph.add_nodes_from(Node(name, key) for key in cluster.objects)
-                graph.add_edges_from(_bundles(cluster))
-            for key, original in self._copies.items():
-                edge = Edge(key, original, EdgeKind.COPY_OF, "pivot")
-                graph.add_edge(Node(TARGET, key), Node(SOURCE, original), edges=[edge])
-            self._nx = graph
-        return self._nx
-
-
 class ClusterGraph:
-    """The part of the graph that lies in one cluster, as it was at one reading."""
+    """One cluster as it was at one reading."""
 
+    @in_bulk()
     def __init__(
-        self, fleet: FleetGraph, name: str, objects: Mapping[Key, Obj], catalog: Catalog
+        self, rules: Rules, name: str, objects: Mapping[Key, Obj], catalog: Catalog
     ) -> None:
-        self.fleet = fleet
-        self.rules = fleet.rules
+        self.rules = rules
         self.name = name
         self.objects = dict(objects)
         self.catalog = catalog
@@ -133,8 +93,7 @@ class ClusterGraph:
             if known is not obj and self._shape(known) != self._shape(obj):
                 return None
         graph = copy.copy(self)
-        graph.objects, graph.fleet = dict(objects), FleetGraph(self.rules)
-        graph.fleet.clusters[self.name] = graph
+        graph.objects = dict(objects)
         return graph
 
     def _shape(self, obj: Obj) -> object:
@@ -157,6 +116,9 @@ class ClusterGraph:
         """The edges that have a `first`."""
         return self._edges.strict
 
+    def edges(self) -> Iterator[Edge]:
+        return chain.from_iterable(self._edges.outgoing.values())
+
     def edges_from(self, key: Key) -> Sequence[Edge]:
         return self._edges.outgoing.get(key, ())
 
@@ -170,10 +132,8 @@ class ClusterGraph:
         outgoing = self._edges.outgoing.items() if heads else ()
         return {tail for tail, edges in outgoing if not heads.isdisjoint(map(_HEAD, edges))}
 
-    def edges_to(self, key: Key) -> Iterator[Edge]:
-        for tail, data in self.fleet.nx.pred[Node(self.name, key)].items():
-            if tail.cluster == self.name:
-                yield from data["edges"]
+    def edges_to(self, key: Key) -> Sequence[Edge]:
+        return self._edges.incoming.get(key, ())
 
     def owners(self, key: Key) -> list[Key]:
         return self._owners[key]
@@ -281,14 +241,13 @@ class _Adjacency:
         self.below: Mapping[Key, Set[Key]] = below
         self.above: Mapping[Key, Set[Key]] = above
 
-
-def _bundles(cluster: ClusterGraph) -> Iterator[tuple[Node, Node, dict[str, list[Edge]]]]:
-    for tail in cluster.objects:
-        by_head: dict[Key, list[Edge]] = {}
-        for edge in cluster.edges_from(tail):
-            by_head.setdefault(edge.head, []).append(edge)
-        for head, bundle in by_head.items():
-            yield Node(cluster.name, tail), Node(cluster.name, head), {"edges": bundle}
+    @cached_property
+    def incoming(self) -> Mapping[Key, Sequence[Edge]]:
+        """Built on demand, since most plans never ask."""
+        incoming: dict[Key, list[Edge]] = defaultdict(list)
+        for edge in chain.from_iterable(self.outgoing.values()):
+            incoming[edge.head].append(edge)
+        return incoming
 
 
 def owner_key(dependent: Key, reference: Obj) -> Key:

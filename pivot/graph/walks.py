@@ -26,7 +26,7 @@ def forest(graph: ClusterGraph, starts: Iterable[Key], is_open: IsOpen) -> dict[
     """All that can be reached, each with its most telling edge. Parents come before children.
 
     Nearly everything has its cluster's label, so the shortest chain would say little. Owners are
-    followed first, then references, then what ties an object straight to a cluster, then uses.
+    followed first, then references, then a cluster's own references, then uses.
     """
     reached: dict[Key, Edge | None] = dict.fromkeys(sorted(starts))
     queues: tuple[deque[Edge], ...] = (deque(), deque(), deque(), deque())
@@ -37,10 +37,10 @@ def forest(graph: ClusterGraph, starts: Iterable[Key], is_open: IsOpen) -> dict[
     clusters = set(graph.where(lambda rule: rule.anchor is Anchor.CLUSTER))
 
     def offer(key: Key) -> None:
-        by_tie = from_cluster if key in clusters else from_part
+        queue_for = from_cluster if key in clusters else from_part
         for edge in graph.edges_from(key):
             if edge.head not in reached:
-                by_tie[edge.kind].append(edge)
+                queue_for[edge.kind].append(edge)
 
     for key in reached:
         offer(key)

@@ -16,7 +16,7 @@ _THE_REST = Key("", "", "", "")
 def divide(fates: Fates, size: int) -> list[tuple[Key, ...]]:
     """The clusters of each wave. The last wave also takes all that no cluster does.
 
-    Clusters that share what only one side may run stay together, even if that exceeds `size`.
+    Clusters that share an object which must not run twice stay together, even beyond `size`.
     """
     graph = fates.graph
     moving = fates.having(Fate.MOVE)
@@ -28,14 +28,14 @@ def divide(fates: Fates, size: int) -> list[tuple[Key, ...]]:
 
     from networkx.utils import UnionFind
 
-    tied: UnionFind[Key] = UnionFind()
+    together: UnionFind[Key] = UnionFind()
     first_taker: dict[Key, Key] = {}
 
     def take(unit: Key, starts: Iterable[Key]) -> None:
         for key in _taken_along(fates, unit, starts, homes):
             other = first_taker.setdefault(key, unit)
             if other != unit and not _can_be_shared(fates, key):
-                tied.union(unit, other)
+                together.union(unit, other)
 
     for cluster in clusters:
         take(cluster, [cluster])
@@ -44,8 +44,8 @@ def divide(fates: Fates, size: int) -> list[tuple[Key, ...]]:
 
     groups: dict[Key, list[Key]] = {}
     for cluster in clusters:
-        groups.setdefault(tied[cluster], []).append(cluster)
-    last = groups.pop(tied[_THE_REST], [])
+        groups.setdefault(together[cluster], []).append(cluster)
+    last = groups.pop(together[_THE_REST], [])
     waves: list[tuple[Key, ...]] = []
     for group in groups.values():
         if waves and len(waves[-1]) + len(group) <= size:
@@ -71,7 +71,7 @@ def _taken_along(
 
 
 def _can_be_shared(fates: Fates, key: Key) -> bool:
-    """Whether each side can run a copy of its own."""
+    """Whether the source and the target can each run one."""
     rule, control = fates.graph.rules.kind(key), fates.graph.controls[key]
     if rule.anchor or rule.allocator or rule.one_shot or control is Control.UNSTOPPABLE:
         return False

@@ -57,10 +57,12 @@ async def graph(spec: GraphSpec, controls: Controls) -> GraphResult:
     for matcher in matchers:
         if not any(map(matcher.matches, keys)):
             raise UsageError(
-                f"--show {matcher.pattern.text} matches nothing.", "Check its spelling."
+                f"--show {matcher.pattern.text} matches no object in either cluster.",
+                "Check its spelling, and the namespace given with -n.",
             )
+    fleet = plan.fleet_graph(target)
     drawn = picture.draw(
-        plan, target, selection, lambda key: spec.expand or any(m.matches(key) for m in matchers)
+        plan, fleet, selection, lambda key: spec.expand or any(m.matches(key) for m in matchers)
     )
     server = clusters.target.identity.server if clusters.target else None
     return GraphResult(clusters.source_identity.server, server, drawn)

@@ -14,7 +14,7 @@ from pivot.cluster.live import LiveCluster
 from pivot.cluster.opened import Clusters
 from pivot.cluster.reading.inventory import Inventory, Scope
 from pivot.errors import RefusedError, UsageError
-from pivot.graph.model import SOURCE, FleetGraph
+from pivot.graph.model import SOURCE, ClusterGraph
 from pivot.graph.selection import Selection
 from pivot.move.opening import open_fleet
 from pivot.objects import masking, meta, paths
@@ -80,9 +80,7 @@ async def copy_supply(spec: CopyHardwareSpec, controls: Controls, supply: Supply
                 await _chosen(clusters.source_inventory, request.selection, spec, supply),
             )
             await target.inventory.fetch(objects)
-            graph = FleetGraph(clusters.rules).add_cluster(
-                SOURCE, objects, clusters.source_inventory.catalog
-            )
+            graph = ClusterGraph(clusters.rules, SOURCE, objects, clusters.source_inventory.catalog)
             copies = Supplies(
                 graph, target.inventory.objects, _owned(clusters.source_identity), supply
             )

@@ -36,7 +36,7 @@ def describe(plan: Plan, phases: Iterable[PlannedPhase]) -> Obj:
         "refused": bool(plan.blocking),
         "counts": plan.fates.counts(),
         "objects": list(_objects(plan, name)),
-        "elsewhere": third_clusters.describe(plan.fates.graph.fleet),
+        "elsewhere": third_clusters.describe(plan),
         "phases": described,
         "steps": steps,
         "findings": [finding.to_json() for finding in plan.findings],

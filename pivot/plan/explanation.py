@@ -4,7 +4,8 @@ from difflib import get_close_matches
 
 from pivot.errors import UsageError
 from pivot.graph.fates import Fate, Fates
-from pivot.graph.model import Edge, EdgeKind
+from pivot.graph.fleet import FleetGraph, Node
+from pivot.graph.model import SOURCE, Edge, EdgeKind
 from pivot.objects.keys import Key, Obj
 from pivot.objects.patterns import Pattern
 from pivot.plan.editing import edits_made
@@ -18,11 +19,12 @@ _CANDIDATES_SHOWN = 6
 def explain(plan: Plan, pattern: Pattern) -> Obj:
     fates, copies = plan.fates, plan.copies
     key = _the_one(fates, pattern)
-    fate = fates.of[key]
-    chain = _ancestry(fates, key) if fate is Fate.STAY else fates.chain(key)
+    fate, fleet = fates.of[key], plan.fleet_graph(plan.graph_of_target())
+    chain = _ancestry(fleet, fates, key) if fate is Fate.STAY else fates.chain(key)
     root = chain[0].tail if chain else key
     target = copies.mapping.key(key) if key in fates.carried else None
     looked = target and plan.target_catalog
+    counterpart = fleet.counterpart(key)
     return {
         "version": EXPLANATION_VERSION,
         "object": key.to_json(),
@@ -35,6 +37,13 @@ def explain(plan: Plan, pattern: Pattern) -> Obj:
         ],
         "target": target and target.to_json(),
         "onTarget": copies.state(target).value if target and looked else None,
+        "counterpart": counterpart
+        and {"object": counterpart.tail.to_json(), "tie": counterpart.kind.value},
+        "elsewhere": [
+            {"cluster": head.cluster, "object": head.key.to_json(), "via": edge.via}
+            for head, edge in fleet.edges_from(Node(SOURCE, key))
+            if head.cluster != SOURCE
+        ],
         "edits": edits_made(fates.graph.objects[key], copies.mapping, copies.rules)
         if target
         else [],
@@ -42,14 +51,14 @@ def explain(plan: Plan, pattern: Pattern) -> Obj:
     }
 
 
-def _ancestry(fates: Fates, key: Key) -> list[Edge]:
+def _ancestry(fleet: FleetGraph, fates: Fates, key: Key) -> list[Edge]:
     """Up through what it is a part of, for as long as that stays too."""
     edges: list[Edge] = []
     seen = {key}
     while above := [
         edge
-        for edge in fates.graph.edges_to(key)
-        if edge.kind is not EdgeKind.USES
+        for _, edge in fleet.edges_to(Node(SOURCE, key))
+        if edge.kind in (EdgeKind.OWNS, EdgeKind.HOLDS)
         and edge.tail not in seen
         and fates.of[edge.tail] is Fate.STAY
     ]:
@@ -77,8 +86,8 @@ def _the_one(fates: Fates, pattern: Pattern) -> Key:
         names = [_spelled(key, several_groups) for key in found[:_CANDIDATES_SHOWN]]
         more = ", ..." if len(found) > len(names) else "."
         raise UsageError(
-            f"{pattern.text!r} matches {len(found):,} objects.",
-            f"Name one: {', '.join(names)}{more}",
+            f"{pattern.text!r} matches {len(found):,} objects on the source.",
+            f"Name one of them: {', '.join(names)}{more}",
         )
     if not matcher.kinds:
         kinds = {kind.kind.lower(): kind.kind for kind in catalog.kinds}
@@ -86,7 +95,7 @@ def _the_one(fates: Fates, pattern: Pattern) -> Key:
         near = [_spelled(key, False) for key in keys if key.name == pattern.text][:3] or near
         raise UsageError(
             f"The source has no kind called {pattern.text.strip().partition('/')[0]!r}.",
-            f"Did you mean {' or '.join(near)}?" if near else "Write KIND/NAME.",
+            f"Did you mean {' or '.join(near)}?" if near else "Name the object as KIND/NAME.",
         )
     of_kind = {key.name: key for key in keys if key.group_kind in matcher.kinds}
     close = [of_kind[name] for name in get_close_matches(pattern.name, of_kind, n=1)]
@@ -95,7 +104,7 @@ def _the_one(fates: Fates, pattern: Pattern) -> Key:
         f"Nothing on the source matches {pattern.text!r}.",
         f"Did you mean {' or '.join(_spelled(key, False) for key in close)}?"
         if close
-        else "Check the name and -n.",
+        else "Check the name, and the namespace given with -n.",
     )
 
 

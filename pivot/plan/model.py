@@ -1,17 +1,17 @@
 """One reading of both clusters, and what follows from it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from pivot.graph.fates import Fate, Fates
-from pivot.graph.model import SOURCE, TARGET, ClusterGraph, FleetGraph
+from pivot.graph.fleet import FleetGraph, ThirdCluster, build_fleet_graph
+from pivot.graph.model import SOURCE, TARGET, ClusterGraph
 from pivot.objects.findings import Finding
 from pivot.objects.keys import NAMESPACE, Key, Obj
 from pivot.objects.resources import Catalog
 from pivot.plan import checks
 from pivot.plan.convergence import plan_writes, stale_copies, with_members
-from pivot.plan.copies import Copies, CopyState
+from pivot.plan.copies import Copies
 from pivot.plan.epochs import Epochs
 from pivot.plan.ownership import Answer, Decision
 from pivot.plan.removals import plan_removal
@@ -33,6 +33,7 @@ class Plan:
     notes: Epochs = field(default_factory=dict)
     # By UID: the objects that become the standby's, each with the UID of its original.
     adopted: Mapping[str, str] = field(default_factory=dict)
+    third_clusters: Sequence[ThirdCluster] = ()
 
     @property
     def blocking(self) -> list[Finding]:
@@ -53,22 +54,20 @@ class Plan:
         ]
         return bool(answers) and all(answer is Answer.TARGET for answer in answers)
 
-    @cached_property
-    def target(self) -> ClusterGraph:
-        """Adds the target to the source's graph, with an edge from each copy to its original."""
-        fleet, copies = self.fates.graph.fleet, self.copies
-        graph = self._graph_of(copies.target, fleet)
-        for key, source in copies.sources.items():
-            if copies.state(key) is not CopyState.MISSING:
-                fleet.add_copy(key, source)
-        return graph
+    def fleet_graph(self, target: ClusterGraph | None) -> FleetGraph:
+        """`target` is `graph_of_target()`, or a fuller reading."""
+        source, target_key = self.fates.graph, self.copies.mapping.key
+        return build_fleet_graph(source, target, target_key, self.third_clusters)
+
+    def graph_of_target(self) -> ClusterGraph:
+        """All that has been read of the target."""
+        return self._graph_of(self.copies.target)
 
     def graph_of_copies(self) -> ClusterGraph:
         return self._graph_of(self.copies.present())
 
-    def _graph_of(self, there: Mapping[Key, Obj], fleet: FleetGraph | None = None) -> ClusterGraph:
-        fleet = fleet or FleetGraph(self.copies.rules)
-        return fleet.add_cluster(TARGET, there, self.target_catalog or Catalog({}))
+    def _graph_of(self, objects: Mapping[Key, Obj]) -> ClusterGraph:
+        return ClusterGraph(self.copies.rules, TARGET, objects, self.target_catalog or Catalog({}))
 
     @property
     def source_namespaces(self) -> set[str]:
@@ -90,7 +89,7 @@ class Plan:
         stale = stale_copies(self.copies)
         if not stale:
             return None, {}
-        graph = self._graph_of(self.copies.target)
+        graph = self.graph_of_target()
         doomed = with_members(graph, stale, self.copies)
         return graph, plan_removal(graph, doomed, graph.anchors(), Phase.COPY)
 

@@ -76,6 +76,8 @@ def unordered(phase: Phase, action: Action, cluster: str, keys: Iterable[Key]) -
 
 def without(dag: Dag, steps: set[Step]) -> Dag:
     """The DAG without these steps and everything that waits for them."""
+    # Not `nx.bfs_layers`: every move calls this. It would take four times as long, plus a quarter
+    # of a second to import networkx.
     waiting: dict[Step, list[Step]] = {}
     for step, prerequisites in dag.items():
         for prerequisite in prerequisites:

@@ -12,7 +12,8 @@ from pivot.cluster.whole_namespaces import namespaces_with_units, read_namespace
 from pivot.files.rules import as_requested
 from pivot.graph import walks
 from pivot.graph.fates import Fate, decide
-from pivot.graph.model import SOURCE, TARGET, ClusterGraph
+from pivot.graph.fleet import FleetGraph, build_fleet_graph
+from pivot.graph.model import SOURCE, TARGET, ClusterGraph, EdgeKind
 from pivot.graph.selection import Selection
 from pivot.move.advice import to_finish
 from pivot.move.history import unfinished
@@ -39,7 +40,7 @@ class Survey:
     # The epochs that each cluster has yet to learn.
     source_news: dict[Key, Epoch]
     target_news: dict[Key, Epoch]
-    # The units that become the target's standby, and their objects with their twins' UIDs.
+    # The units that become the target's standby, and their objects with their counterparts' UIDs.
     to_standby: list[Transfer]
     counterparts: dict[Key, str]
     # The source's unfinished runs that a failover on the target has ended.
@@ -76,7 +77,8 @@ async def survey(clusters: Clusters, request: Request) -> Survey:
     # The target never learnt of an overtaken run's commit, and took over only what was fit.
     void = {run.id for run in theirs.runs if run.overtaken}
     states = ours.informed_by(theirs).without_runs(void), theirs.informed_by(ours)
-    return _Surveyor(request, selection, graph, there, *states, ended).survey()
+    fleet = build_fleet_graph(graph, there, mapping.key)
+    return _Surveyor(request, selection, fleet, *states, ended).survey()
 
 
 def _ended(ours: ClusterState, theirs: ClusterState) -> list[Record]:
@@ -100,17 +102,18 @@ class _Surveyor:
         self,
         request: Request,
         selection: Selection,
-        graph: ClusterGraph,
-        there: ClusterGraph,
+        fleet: FleetGraph,
         ours: ClusterState,
         theirs: ClusterState,
         ended: list[Record],
     ) -> None:
+        graph = fleet.clusters[SOURCE]
         self._request = request
         self._rules = graph.rules
         self._rename = request.mapping.key
         self._selection = selection
-        self._graph, self._there = graph, there
+        self._fleet = fleet
+        self._graph, self._there = graph, fleet.clusters[TARGET]
         self._ours, self._theirs = ours, theirs
         self._ended = ended
         self._anchors = {
@@ -152,7 +155,11 @@ class _Surveyor:
             *self._still_running(stopped),
             *(standby.ONLY_ON_OLD_SOURCE.on(key, "the target has no such host") for key in unknown),
             *(
-                checks.SKIPPED.on(key, "both clusters run it", remedy="Fence it too.")
+                checks.SKIPPED.on(
+                    key,
+                    "both clusters run it, but it is not selected",
+                    remedy="Run `pivot fence` again with it selected.",
+                )
                 for key, each in everything.items()
                 if key not in chosen and each.source.active and each.target.active
             ),
@@ -188,7 +195,11 @@ class _Surveyor:
         selection, mapping = self._selection, self._request.mapping
         if not (self._ours.readable and self._theirs.readable):
             raise ChecksRefusedError(
-                [ownership.STATE_UNREADABLE.on(None, "pivot may not read its own records")]
+                [
+                    ownership.STATE_UNREADABLE.on(
+                        None, "this user may not read pivot's records in both clusters"
+                    )
+                ]
             )
         found = [
             each
@@ -202,7 +213,7 @@ class _Surveyor:
         }
         taken = {key.namespace for key in self._theirs.epochs}
         found += [
-            checks.EMPTY_SELECTION.on(None, f"the source has no fleet in {name}")
+            checks.EMPTY_SELECTION.on(None, f"the source has no fleet in the namespace {name}")
             for name in selection.namespaces
             if name not in names and mapping.namespace(name) not in taken
         ]
@@ -243,18 +254,22 @@ class _Surveyor:
         )
 
     def _decide(self, key: Key) -> Decision:
-        # These pauses settle nothing: a fence was cut short, or this one ends the run.
+        # These pauses prove nothing: a fence was cut short, or this one ends the run.
         own = {marks.FENCE, *(run.id for run in self._ended)}
         source = self._ours.evidence(key, self._graph.objects[key], self._rules, own)
         allows = partial(self._request.allowances.allows, key=key)
-        return ownership.act(Command.FENCE, source, self._on_target(self._rename(key)), allows)
+        return ownership.act(Command.FENCE, source, self._on_target(key), allows)
 
     def _on_target(self, key: Key) -> Evidence:
-        there, state = self._there, self._theirs
-        evidence = state.evidence(key, there.objects.get(key), self._rules)
+        """What the target shows of a source object."""
+        there, state, edge = self._there, self._theirs, self._fleet.counterpart(key)
+        if edge is None:
+            # It may still have an epoch under that name.
+            return state.evidence(self._rename(key), None, self._rules)
+        evidence = state.evidence(edge.tail, there.objects[edge.tail], self._rules)
         if evidence.number or not evidence.active:
             return evidence
-        for cluster in there.anchors().get(key, ()):
+        for cluster in there.anchors().get(edge.tail, ()):
             # A host has changed hands with its cluster.
             if number := state.evidence(cluster, there.objects[cluster], self._rules).number:
                 return replace(evidence, epoch=Epoch(number, True, tuple(evidence.relatives)))
@@ -296,16 +311,17 @@ class _Surveyor:
         return {key: self._counterpart(key) for key in set().union(*self._reach(units)) - protected}
 
     def _counterpart(self, key: Key) -> str:
-        obj = self._there.objects.get(self._rename(key))
-        return meta.uid(obj) if obj else ""
+        """The UID of its copy, or of an unmarked object of its name. Empty if there is neither."""
+        edge = self._fleet.counterpart(key)
+        return meta.uid(self._there.objects[edge.tail]) if edge else ""
 
     def _must_pause(self, key: Key) -> bool:
         """Also what an unfinished run has paused, since its rollback would unpause that."""
         obj = self._graph.objects[key]
         runs = self._ours.runs_in({key.namespace})
-        undoable = {run.id for run in runs if run.role_of(self._ours.identity) == SOURCE}
+        unfinished_runs = {run.id for run in runs if run.role_of(self._ours.identity) == SOURCE}
         return bool(self._rules.kind(key).pause) and (
-            not self._rules.is_paused(obj) or marks.paused_by(obj) in undoable
+            not self._rules.is_paused(obj) or marks.paused_by(obj) in unfinished_runs
         )
 
     def _refusals(self, decisions: dict[Key, Decision]) -> Iterator[Finding]:
@@ -334,11 +350,9 @@ class _Surveyor:
     def _still_running(self, stopped: set[Key]) -> Iterator[Finding]:
         """What no pause stops, and the target has too."""
         for key in sorted(self._graph.unstoppable):
-            counterpart = self._there.objects.get(self._rename(key))
-            if counterpart is None:
+            if (edge := self._fleet.counterpart(key)) is None:
                 continue
-            mark = marks.copy_mark(counterpart)
-            is_copy = bool(mark and mark.source_uid == meta.uid(self._graph.objects[key]))
+            is_copy = edge.kind is EdgeKind.COPY_OF
             if key in stopped or (is_copy and self._fates.of[key] is Fate.MOVE):
                 yield standby.NOT_FENCED.on(
                     key, "both clusters have it, and no pause stops its controller"

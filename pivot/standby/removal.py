@@ -19,7 +19,7 @@ from pivot.cluster.live import LiveCluster
 from pivot.cluster.opened import Clusters
 from pivot.cluster.whole_namespaces import namespaces_with_units, read_namespaces
 from pivot.graph.fates import Fate, decide
-from pivot.graph.model import TARGET, ClusterGraph, FleetGraph
+from pivot.graph.model import TARGET, ClusterGraph
 from pivot.kube import ForbiddenError
 from pivot.move.advice import to_finish
 from pivot.move.history import unfinished
@@ -112,7 +112,7 @@ class _Removal:
 
         def whole() -> ClusterGraph:
             objects = unstoppable.with_data(target.inventory.objects, data)
-            return FleetGraph(rules).add_cluster(TARGET, objects, target.catalog)
+            return ClusterGraph(rules, TARGET, objects, target.catalog)
 
         # A standby may reach into other namespaces, where its copies may have dependents.
         graph = whole()
@@ -182,9 +182,7 @@ class _Removal:
         target, standbys = self._target, Standbys(self._target)
         for record in self.concerned:
             await standbys.change(record, self._unfinished)
-        graph = FleetGraph(clusters.rules).add_cluster(
-            TARGET, target.inventory.objects, target.catalog
-        )
+        graph = ClusterGraph(clusters.rules, TARGET, target.inventory.objects, target.catalog)
         doomed, anchors = self.doomed - self.data, graph.anchors()
         await target.inventory.fetch(doomed)
         clusters.controls.listener(PhaseStarted(Phase.RETIRE))

@@ -4,7 +4,7 @@ from pivot.cluster.opened import Clusters
 from pivot.cluster.reading.survey import read_graph
 from pivot.cluster.self_hosting import hosting
 from pivot.graph.fates import Fate
-from pivot.graph.model import SOURCE, FleetGraph
+from pivot.graph.model import SOURCE, ClusterGraph
 from pivot.move.phases.model import Handover, Verified
 from pivot.objects import meta
 from pivot.objects.keys import Key, Obj
@@ -60,7 +60,7 @@ async def _keep(clusters: Clusters, record: Record, verified: Manifest) -> Manif
     hosts = await hosting(target, graph, present)
     await become_standby(
         source,
-        FleetGraph(rules).add_cluster(SOURCE, after, graph.catalog),
+        ClusterGraph(rules, SOURCE, after, graph.catalog),
         target.identity,
         {key: moved[key].copy_uid for key in present - no_pause},
         handed,

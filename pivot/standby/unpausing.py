@@ -15,7 +15,7 @@ from pivot.cluster.outside import OutsideReader
 from pivot.cluster.run_leases import RunLeases
 from pivot.errors import PivotError
 from pivot.graph.fates import Fate
-from pivot.graph.model import SOURCE, TARGET, ClusterGraph, FleetGraph
+from pivot.graph.model import SOURCE, TARGET, ClusterGraph
 from pivot.move.advice import UnfinishedError
 from pivot.move.announcing import announcing
 from pivot.move.handover import run_phases
@@ -111,7 +111,7 @@ class Unpausing:
             )
             for key, uid in sorted(uids.items())
         }
-        graph = FleetGraph(clusters.rules).add_cluster(TARGET, inventory.objects, inventory.catalog)
+        graph = ClusterGraph(clusters.rules, TARGET, inventory.objects, inventory.catalog)
         journal, rereading = journals.of(record), Rereading()
         handover = Handover(
             clusters=clusters,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from pivot.cluster.reading.inventory import Inventory
-from pivot.graph.model import ClusterGraph, FleetGraph
+from pivot.graph.model import ClusterGraph
 from pivot.objects.keys import Key
 from pivot.plan import unstoppable
 from pivot.providers.references import Relation
@@ -13,7 +13,7 @@ from pivot.state.standby import Standby
 def graph_with_data(inventory: Inventory, graph: ClusterGraph, found: Standby) -> ClusterGraph:
     """The cluster as it is known now, with what its standby keeps as data."""
     objects = unstoppable.with_data(inventory.objects, found.data.unstoppable)
-    return FleetGraph(graph.rules).add_cluster(graph.name, objects, inventory.catalog)
+    return ClusterGraph(graph.rules, graph.name, objects, inventory.catalog)
 
 
 async def with_needs(

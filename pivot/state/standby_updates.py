@@ -11,7 +11,7 @@ import orjson
 
 from pivot.cluster.reading.inventory import Inventory
 from pivot.graph.fates import Fate, outermost_anchors
-from pivot.graph.model import TARGET, FleetGraph
+from pivot.graph.model import TARGET, ClusterGraph
 from pivot.graph.selection import Selection
 from pivot.objects import meta
 from pivot.objects.keys import Key, Obj
@@ -129,7 +129,7 @@ def completed(
     rename = copies.mapping.key
     data = _data(now, plan, selection)
     objects = unstoppable.with_data(target.objects, data)
-    graph = FleetGraph(copies.rules).add_cluster(TARGET, objects, target.catalog)
+    graph = ClusterGraph(copies.rules, TARGET, objects, target.catalog)
     synced = {
         key: replace(
             unit,

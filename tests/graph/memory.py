@@ -2,7 +2,7 @@
 
 from pivot.graph.fates import decide
 from pivot.graph.mapping import KeyMapping
-from pivot.graph.model import SOURCE, FleetGraph
+from pivot.graph.model import SOURCE, ClusterGraph
 from pivot.graph.selection import Selection
 from pivot.move.handover import preview_phases
 from pivot.objects.bulk import in_bulk
@@ -71,7 +71,7 @@ def catalog_of(objects, crd_labels=None):
 
 def fates_of(objects, namespaces=("fleet",), *, crd_labels=None, rules=RULES, **selection):
     objects = objects if isinstance(objects, dict) else stored(objects)
-    graph = FleetGraph(rules).add_cluster(SOURCE, objects, catalog_of(objects, crd_labels))
+    graph = ClusterGraph(rules, SOURCE, objects, catalog_of(objects, crd_labels))
     return decide(graph, Selection(tuple(namespaces), **selection))
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pivot.graph.fleet import build_fleet_graph
 from pivot.objects import paths
 from pivot.objects.keys import key_of
 from pivot.sandbox.fleet import metal3_fleet
@@ -24,7 +25,7 @@ def test_a_new_status_or_a_pause_keeps_the_edges_and_leaves_the_old_reading_alon
         refilled, rebuilt = graph.refilled(objects), fates_of(objects).graph
         assert refilled.objects == objects
         assert all(refilled.edges_from(key) == rebuilt.edges_from(key) for key in objects)
-        assert refilled.fleet.clusters == {graph.name: refilled}
+        assert build_fleet_graph(refilled, None, lambda key: key).clusters == {graph.name: refilled}
     assert graph.objects == FLEET
 
 

@@ -18,7 +18,9 @@ from tests.support.commands import pivot
 
 
 def drawn(plan, apart=lambda key: False):
-    document = picture.draw(plan, plan.target, Selection(("fleet",)), apart)
+    document = picture.draw(
+        plan, plan.fleet_graph(plan.graph_of_target()), Selection(("fleet",)), apart
+    )
     return {"source": "https://a", "target": "https://b", **document}
 
 

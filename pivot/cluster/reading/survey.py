@@ -9,7 +9,7 @@ from pivot.cluster.reading.gaps import require_seen
 from pivot.cluster.reading.inventory import Inventory, Scope
 from pivot.cluster.reading.listing import UnreadError
 from pivot.graph.fates import Fate, Fates, decide
-from pivot.graph.model import SOURCE, ClusterGraph, FleetGraph
+from pivot.graph.model import SOURCE, ClusterGraph
 from pivot.graph.selection import Selection
 from pivot.objects import meta
 from pivot.objects.keys import GroupKind, Key, Obj
@@ -85,7 +85,7 @@ async def read_graph(
             f"Could not read {unread[0]}{and_others(len(unread))} on the {cluster}.",
             "Grant get on that, or repair what serves it, and run the command again.",
         )
-    return FleetGraph(rules).add_cluster(cluster, objects, inventory.catalog)
+    return ClusterGraph(rules, cluster, objects, inventory.catalog)
 
 
 def _only_filled_in(graph: ClusterGraph, inventory: Inventory) -> bool:
@@ -152,7 +152,7 @@ class Surveyor:
             earlier = self._latest[1]
             if graph := earlier.graph.refilled(inventory.objects):
                 return replace(earlier, graph=graph)
-        graph = FleetGraph(self._rules).add_cluster(SOURCE, inventory.objects, inventory.catalog)
+        graph = ClusterGraph(self._rules, SOURCE, inventory.objects, inventory.catalog)
         return decide(graph, selection)
 
     def _went(self) -> set[Key]:
