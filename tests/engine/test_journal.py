@@ -17,17 +17,24 @@ from pivot.state.manifest import Entry
 from pivot.state.records import Record, State
 from pivot.state.run_store import RunStore
 
+RUN = "0123456789"
+
 
 @contextlib.asynccontextmanager
 async def cluster_on(plane, namespace):
     plane.api.ensure_namespace(namespace)
     async with connect(Access(str(plane.kubeconfig))) as client:
-        yield await open_cluster(client, namespace)
+        cluster = await open_cluster(client, namespace)
+        try:
+            yield cluster
+        finally:
+            # Another test's `rollback` would find the run, since it looks in every namespace.
+            await RunStore(cluster).discard(RUN, record_too=True)
 
 
 async def begun(cluster):
     record = Record(
-        id="0123456789",
+        id=RUN,
         operation="move",
         source=cluster.identity,
         target=cluster.identity,
