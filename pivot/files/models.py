@@ -91,8 +91,10 @@ def _describe(error: ErrorDetails, document: Document, model: type[BaseModel]) -
         message = f"{context['discriminator']} must be one of {context['expected_tags']}"
     elif kind == "string_type" and isinstance(error["input"], int | float):
         message = "must be text, so put it in quotes"
+    elif kind == "value_error":
+        message = str(error["ctx"]["error"])
     else:
-        message = _PLAIN_WORDS.get(kind) or error["msg"].removeprefix("Value error, ")
+        message = _PLAIN_WORDS.get(kind) or error["msg"]
         message = re.sub(r"^(Input|String|List|Tuple) should", "must", message)
     ending = "" if message.endswith((".", "?")) else "."
     return line, f"{_spell(location)}: {printable(message)}{ending}"
