@@ -91,15 +91,15 @@ class Commands:
 
     def to_release_spares(self) -> str:
         release = self.on_target("release", "--spares")
-        return f"Make sure that no spare host was put to use since, then run {release}."
+        return f"Make sure that no spare host has been put to use, then run {release}."
 
     def remedy(self, check: Check, key: Key) -> str | None:
         """For the findings on who manages a unit."""
         if check is ownership.SOURCE_REBUILT:
-            take_over = self.on_target("failover", "--source-is-down", "--allow", "source-answers")
+            failover = self.on_target("failover", "--source-is-down", "--allow", "source-answers")
             return (
                 "The standby may have the only record of the real machines. To keep it, stop the "
-                f"source's controllers and run {take_over}. To replace it, add --allow {check.id}."
+                f"source's controllers and run {failover}. To replace it, add --allow {check.id}."
             )
         if self.source is None:
             restored = "A restore never overwrites what the target manages."
@@ -116,8 +116,8 @@ class Commands:
                 "To keep the source's, run that with the clusters swapped."
             )
         if check is ownership.NOT_TAKEN_OVER:
-            take_over = self.on_target("failover", "--source-is-down", "--allow", "source-answers")
-            return f"To keep the target's, run {take_over} first. Otherwise pause that copy again."
+            failover = self.on_target("failover", "--source-is-down", "--allow", "source-answers")
+            return f"To keep the target's, run {failover} first. Otherwise pause that copy again."
         if check is ownership.CLUSTERS_SWAPPED:
             return f"The clusters are swapped. Run {self.swapped.of('fence')}."
         if check is ownership.SOURCE_HELD_BACK:

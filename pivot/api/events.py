@@ -1,4 +1,4 @@
-"""What the engine tells whoever listens: the progress display, logs, metrics."""
+"""What an operation tells whoever listens: the progress display, logs, metrics."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -57,7 +57,10 @@ async def converge(
             await target_pauses.unpause(target, plan.copies.rules, planner.owned, walker)
             return attempt > 0
         _raise_any(failed + await walker.run(writes, copier.perform, persist=persist))
-    raise FindingsError("The copies do not settle.", unsettled(plan, frozen=frozen))
+    raise FindingsError(
+        "The copies still differ from their originals after several attempts.",
+        still_differing(plan, frozen=frozen),
+    )
 
 
 async def _look_for_dependents(target: LiveCluster, copies: Copies) -> None:
@@ -75,21 +78,25 @@ async def _look_for_dependents(target: LiveCluster, copies: Copies) -> None:
     except UnreadError as error:
         # This is no refusal any more: the run may have written.
         raise PivotError(error.cause, error.remedy) from None
-    # No reading has judged these.
+    # No plan has checked these.
     copies.spared |= inventory.objects.keys() - known
 
 
-def unsettled(plan: Plan, *, frozen: bool) -> list[Finding]:
+def still_differing(plan: Plan, *, frozen: bool) -> list[Finding]:
     copies, findings = plan.copies, []
     for key in sorted({step.key for step in plan.write_steps(frozen=frozen)}):
         if copies.state(key) is CopyState.OURS:
             found = copies.drift(key, copies.wanted(key))
-            findings.append(differs(copies, key, found, "it keeps differing from its original"))
+            findings.append(differs(copies, key, found, "its copy keeps changing"))
         else:
-            findings.append(checks.COPY_DIFFERS.on(key, "it does not stay on the target"))
+            findings.append(
+                checks.COPY_DIFFERS.on(key, "something keeps removing or replacing its copy")
+            )
     return findings
 
 
 def _raise_any(findings: list[Finding]) -> None:
     if findings:
-        raise FindingsError("The target did not take the copies.", list(dict.fromkeys(findings)))
+        raise FindingsError(
+            "Some copies could not be written to the target.", list(dict.fromkeys(findings))
+        )

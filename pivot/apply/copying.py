@@ -52,7 +52,9 @@ class Copier:
         except AlreadyExistsError:
             await self._inventory.read(key)
             if self._copies.state(key) is not CopyState.OURS:
-                finding = checks.ALREADY_ON_TARGET.on(key, "someone else has just created it")
+                finding = checks.ALREADY_ON_TARGET.on(
+                    key, "someone else has just created it on the target"
+                )
                 raise StepDeclinedError(finding) from None
         else:
             self._accept(key, wanted, reply, status=not resource.has_status)
@@ -150,11 +152,14 @@ class Copier:
                 lost.append(difference)
         if lost:
             raise StepDeclinedError(
-                differs(self._copies, key, lost, "the target did not keep it as sent")
+                differs(self._copies, key, lost, "the target changed or dropped some of its fields")
             )
         if not self._copies.owned.covers(reply):
             raise StepDeclinedError(
-                checks.COPY_DIFFERS.on(key, "the target dropped its field managers")
+                checks.COPY_DIFFERS.on(
+                    key,
+                    "the target dropped its field managers, by which pivot knows its own copies",
+                )
             )
 
 

@@ -42,7 +42,7 @@ async def unpause(
 ) -> None:
     """Put the user's value back. `guard` sees the very version that is then unpaused."""
 
-    def lift(obj: Obj) -> Obj:
+    def unpaused(obj: Obj) -> Obj:
         if marks.paused_by(obj) not in runs:
             return obj
         if meta.terminating(obj):
@@ -65,16 +65,16 @@ async def unpause(
             and mark.was is not None
             and paths.get(obj, own.path) != paths.get(without_pause, own.path)
         ):
-            # Writing a value makes pivot its manager. The mark stays until that is undone too.
+            # Writing a value makes pivot its manager. The mark stays until that is reverted too.
             return paths.put(obj, own.path, paths.get(without_pause, own.path))
         if not managers.entries(without_pause):
             # An empty list would leave the managers as they are.
             return meta.with_metadata(without_pause, managedFields=[{}])
         return without_pause
 
-    obj = await cluster.edit(key, lift)
+    obj = await cluster.edit(key, unpaused)
     if obj and marks.paused_by(obj) in runs:
-        await cluster.edit(key, lift)
+        await cluster.edit(key, unpaused)
 
 
 def unquiet(fates: Fates, cluster: LiveCluster) -> Iterator[Finding]:
@@ -83,8 +83,8 @@ def unquiet(fates: Fates, cluster: LiveCluster) -> Iterator[Finding]:
     for key, stopped in pauses.must_fall_quiet(fates):
         if (obj := cluster.inventory.objects.get(key)) is None:
             continue
-        if held := rules.move_blocks(obj):
-            yield checks.MOVE_BLOCKED.on(key, f"it still has the annotation {held[0]}")
+        if annotations := rules.move_blocks(obj):
+            yield checks.MOVE_BLOCKED.on(key, f"it still has the annotation {annotations[0]}")
         elif stopped and (report := rules.unacknowledged(obj)):
             yield checks.PAUSE_UNACKNOWLEDGED.on(key, report)
 

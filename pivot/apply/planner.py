@@ -79,7 +79,7 @@ class Planner:
         )
         while True:
             await self._fetch_target(fates)
-            plan = await self.outside.reviewed(self._judged(fates))
+            plan = await self.outside.reviewed(self._checked(fates))
             if not self._skip_more(plan):
                 if reviewed := self.request.reviewed:
                     findings = [*plan.findings, *reviewed.staleness(plan)]
@@ -147,7 +147,7 @@ class Planner:
 
     @property
     def skipped(self) -> dict[Key, Finding]:
-        """Each cluster or spare that was left out, with the finding that caused it."""
+        """Each Cluster or spare that was left out, with the finding that caused it."""
         return self._skipped
 
     def namespace_created(self, name: str) -> None:
@@ -157,7 +157,7 @@ class Planner:
         return {key for key, obj in target.objects.items() if self.owned.covers(obj)}
 
     @in_bulk()
-    def _judged(self, fates: Fates) -> Plan:
+    def _checked(self, fates: Fates) -> Plan:
         request, target = self.request, self._target
         units = self._review_units(fates)
         copies = self._copies(fates, units)
@@ -195,7 +195,7 @@ class Planner:
         # The target's own object will be used, so the source's content was verified nowhere.
         unverified = [f.key for f in findings if f.check is checks.TARGET_DIFFERS and f.key]
         if unverified:
-            fates = fates.keeping(unverified, "the target has a different one")
+            fates = fates.keeping(unverified, "the target has a different object of this name")
             copies = self._copies(fates, units)
             if target:
                 put_off_prunes(target, copies, request.allowances)

@@ -1,4 +1,4 @@
-"""The steps that delete, on either side, without a controller or the collector acting on it."""
+"""The steps that delete, in either cluster, without setting off a controller or the collector."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence, Set
 from contextlib import suppress
@@ -21,7 +21,7 @@ from pivot.plan.allowances import Allowances
 from pivot.plan.steps import Action, Step
 from pivot.providers.model import Control
 
-# Raises HeldBackError if this version of the object must not be deleted.
+# Raises StepDeclinedError if this version of the object must not be deleted.
 Guard = Callable[[Key, Obj], Awaitable[None]]
 
 # A garbage collector that works takes moments. One that is down stays down.
@@ -39,11 +39,11 @@ class Remover:
         *,
         allowances: Allowances,
         guard: Guard | None = None,
-        woken: set[Key] | None = None,
+        found_unpaused: set[Key] | None = None,
         leaving: Mapping[Key, Sequence[str]] | None = None,
     ) -> None:
-        """Whatever is found unpaused is paused again. If `woken` is given, it is noted there and
-        kept with all its parts, since its controller may have made more of them.
+        """Whatever is found unpaused is paused again. It is noted in `found_unpaused`, if given,
+        and then kept with all its parts, since its controller may have made more of them.
 
         `leaving` gives everything that is to go, with the finalizers that it had at first. Such
         an anchor must be paused before any of its parts goes, even one that has no controller.
@@ -55,7 +55,7 @@ class Remover:
         self._run = run
         self._risk_allowed = allowances.allows(checks.DEPENDENTS_UNSEEN, None)
         self._guard = guard
-        self._woken = woken
+        self._found_unpaused = found_unpaused
         self._leaving = leaving or {}
         self._reads = _FreshReads(cluster)
 
@@ -91,7 +91,9 @@ class Remover:
         async def attempt(obj: Obj) -> None:
             nonlocal stripped, touched
             if meta.uid(obj) != meta.uid(first):
-                raise StepDeclinedError(checks.SOURCE_CHANGED.on(key, "it was created again"))
+                raise StepDeclinedError(
+                    checks.SOURCE_CHANGED.on(key, "it was deleted and created again")
+                )
             if self._rules.kind(key).pause and not self._rules.is_paused(obj):
                 await self._pause_again(key)
                 raise ConflictError("paused again")
@@ -102,7 +104,7 @@ class Remover:
             if self._guard:
                 await self._guard(key, content.reverted(obj, admitted))
             # A controller that puts its finalizer back would win every race, but it cannot add
-            # one to a terminating object. That order is safe only where a pause holds.
+            # one to a terminating object. That order is safe only for what is paused.
             strip_last = (
                 stripped and control is not Control.UNSTOPPABLE and not meta.terminating(obj)
             )
@@ -175,17 +177,19 @@ class Remover:
                 obj = await self._reads.read(anchor)
                 if obj and not self._rules.is_paused(obj):
                     await self._pause_again(anchor)
-        if self._woken and (woken := self._woken & {key, *self._anchors.get(key, ())}):
-            raise StepDeclinedError(was_unpaused(min(woken)))
+        if self._found_unpaused and (
+            found := self._found_unpaused & {key, *self._anchors.get(key, ())}
+        ):
+            raise StepDeclinedError(was_unpaused(min(found)))
 
     async def _pause_again(self, key: Key) -> None:
-        if self._woken is not None:
-            self._woken.add(key)
+        if self._found_unpaused is not None:
+            self._found_unpaused.add(key)
         await pausing.pause(self._cluster, self._rules, key, self._run)
 
 
 def was_unpaused(key: Key) -> Finding:
-    return checks.SOURCE_UNPAUSED.on(key, "someone unpaused it; it is paused again")
+    return checks.SOURCE_UNPAUSED.on(key, "someone unpaused it, so pivot has paused it again")
 
 
 class _FreshReads:

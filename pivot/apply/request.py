@@ -26,11 +26,11 @@ class Request:
     skip_unready: bool = False
     probe_health: bool = False
     reviewed: Reviewed | None = None
-    # Findings for which a cluster or spare is always left out, rather than refusing the run.
+    # Findings for which a Cluster or spare is always left out, rather than refusing the run.
     skip: frozenset[Check] = frozenset()
     # For a snapshot, its own selection: a copy outside it is not stale for being absent.
     within: Selection | None = None
-    # Take the clusters or the spares alone. A directory's spares are restored apart, and paused.
+    # Take the Clusters or the spares alone. A directory's spares are restored apart, and paused.
     only: Anchor | None = None
     # The epochs that a stored source had.
     stored_epochs: Epochs = field(default_factory=dict)

@@ -45,21 +45,19 @@ class UnitReview:
         self._unfinished = {record.id for record in self._source.runs if not record.state.finished}
         self._overtaken = {record.id for record in self._target.runs if record.overtaken}
         self._units = set(epochs.units(fates.graph, fates.anchors))
-        # By the source's key: each selected cluster and host.
+        # By the source's key: each selected Cluster and host.
         self.decisions = self._decide_selected()
-        # Likewise: the standby's other clusters and spares.
+        # Likewise: the standby's other Clusters and spares.
         self._others = {key: self._decide(key) for key in self._standby_units()}
 
     def findings(self) -> Iterator[Finding]:
         remedy, selection = self._request.commands.remedy, self._request.selection
         for key, decision in self.decisions.items():
             # The run that has paused it may yet finish, which `--wait` waits for.
-            holder = marks.paused_by(self._fates.graph.objects[key]) or ""
-            in_a_run = decision.check is ownership.SOURCE_IS_STANDBY and holder in self._unfinished
+            run = marks.paused_by(self._fates.graph.objects[key]) or ""
+            in_a_run = decision.check is ownership.SOURCE_IS_STANDBY and run in self._unfinished
             if in_a_run:
-                yield checks.HELD_BY_ANOTHER_RUN.on(
-                    key, f"{marks.describe_run(holder)} has paused it"
-                )
+                yield checks.HELD_BY_ANOTHER_RUN.on(key, f"{marks.describe_run(run)} has paused it")
             elif finding := decision.finding(key, remedy):
                 yield finding
         for key, decision in self._others.items():
@@ -170,14 +168,14 @@ class UnitReview:
         return replace(decision, action=Action.SKIP, check=None)
 
     def _decide_host(self, key: Key, clusters: list[Decision | None]) -> Decision:
-        """A host shares its cluster's answer, unless its own copy was unpaused or is another's."""
+        """A host shares its Cluster's answer, unless its own copy was unpaused or is another's."""
         source, target = self._evidence(key)
         shared = Decision(Answer.SOURCE, Action.GO, source, target)
         is_copy = target.in_standby or (target.uid and not target.active)
         if not is_copy or any(each and each.leaves_it for each in clusters):
             return shared
         own = self._act(key, *(replace(e, epoch=None, copy_epoch=0) for e in (source, target)))
-        # After its cluster has changed hands twice, nothing relates a host to its copy.
+        # After its Cluster has changed hands twice, nothing relates a host to its copy.
         direct = all(each and each.source.uid in each.target.origins for each in clusters)
         if own.answer is Answer.BOTH or (own.answer is Answer.UNRELATED and direct):
             return replace(own, source=source, target=target)
@@ -212,7 +210,7 @@ class UnitReview:
         return self._target.evidence(key, obj, self._rules)
 
     def _standby_units(self) -> Iterator[Key]:
-        """By the source's key. A spare that a cluster has since taken is no unit any more."""
+        """By the source's key. A spare that a Cluster has since taken is no unit any more."""
         if self._record is None:
             return
         back = {new: old for old, new in self._request.mapping.namespaces.items()}
@@ -234,7 +232,7 @@ class UnitReview:
         return self._owned.origin(obj) != decision.source.uid
 
     def _is_loose_copy(self, key: Key) -> bool:
-        """Such as a class that no cluster uses."""
+        """Such as a class that no Cluster uses."""
         obj = self._objects.get(key)
         return bool(
             obj

@@ -17,14 +17,14 @@ from pivot.providers.model import Control
 from pivot.providers.rules import Rules
 from pivot.wording import joined
 
-_REPAIR = "Repair what serves it, such as a conversion webhook or a gateway."
+_REPAIR = "Repair what serves the kind, such as a conversion webhook or a gateway."
 
 
 def review_unread(
-    inventory: Inventory, role: str, selection: Selection, rules: Rules
+    inventory: Inventory, cluster: str, selection: Selection, rules: Rules
 ) -> Iterator[Finding]:
     for key in sorted(inventory.unreadable):
-        yield checks.CANNOT_READ.on(key, f"the {role} does not let this user read it")
+        yield checks.CANNOT_READ.on(key, f"the {cluster} does not let this user read it")
     gaps = {
         scope.kind: gap
         for scope, gap in sorted(inventory.unlisted.items(), key=lambda item: item[0])
@@ -37,27 +37,27 @@ def review_unread(
         if not is_own_kind(inventory, rules, kind):
             others.append(str(kind))
         elif gap.for_lack_of_rights:
-            yield checks.CANNOT_READ.on(None, f"the {role} does not let this user list {kind}")
+            yield checks.CANNOT_READ.on(None, f"the {cluster} does not let this user list {kind}")
         else:
-            message = f"the {role} does not list {kind}"
+            message = f"the {cluster} fails to list {kind}"
             yield checks.CANNOT_READ.on(None, message, gap.cause, remedy=_REPAIR)
-    yield from _review_groups(inventory, role, rules)
+    yield from _review_groups(inventory, cluster, rules)
     others += sorted({*inventory.catalog.unavailable} - {*own_unavailable(inventory, rules)})
     if others:
         causes = [gap.cause for gap in gaps.values() if not gap.for_lack_of_rights]
-        message = f"could not list {joined(others, KINDS_NAMED)} on the {role}"
+        message = f"could not list {joined(others, KINDS_NAMED)} on the {cluster}"
         yield checks.KINDS_NOT_SEEN.on(None, message, *causes[:KINDS_NAMED])
     if unread := sorted(inventory.catalog.unread):
         yield checks.KINDS_NOT_SEEN.on(
             None,
             f"{joined(unread, KINDS_NAMED)} could not be listed when these objects were stored",
-            remedy="If the fleet had objects of these, restore them from somewhere else.",
+            remedy="If the fleet had objects of these kinds, restore them from somewhere else.",
         )
     if not inventory.catalog.labels_known:
         yield checks.KINDS_NOT_SEEN.on(
             None,
-            f"could not list the CRDs on the {role}, so their move labels are not seen",
-            remedy="Grant list on customresourcedefinitions, or --include those kinds.",
+            f"could not list the CRDs on the {cluster}, so their move labels are not seen",
+            remedy="Grant list on customresourcedefinitions, or add those kinds with --include.",
         )
 
 
@@ -88,7 +88,7 @@ def out_of_sight(source: Inventory, copies: Copies, standby: ClusterGraph) -> se
 def put_off_prunes(target: Inventory, copies: Copies, allowances: Allowances) -> list[Finding]:
     """Spares a standby's stale copies for as long as a prune could take their dependents too.
 
-    A takeover would bring a stale cluster or host back to life, and a stale copy may be in the way
+    A failover would bring a stale Cluster or host back to life, and a stale copy may be in the way
     of a new one. Where there is such a copy nothing is put off, and the prune itself refuses.
     """
     if not copies.owned.standby or allowances.allows(checks.DEPENDENTS_UNSEEN, None):
@@ -125,17 +125,17 @@ def can_orphan(graph: ClusterGraph, key: Key) -> bool:
     return graph.controls[key] is not Control.UNSTOPPABLE
 
 
-def dependents_unseen(role: str, kinds: list[str]) -> Finding:
+def dependents_unseen(cluster: str, kinds: list[str]) -> Finding:
     return checks.DEPENDENTS_UNSEEN.on(
         None,
-        f"could not list {joined(kinds, KINDS_NAMED)} on the {role}, "
-        "where a delete may take dependents of these kinds along",
+        f"could not list {joined(kinds, KINDS_NAMED)} on the {cluster}, "
+        "so a delete there could make the garbage collector delete objects of these kinds too",
     )
 
 
-def _review_groups(inventory: Inventory, role: str, rules: Rules) -> Iterator[Finding]:
+def _review_groups(inventory: Inventory, cluster: str, rules: Rules) -> Iterator[Finding]:
     for version in own_unavailable(inventory, rules):
-        message = f"the {role} does not say which kinds {version} has"
+        message = f"the {cluster} does not say which kinds the API {version} has"
         yield checks.CANNOT_READ.on(None, message, remedy=_REPAIR)
 
 

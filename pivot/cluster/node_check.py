@@ -76,7 +76,7 @@ async def _compare(inventory: Inventory, graph: ClusterGraph, cluster: Key) -> F
     details += [f"{machines[name]} has no Node {name}" for name in sorted(machines.keys() - nodes)]
     if not details:
         return None
-    return NODES_DIFFER.on(cluster, "its machines are not its Nodes", *details[:_MOST_DETAILS])
+    return NODES_DIFFER.on(cluster, "its machines do not match its Nodes", *details[:_MOST_DETAILS])
 
 
 def inline_kubeconfig(encoded: str) -> Obj | None:

@@ -1,4 +1,4 @@
-"""Finds the cluster whose machines the source itself runs on."""
+"""Finds the Cluster whose machines the source itself runs on."""
 
 from collections.abc import Iterable
 
@@ -15,7 +15,7 @@ NODES = Resource("", "v1", "Node", "nodes", namespaced=False, has_status=True)
 
 
 def node_names(graph: ClusterGraph, cluster: Key) -> dict[str, Key]:
-    """The Nodes that the cluster's machines say that they are."""
+    """The Nodes that the Cluster's machines say that they are."""
     return {
         str(name): key
         for key in graph.parts([cluster])
@@ -29,7 +29,7 @@ async def self_hosted(cluster: LiveCluster, fates: Fates) -> list[Key]:
 
 
 async def hosting(cluster: LiveCluster, graph: ClusterGraph, keys: Iterable[Key]) -> list[Key]:
-    """A user who may not list Nodes gets every cluster: any of them could be the one."""
+    """A user who may not list Nodes gets every Cluster: any of them could be the one."""
     clusters = [key for key in sorted(keys) if graph.rules.kind(key).anchor is Anchor.CLUSTER]
     try:
         nodes = await cluster.client.list(NODES, "", metadata_only=True)

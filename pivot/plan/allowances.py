@@ -22,7 +22,7 @@ def parse_allowances(
             near = get_close_matches(check_id, known, n=1)
             raise UsageError(
                 f"There is no check called {check_id!r} to allow.",
-                f"Did you mean {near[0]}?" if near else "Each finding starts with its check's id.",
+                f"Did you mean {near[0]}?" if near else "Give the id that the finding shows.",
             )
         if not known[check_id].overridable:
             raise UsageError(f"The check {check_id} cannot be overridden.", known[check_id].remedy)

@@ -1,4 +1,4 @@
-"""The checks that hold for every provider. docs/checks.md describes each."""
+"""The checks that apply to every provider. docs/checks.md describes each."""
 
 from pivot.objects.findings import Check, Severity
 
@@ -18,7 +18,7 @@ KIND_NOT_SERVED = Check(
 )
 OBJECT_TERMINATING = Check(
     "object-terminating",
-    "Wait until it is gone (--wait), or leave its cluster behind (--skip-unready).",
+    "Wait until it is gone (--wait), or leave its Cluster behind (--skip-unready).",
     transient=True,
     overridable=False,
 )
@@ -30,19 +30,23 @@ HELD_BY_ANOTHER_RUN = Check(
 )
 UNFINISHED_RUN = Check(
     "unfinished-run",
-    "Finish it with `pivot move`, or undo it with `pivot rollback`, giving those flags.",
+    "Finish that run with `pivot move`, or roll it back with `pivot rollback`. Give either "
+    "command the flags that the run was started with.",
     transient=True,
 )
 ALREADY_ON_TARGET = Check(
     "already-on-target",
-    "Find out which side manages it. pivot never overwrites an object that it did not create.",
+    "Find out which cluster manages it. pivot never overwrites an object that it did not create.",
     overridable=False,
 )
 TARGET_DIFFERS = Check(
     "target-differs",
-    "Make the two alike, or use the target's and keep the source's with --allow.",
+    "Make the two objects the same. Or add --allow target-differs, to use the target's object and "
+    "leave the source's where it is.",
 )
-NAME_COLLISION = Check("name-collision", "Map the namespaces to different ones.", overridable=False)
+NAME_COLLISION = Check(
+    "name-collision", "Give each namespace its own name on the target.", overridable=False
+)
 NAMESPACE_TERMINATING = Check(
     "namespace-terminating",
     "Wait until the target has deleted it (--wait).",
@@ -51,14 +55,16 @@ NAMESPACE_TERMINATING = Check(
 )
 LIVE_ON_BOTH_SIDES = Check(
     "live-on-both-sides",
-    "Move everything that uses it in one run, or give each side its own.",
+    "Move everything that uses it in one run, or give the source and the target one each.",
 )
 REFERENCE_STAYS = Check(
     "reference-stays", "Select that object too, or make sure that the target has its own."
 )
-CANNOT_READ = Check("cannot-read", "Grant get and list on it.")
+CANNOT_READ = Check("cannot-read", "Grant this user get and list on it.")
 REFERENCE_MISSING = Check("reference-missing", "Check that nothing needs it.", _WARNING)
-OWNER_STAYS = Check("owner-stays", "If the owner should go too, --include it.", _WARNING)
+OWNER_STAYS = Check(
+    "owner-stays", "If the owner should move too, select it with --include.", _WARNING
+)
 DEPENDENT_STAYS = Check(
     "dependent-stays", "Delete it after the move if nothing needs it.", _WARNING
 )
@@ -67,12 +73,13 @@ NOT_DETACHED = Check(
 )
 KINDS_NOT_SEEN = Check(
     "kinds-not-seen",
-    "If the fleet has objects of these, grant list on them or repair what serves them.",
+    "If the fleet has objects of these kinds, grant list on them or repair what serves them.",
     _WARNING,
 )
 DEPENDENTS_UNSEEN = Check(
     "dependents-unseen",
-    "Grant list on them, or repair what serves them. If the fleet owns none, --allow this check.",
+    "Grant list on these kinds, or repair what serves them. If the fleet owns no such objects, "
+    "add --allow dependents-unseen.",
 )
 PATTERN_UNUSED = Check("pattern-unused", "Check its spelling.")
 NAMESPACE_LEFT_OVER = Check(
@@ -90,13 +97,15 @@ CLUSTERCTL_FALLS_SHORT = Check(
     "clusterctl-falls-short", "Restore this directory with pivot, not clusterctl.", _WARNING
 )
 TAKEN_MID_CHANGE = Check(
-    "taken-mid-change", "Write the directory again when the fleet is at rest.", _WARNING
+    "taken-mid-change", "Write the directory again when nothing in the fleet is changing.", _WARNING
 )
 SOURCE_MAY_RUN = Check(
-    "source-may-run", "Make sure that its controllers are stopped, or its fleet is gone.", _WARNING
+    "source-may-run",
+    "Make sure that the source's controllers are stopped, or that it no longer has this fleet.",
+    _WARNING,
 )
 STAYS_PAUSED = Check("stays-paused", "Unpause it on the target when it should run.", _WARNING)
-NOT_RESTORED = Check("not-restored", "To restore it too, --include it.", _WARNING)
+NOT_RESTORED = Check("not-restored", "To restore it too, select it with --include.", _WARNING)
 
 # These can only be found while a move runs.
 MOVE_BLOCKED = Check(
@@ -105,7 +114,8 @@ MOVE_BLOCKED = Check(
 )
 PAUSE_UNACKNOWLEDGED = Check(
     "pause-unacknowledged",
-    "Raise --pause-timeout. If the source's controllers are stopped, --allow this check.",
+    "Raise --pause-timeout. If the source's controllers are stopped, "
+    "add --allow pause-unacknowledged.",
 )
 DETACH_FAILED = Check("detach-failed", "Check the source's operator, or raise --pause-timeout.")
 COPY_DIFFERS = Check(
@@ -115,18 +125,20 @@ COPY_DIFFERS = Check(
 )
 COPY_LOST = Check(
     "copy-lost",
-    "If the copy is needed, create it from the source's object. Then --allow this check.",
+    "If the copy is needed, create it from the source's object. Then add --allow copy-lost.",
 )
 SOURCE_CHANGED = Check(
     "source-changed",
-    "Carry the change to the target by hand, then run again with --allow source-changed.",
+    "Make the same change on the target by hand, then run again with --allow source-changed.",
 )
 SOURCE_UNPAUSED = Check(
     "source-unpaused",
     "Stop whatever unpaused it, then run the same command again.",
     overridable=False,
 )
-TARGET_GONE = Check("target-gone", "Make sure that the target cannot come back, then --allow this.")
+TARGET_GONE = Check(
+    "target-gone", "Make sure that the target cannot come back, then add --allow target-gone."
+)
 STEP_FAILED = Check(
     "step-failed", "Remove the cause, then run the same command again.", overridable=False
 )

@@ -53,7 +53,7 @@ def drift(wanted: Obj, actual: Obj, rules: Rules) -> list[Difference]:
         found.append(Difference(("metadata", "finalizers"), want, have))
     owners, present = _owners(wanted), _owners(actual)
     if owners != present and not (rules.of(wanted).gains_owners and owners < present):
-        names = [sorted(f"{kind}/{name}" for kind, name, *_ in role) for role in (owners, present)]
+        names = [sorted(f"{kind}/{name}" for kind, name, *_ in refs) for refs in (owners, present)]
         found.append(Difference(("metadata", "ownerReferences"), *names))
     pause = rules.of(wanted).pause
     if pause and not pause.is_paused(actual):

@@ -81,7 +81,7 @@ def _repair(copies: Copies, key: Key, uids: int) -> Action | None:
             if each in copies.target
         ),
     )
-    if copies.quirks.settled.get(key) == versions:
+    if copies.quirks.matched_at.get(key) == versions:
         return None
     wanted = copies.wanted(key)
     drift = copies.drift(key, wanted)
@@ -89,7 +89,7 @@ def _repair(copies: Copies, key: Key, uids: int) -> Action | None:
         return Action.UPDATE
     if drift or copies.managers_drifted(key, wanted):
         return Action.RESTORE
-    copies.quirks.settled[key] = versions
+    copies.quirks.matched_at[key] = versions
     return None
 
 

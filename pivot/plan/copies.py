@@ -38,7 +38,7 @@ class TargetQuirks:
     # The field managers last written. What controllers do to them afterwards is their affair.
     managers: dict[Key, list[Obj]] = field(default_factory=dict)
     # The versions at which a copy was last found to be right.
-    settled: dict[Key, tuple[object, ...]] = field(default_factory=dict)
+    matched_at: dict[Key, tuple[object, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +61,7 @@ class OwnedCopies:
         return self.origin(obj) is not None
 
     def origin(self, obj: Obj) -> str | None:
-        """The UID of the object's original, if the object is this claim's."""
+        """The UID of the object's original, if the object is one of these copies."""
         uid = meta.uid(obj)
         if uid in self.adopted:
             return self.adopted[uid]
@@ -91,7 +91,7 @@ class Copies:
         self.quirks = quirks
         self._probe_health = probe_health
         self._versions = versions
-        # Copies of the claim that lie outside the selection, and so are not stale.
+        # Owned copies that lie outside the selection, and so are not stale.
         self.spared: set[Key] = set()
         self.sources = {mapping.key(key): key for key in fates.having(Fate.MOVE, Fate.COPY)}
 
@@ -201,7 +201,7 @@ class Copies:
 
     def _with_target_status(self, obj: Obj, original: Obj, actual: Obj | None) -> Obj:
         rule = self.rules.of(original)
-        # Lifting a pause in the spec raises the copy's generation, which leaves whatever was
+        # Unpausing through the spec raises the copy's generation, which leaves whatever was
         # observed behind. So there is no need to tell what was behind already.
         rises = rule.pause and rule.pause.path[0] != "metadata" and not rule.pause.is_paused(obj)
         current = 0 if rises else original["metadata"].get("generation", 1)

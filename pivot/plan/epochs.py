@@ -1,4 +1,4 @@
-"""Epochs: how often each cluster and spare host has changed hands, and who has it now."""
+"""Epochs: how often each Cluster and spare host has changed hands, and who has it now."""
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ class Epoch:
     """What one cluster knows. A later object of the same name is another thing, with no epoch."""
 
     number: int
-    # Whether this cluster is the managing side.
+    # Whether this cluster manages it.
     here: bool
-    # The UIDs that the object has had on any side, the newest last.
+    # The UIDs that the object has had in any cluster, the newest last.
     lineage: tuple[str, ...]
 
     def concerns(self, uids: Set[str]) -> bool:
@@ -27,7 +27,7 @@ Epochs = Mapping[Key, Epoch]
 
 
 def units(graph: ClusterGraph, anchors: Mapping[Key, frozenset[Key]]) -> list[Key]:
-    """What changes hands as a whole: each cluster, and each host that runs nothing for one."""
+    """What changes hands as a whole: each Cluster, and each host that runs nothing for one."""
     return [
         key
         for key in graph.where(lambda rule: rule.anchor)

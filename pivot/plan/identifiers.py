@@ -44,7 +44,8 @@ def review_identifiers(fates: Fates) -> Iterator[Finding]:
     if found:
         yield checks.STALE_IDENTIFIERS.on(
             None,
-            f"the copies keep UIDs or resourceVersions of the source ({len(found)})",
+            "the copies will still contain UIDs or resourceVersions of the source's objects "
+            f"({len(found):,} in all)",
             *shortened(found, _MOST_NAMED),
         )
 

@@ -15,7 +15,7 @@ from pivot.plan.epochs import Epoch
 
 HANDED_OVER = Check(
     "handed-over",
-    "Run the command from the cluster that manages it now. If that one has lost it for good, "
+    "Run the command from the cluster that manages it now. If that cluster has lost it for good, "
     "add --allow handed-over.",
     local=True,
 )
@@ -43,12 +43,13 @@ ALSO_ON_TARGET = replace(
 )
 SOURCE_REBUILT = Check(
     "source-rebuilt",
-    "The standby may have the only record of the real machines. Fail over to it, or let the "
-    "source's objects replace it with --allow source-rebuilt.",
+    "The standby may have the only record of the real machines. Fail over to it, or add "
+    "--allow source-rebuilt to replace it with the source's objects.",
 )
 STANDBY_UNPAUSED = Check(
     "standby-unpaused",
-    "Find out which side should manage it. --allow pauses the standby's again and overwrites it.",
+    "Find out which cluster should manage it. If the source should, add --allow standby-unpaused, "
+    "which pauses the standby's copy again and overwrites it.",
     local=True,
 )
 SOURCE_IS_STANDBY = replace(
@@ -82,10 +83,10 @@ class Evidence:
     origins: frozenset[str] = frozenset()
     # It exists, and pivot has not paused it for good. A user's own pause changes nothing.
     active: bool = False
-    # Whether a standby's record claims the object, and the epoch at which it was copied.
+    # Whether a standby's record lists the object, and the epoch at which it was copied.
     in_standby: bool = False
     copy_epoch: int = 0
-    # A failover has left that copy paused, for `release` to free.
+    # A failover has left that copy paused, for `release` to unpause.
     held_back: bool = False
     # With the handovers of committed runs counted in. It may speak of an earlier object.
     epoch: Epoch | None = None
@@ -149,8 +150,8 @@ def decide(source: Evidence, target: Evidence) -> Answer:
     # Ahead of other unfinished runs, so that none can keep a second manager from being fenced.
     if target.active and not source.arriving:
         # A snapshot that is restored into its own source meets the very object that it holds.
-        settled = not source.active or source.uid == target.uid or _is_behind(source, target)
-        return Answer.TARGET if settled else Answer.BOTH
+        only_one = not source.active or source.uid == target.uid or _is_behind(source, target)
+        return Answer.TARGET if only_one else Answer.BOTH
     if source.in_run or source.arriving or target.in_run:
         return Answer.IN_RUN
     if _is_behind(source, target):
@@ -183,8 +184,8 @@ def note(source: Evidence, target: Evidence) -> Epoch | None:
 
 def next_epoch(source: Evidence, target: Evidence) -> int:
     """Above all that either cluster knows under the key, so that the handover wins over them."""
-    sides = (source, target)
-    return 1 + max(max(each.copy_epoch, each.epoch.number if each.epoch else 0) for each in sides)
+    both = (source, target)
+    return 1 + max(max(each.copy_epoch, each.epoch.number if each.epoch else 0) for each in both)
 
 
 class Command(StrEnum):
@@ -280,7 +281,7 @@ _TABLE = (
     _Row(
         Answer.BOTH,
         {_FENCE: (_REFUSE, CLUSTERS_SWAPPED)},
-        "both clusters run it, and it is the source that has taken it over (epoch {epoch})",
+        "both clusters run it, but the source took it over from the target (epoch {epoch})",
         when=lambda source, target: decide(target, source) is Answer.TARGET,
     ),
     _Row(
@@ -290,17 +291,17 @@ _TABLE = (
             _MOVE: (_REFUSE, ALSO_ON_TARGET),
             _FENCE: (_REFUSE, TWO_MANAGERS),
         },
-        "both clusters manage one of that name, and no handover gives it to the target",
+        "both clusters manage an object of this name, and it was never handed over to the target",
     ),
     _Row(
         Answer.IN_RUN,
         dict.fromkeys(Command, (_REFUSE, checks.UNFINISHED_RUN)),
-        "a run that is not finished is working on it",
+        "an unfinished run is working on it",
     ),
     _Row(
         Answer.HANDED_OVER,
         {_SYNC: (_SKIP, HANDED_OVER), _MOVE: (_REFUSE, HANDED_OVER), _FENCE: (_GO, None)},
-        "it has been handed over since (epoch {epoch})",
+        "the source's object is out of date: it has been handed over since (epoch {epoch})",
         when=lambda source, target: source.active,
     ),
     _Row(
@@ -323,7 +324,7 @@ _TABLE = (
     _Row(
         Answer.UNRELATED,
         {_SYNC: (_HOLD, SOURCE_REBUILT), _MOVE: (_REFUSE, SOURCE_REBUILT)},
-        "the source has another object of that name than the one that the standby copied",
+        "the source's object has the same name as the one that the standby copied, but another UID",
         when=lambda source, target: source.active,
     ),
     _Row(Answer.SOURCE, {_FENCE: (_SKIP, None)}),
@@ -371,7 +372,7 @@ def fenced_at(decision: Decision) -> tuple[int, str]:
 
 
 def source_keeps(decision: Decision) -> bool:
-    """Whether a fence leaves the unit to the source, and so lifts an ended run's pause."""
+    """Whether a fence leaves the unit to the source, and so ends an old run's pause."""
     return decision.action is Action.SKIP and decision.source.active
 
 
@@ -387,7 +388,7 @@ def act(
     if allows(checks.UNFINISHED_RUN):
         source, target = source.without_runs(), target.without_runs()
     if command is Command.FAILOVER and (target.in_standby or target.in_run):
-        # Neither is taken over yet: someone has unpaused the one, and a run may hold the other.
+        # Neither is taken over yet: someone has unpaused one, and a run may have the other.
         target = replace(target, active=False)
     answer = decide(source, target)
     row = next(

@@ -1,6 +1,6 @@
-"""Pausing and unpausing: hosts, pools and templates before their cluster, both ways.
+"""Pausing and unpausing: hosts, pools and templates before their Cluster, both ways.
 
-A cluster's controller pauses its hosts with a value of its own and later takes it off, so
+A Cluster's controller pauses its hosts with a value of its own and later takes it off, so
 pivot's pause must be on them first.
 """
 
@@ -27,7 +27,7 @@ def plan_pause(fates: Fates) -> Dag:
 
 
 def detachable(fates: Fates) -> list[Key]:
-    """Detaching needs a running controller, and a user's own pause is not pivot's to lift."""
+    """Detaching needs a running controller, and pivot never ends a user's own pause."""
     graph = fates.graph
     return [
         key
@@ -63,8 +63,8 @@ def plan_unpause(
     graph: ClusterGraph, runs: frozenset[str], phase: Phase, but: frozenset[Key] = frozenset()
 ) -> Dag:
     others = (key for key in _with_pause(graph) if key not in but)
-    held = [key for key in others if marks.paused_by(graph.objects[key]) in runs]
-    return ranked(graph, held, phase, Action.UNPAUSE)
+    paused = [key for key in others if marks.paused_by(graph.objects[key]) in runs]
+    return ranked(graph, paused, phase, Action.UNPAUSE)
 
 
 def ranked(graph: ClusterGraph, keys: Iterable[Key], phase: Phase, action: Action) -> Dag:
@@ -72,8 +72,8 @@ def ranked(graph: ClusterGraph, keys: Iterable[Key], phase: Phase, action: Actio
     steps = {key: Step(phase, action, graph.name, key) for key in keys}
     ranks = {key: pause.rank if (pause := graph.rules.kind(key).pause) else 0 for key in steps}
     dag: Dag = {step: set() for step in steps.values()}
-    # A pool that all clusters share may own every address, so each stretch is walked only once.
-    # A host has one cluster, and is quicker to walk along with the rest of that.
+    # A pool that all Clusters share may own every address, so each stretch is walked only once.
+    # A host has one Cluster, and is quicker to walk along with the rest of that.
     stops = {*ranks, *graph.where(lambda rule: rule.pause and rule.pause.rank)}.difference(
         graph.where(lambda rule: rule.anchor and rule.pause and not rule.pause.rank)
     )
@@ -106,7 +106,7 @@ def _with_pause(graph: ClusterGraph) -> list[Key]:
 
 
 def _reachable(start: Key, through: Set[Key], next_to: Callable[[Key], set[Key]]) -> set[Key]:
-    """Stops at other ranked objects, or each cluster would walk all that share its add-ons."""
+    """Stops at other ranked objects, or each Cluster would walk all that share its add-ons."""
     found, frontier = {start}, [start]
     while frontier:
         new = next_to(frontier.pop()) - found

@@ -35,7 +35,7 @@ class Preview:
 
     plan: Plan
     conditions: Conditions
-    # What a translation edits on the target, although it is no copy.
+    # What a translation edits on the target, besides the copies.
     relinked: Sequence[Key] = ()
 
     def staging(self) -> list[Dag]:

@@ -1,4 +1,4 @@
-"""What a translation does to objects that are no copies: they are edited where they are.
+"""What a translation does to objects that are not copies: they are edited where they are.
 
 Each edit carries the earlier values in an annotation, until the run commits.
 """
@@ -75,11 +75,11 @@ def relinked(obj: Obj, copies: Copies) -> Obj:
         ]
     if edited == obj and not swapped:
         return obj
-    undo = [(at, paths.get(obj, at)) for at in _changed(obj, edited, ())]
+    previous = [(at, paths.get(obj, at)) for at in _changed(obj, edited, ())]
     earlier = _mark(obj) if marked_by(obj) == copies.owned.run else {"undo": [], "owners": {}}
     mark = {
         "run": copies.owned.run,
-        "undo": [*undo, *earlier["undo"]],
+        "undo": [*previous, *earlier["undo"]],
         "owners": swapped | earlier["owners"],
     }
     annotations = {**meta.annotations(edited), MARK: orjson.dumps(mark).decode()}

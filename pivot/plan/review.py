@@ -1,4 +1,4 @@
-"""Judges a fleet and its place on the target, and gives every finding at once."""
+"""Checks a fleet and its place on the target, and gives every finding at once."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Set
@@ -19,12 +19,13 @@ from pivot.plan.copies import Copies, CopyState, OwnedCopies
 from pivot.plan.editing import leftover_namespaces
 from pivot.providers.model import Anchor, Control, Kind
 from pivot.providers.references import Relation
+from pivot.wording import counted
 
 _MOST_DETAILS = 10
 
 
 class FleetView:
-    """What the providers' checks see: each object as it would arrive, but under its old name."""
+    """What the providers' checks see: each object as it would be copied, but under its old name."""
 
     def __init__(self, fates: Fates, mapping: KeyMapping) -> None:
         self._fates = fates
@@ -63,21 +64,21 @@ def review_selection(
 ) -> Iterator[Finding]:
     """A flag that matches nothing is a mistake, unless an earlier run took what it names."""
     graph = fates.graph
-    arrived = _arrived(target or {}, mapping)
-    known = arrived | graph.objects
+    copied = _copied_earlier(target or {}, mapping)
+    known = copied | graph.objects
     clusters = {
         key: known[key]
-        for key in (*arrived, *graph.where(lambda rule: rule.anchor))
+        for key in (*copied, *graph.where(lambda rule: rule.anchor))
         if graph.rules.kind(key).anchor is Anchor.CLUSTER and selection.covers(key.namespace)
     }
     names = {key.name for key in clusters}
     for name in sorted(set(selection.clusters) - names):
         near = get_close_matches(name, names, n=1)
         hint = f"; did you mean {near[0]!r}?" if near else ""
-        yield checks.CLUSTER_NOT_FOUND.on(None, f"no cluster is called {name!r}{hint}")
+        yield checks.CLUSTER_NOT_FOUND.on(None, f"no Cluster is called {name!r}{hint}")
     selector = parse_selector(selection.selector)
     if selection.selector and not any(selector.matches(meta.labels(c)) for c in clusters.values()):
-        yield checks.CLUSTER_NOT_FOUND.on(None, f"no cluster has the labels {selector}")
+        yield checks.CLUSTER_NOT_FOUND.on(None, f"no Cluster has the labels {selector}")
     if not fates.having(Fate.MOVE):
         where = ", ".join(selection.namespaces) or "any namespace"
         yield checks.EMPTY_SELECTION.on(None, f"the selection matches nothing in {where}")
@@ -92,23 +93,23 @@ def review_selection(
     if fates.carried and (mapping.namespaces or mapping.edits):
         gone = [key for key in known if key in fates.carried or key not in graph.objects]
         for old in sorted(mapping.namespaces.keys() - {key.namespace for key in gone}):
-            yield checks.PATTERN_UNUSED.on(None, f"nothing goes from {old}, which is to be renamed")
+            yield checks.PATTERN_UNUSED.on(
+                None, f"the namespace {old} is to be renamed, but nothing in it is selected"
+            )
         for edit in mapping.edits:
             if not any(edit.matches(known[key]) for key in gone):
                 yield checks.PATTERN_UNUSED.on(None, f"the edit at {edit.origin} matches nothing")
 
 
-def _arrived(target: Mapping[Key, Obj], mapping: KeyMapping) -> dict[Key, Obj]:
+def _copied_earlier(target: Mapping[Key, Obj], mapping: KeyMapping) -> dict[Key, Obj]:
     """The target's copies, under the names that they had on the source."""
     old_names = {new: old for old, new in mapping.namespaces.items()}
-    arrived = {}
+    copied = {}
     for key, obj in target.items():
         if marks.copy_mark(obj):
             namespace = old_names.get(key.namespace, key.namespace)
-            arrived[key._replace(namespace=namespace)] = meta.with_metadata(
-                obj, namespace=namespace
-            )
-    return arrived
+            copied[key._replace(namespace=namespace)] = meta.with_metadata(obj, namespace=namespace)
+    return copied
 
 
 def review_source(fates: Fates, mapping: KeyMapping, owned: OwnedCopies) -> Iterator[Finding]:
@@ -124,7 +125,7 @@ def review_source(fates: Fates, mapping: KeyMapping, owned: OwnedCopies) -> Iter
         if meta.terminating(obj):
             yield checks.OBJECT_TERMINATING.on(key, "it is being deleted")
         if (run := marks.paused_by(obj)) and run not in owned.runs:
-            yield _held(key, run)
+            yield _paused_by_another_run(key, run)
         if rule.check:
             yield from rule.check(view.get(key) or obj, view)
         if key in kept and _is_exclusive(fates, key):
@@ -135,7 +136,9 @@ def review_source(fates: Fates, mapping: KeyMapping, owned: OwnedCopies) -> Iter
             yield from _review_edges(fates, key, staying, moves=key not in kept)
         if mapping.namespaces and key in fates.carried:
             for path, old in leftover_namespaces(obj, mapping, graph.rules):
-                yield checks.NAMESPACE_LEFT_OVER.on(key, f"{path} still names {old}")
+                yield checks.NAMESPACE_LEFT_OVER.on(
+                    key, f"{path} still names the old namespace {old}"
+                )
 
 
 def review_kinds(
@@ -150,12 +153,14 @@ def review_kinds(
         served, version = target.kinds.get(kind), api_version.rpartition("/")[2]
         if served is None:
             yield checks.KIND_NOT_SERVED.on(
-                None, f"the target does not serve {kind} ({count} to go)"
+                None, f"the target does not serve {kind} ({counted(count, 'object')} to copy)"
             )
         elif served.at(version) is None:
             theirs = ", ".join(each.version for each in served.versions)
             yield checks.KIND_NOT_SERVED.on(
-                None, f"the target serves {kind} as {theirs}, but not as {version} ({count} to go)"
+                None,
+                f"the target serves {kind} as {theirs}, but not as {version} "
+                f"({counted(count, 'object')} to copy)",
             )
 
 
@@ -163,39 +168,48 @@ def review_target(copies: Copies, *, from_snapshot: bool = False) -> Iterator[Fi
     fates = copies.fates
     for key in sorted(fates.carried.difference(copies.sources.values())):
         other = copies.sources[copies.mapping.key(key)]
-        yield checks.NAME_COLLISION.on(key, f"it and {other} would get the same name")
+        yield checks.NAME_COLLISION.on(key, f"it and {other} would get the same name on the target")
     for key, source in copies.sources.items():
         if key not in copies.target or copies.state(key) is not CopyState.FOREIGN:
             continue
         actual, rule = copies.target[key], copies.rules.kind(key)
         # A snapshot may be restored into the cluster of which it was taken.
         if meta.uid(actual) == meta.uid(copies.original(key)) and not from_snapshot:
-            yield checks.SAME_CLUSTER.on(None, "both sides hold the very same objects")
+            yield checks.SAME_CLUSTER.on(
+                None,
+                "the source and the target are the same cluster: their objects have the same UIDs",
+            )
             return
         found = content.foreign_differences(copies.wanted(key), actual, copies.rules)
         diff = [masking.describe(each, rule.secret_fields) for each in found[:_MOST_DETAILS]]
         if meta.terminating(actual):
-            yield checks.OBJECT_TERMINATING.on(source, "the target is deleting one of that name")
+            yield checks.OBJECT_TERMINATING.on(
+                source, "the target is deleting an object of this name"
+            )
         elif (run := marks.paused_by(actual)) and run not in copies.owned.runs:
-            yield _held(source, run, " on the target")
-        elif rule.anchor or (_is_member(fates, source) and not _are_twins(actual, copies, key)):
-            yield checks.ALREADY_ON_TARGET.on(source, "the target has one that is no copy", *diff)
+            yield _paused_by_another_run(source, run, " on the target")
+        elif rule.anchor or (_is_member(fates, source) and not _one_is_a_copy(actual, copies, key)):
+            message = "the target already has an object of this name, which pivot did not create"
+            yield checks.ALREADY_ON_TARGET.on(source, message, *diff)
         else:
             if diff:
-                yield checks.TARGET_DIFFERS.on(source, "the target has another of that name", *diff)
+                yield checks.TARGET_DIFFERS.on(
+                    source, "the target already has a different object of this name", *diff
+                )
             if _is_exclusive(fates, source) and fates.of[source] is not Fate.COPY:
                 yield checks.LIVE_ON_BOTH_SIDES.on(
-                    source, "the target already runs one of that name"
+                    source, "the target already runs an object of this name"
                 )
 
 
-def _held(key: Key, run: str, where: str = "") -> Finding:
+def _paused_by_another_run(key: Key, run: str, where: str = "") -> Finding:
     remedy = None
     if run == marks.FENCE:
-        remedy = "Another cluster has taken it over. A failover from there brings it back."
+        remedy = "Another cluster has taken it over. To bring it back, fail over from there."
     elif marks.is_standby(run):
         remedy = "It is part of a standby. " + (
-            "Sync from this source first, which adopts the standby, or remove that with --remove."
+            "Sync from this source first, which adopts the standby. Or remove the standby, by "
+            "running its sync with --remove."
             if where
             else "Run the command from the cluster that manages it."
         )
@@ -212,8 +226,8 @@ def _is_member(fates: Fates, key: Key) -> bool:
     return fates.graph.controls[key] is Control.THROUGH_ANCHOR and key in fates.anchors
 
 
-def _are_twins(actual: Obj, copies: Copies, key: Key) -> bool:
-    """Whether an earlier move copied one from the other, as it does with what clusters share."""
+def _one_is_a_copy(actual: Obj, copies: Copies, key: Key) -> bool:
+    """Whether an earlier move copied one from the other, as it does with what Clusters share."""
     original = copies.original(key)
     return any(
         (mark := marks.copy_mark(copy)) is not None and mark.source_uid == meta.uid(other)

@@ -36,7 +36,7 @@ _OUTCOMES = {
 class Pin(NamedTuple):
     fate: Fate
     uid: str
-    # Whether the target has an object of that name that is no copy.
+    # Whether the target has an object of that name that pivot did not create.
     on_target: bool
     # A hash for each part that is not empty: "spec", "labels" and so on.
     parts: Mapping[str, str]
@@ -73,17 +73,18 @@ class Reviewed:
         fates, was = plan.fates, self.pins.get(key)
         fate = fates.of.get(key)
         if fate is None:
-            return "it is gone"
+            return "it is in the plan, but it is gone from the source"
         if was is None:
             return f"it would {_OUTCOMES[fate]}, and is not in the plan"
         if fate is not was.fate:
             planned, now_due = _OUTCOMES[was.fate], _OUTCOMES[fate]
-            return f"it was to {planned}, and would now {now_due}: {fates.why(key)}"
+            return f"the plan says it will {planned}, but it would now {now_due}: {fates.why(key)}"
         now = pin(plan, key)
         if now.uid != was.uid:
             return "it was deleted and created again"
         if now.on_target != was.on_target:
-            return f"the target {'now' if now.on_target else 'no longer'} has one of that name"
+            when = "now" if now.on_target else "no longer"
+            return f"the target {when} has an object of this name"
         names = sorted({*now.parts, *was.parts})
         if changed := [name for name in names if now.parts.get(name) != was.parts.get(name)]:
             edited = plan.copies.mapping.edits

@@ -25,13 +25,17 @@ NO_STANDBY = Check(
 )
 SOURCE_SHRANK = Check(
     "source-shrank",
-    "Check that the source is whole. If the fleet really has shrunk, --allow source-shrank.",
+    "Check that the source has not lost objects. If the fleet really has shrunk, "
+    "add --allow source-shrank.",
 )
 STANDBY_IS_NEWER = Check(
-    "standby-is-newer", "Fail over to the standby as it is, or go back in time with --allow."
+    "standby-is-newer",
+    "Fail over to the standby as it is. To replace it with the older snapshot instead, "
+    "add --allow standby-is-newer.",
 )
 STANDBY_INCOMPLETE = Check(
-    "standby-incomplete", "Restore a snapshot over it, or complete it by hand and --allow this."
+    "standby-incomplete",
+    "Restore a snapshot over it, or complete it by hand and add --allow standby-incomplete.",
 )
 STANDBY_DEFECTIVE = Check(
     "standby-defective", "Restore a snapshot over it, or repair that object.", overridable=False
@@ -42,7 +46,8 @@ SOURCE_ANSWERS = Check(
     "runs none of this fleet, add --allow source-answers.",
 )
 NODES_DIFFER = Check(
-    "nodes-differ", "Bring its Machines in line with its Nodes while it is paused, or --allow this."
+    "nodes-differ",
+    "Correct its Machines to match its Nodes while it is paused, or add --allow nodes-differ.",
 )
 SCRATCH_IN_USE = Check(
     "scratch-in-use", "Give the drill a cluster that has nothing of this fleet.", overridable=False
@@ -74,7 +79,7 @@ CHECKS = tuple(value for value in list(globals().values()) if isinstance(value, 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Unit:
-    """What a standby knows of one cluster or spare host."""
+    """What a standby knows of one Cluster or spare host."""
 
     source: Key
     source_uid: str
@@ -106,7 +111,7 @@ def used_by(graph: ClusterGraph, units: Iterable[Key]) -> set[Key]:
     rules = graph.rules
 
     def is_open(edge: Edge) -> bool:
-        # What they share with another cluster does not make that cluster theirs.
+        # What they share with another Cluster does not make that Cluster theirs.
         return rules.kind(edge.head).anchor is not Anchor.CLUSTER
 
     parts = graph.parts(key for key in units if key in graph.objects)
@@ -160,8 +165,8 @@ def spared(
         for key in fates.having(Fate.STAY)
         if target.rules.kind(key).anchor and selection.covers(key.namespace)
     }
-    chosen = on_target(selection, mapping, staying)
-    there = decide(target, chosen)
+    selected = on_target(selection, mapping, staying)
+    there = decide(target, selected)
     excluded = [Pattern.parse(text).bind(target.catalog) for text in selection.exclude]
     return {
         key
@@ -169,7 +174,7 @@ def spared(
         if fate is Fate.COPY
         or key in there.still_needed
         or any(matcher.matches(key) for matcher in excluded)
-        or (fate is Fate.STAY and (chosen.narrowed or not chosen.covers(key.namespace)))
+        or (fate is Fate.STAY and (selected.narrowed or not selected.covers(key.namespace)))
     }
 
 
@@ -188,12 +193,12 @@ def review_decline(size: int, peak: int) -> Iterator[Finding]:
     """A fleet that is deleted bit by bit may lose less than half between any two syncs."""
     if 2 * size < peak:
         yield SOURCE_SHRANK.on(
-            None, f"the source has {size:,} objects, and had {peak:,} within the hour"
+            None, f"the source has {size:,} objects, down from {peak:,} within the last hour"
         )
 
 
 def strays(graph: ClusterGraph, owned: OwnedCopies, known: Set[Key]) -> dict[Key, Unit]:
-    """Clusters and hosts that a sync was cut short of recording, or of tying to their cluster."""
+    """Clusters and hosts that a sync was cut short of recording, or of tying to their Cluster."""
     found = {}
     for key in set(epochs.units(graph, graph.anchors())) - known:
         obj = graph.objects[key]
@@ -218,7 +223,7 @@ def review_age(units: Mapping[Key, Unit], copies: Copies, read_at: str) -> Itera
     )
     if newest > read_at:
         yield STANDBY_IS_NEWER.on(
-            None, f"the standby is of {newest[:19]}Z, the snapshot of {read_at[:19]}Z"
+            None, f"the standby ({newest[:19]}Z) is newer than the snapshot ({read_at[:19]}Z)"
         )
 
 
@@ -228,12 +233,12 @@ def incompleteness(unit: Unit, graph: ClusterGraph, key: Key) -> str | None:
     if not unit.complete:
         return "its last sync did not finish"
     if fingerprint(graph, key) != unit.members:
-        return "its copies have been added to or removed since the last sync"
+        return "some of its objects on the standby were added or removed since the last sync"
     return None
 
 
 def defect(graph: ClusterGraph, unit: Key) -> str | None:
-    """What nobody's word can make safe to unpause."""
+    """Why it is unsafe to unpause, whatever the user allows."""
     if unit not in graph.objects:
         return "it has no copy"
     for key in sorted(graph.parts([unit])):
@@ -263,7 +268,7 @@ def why_held_back(
 def meant_to_wait(unit: Unit) -> str | None:
     """Why only a command that names the unit may unpause it."""
     if unit.self_hosted:
-        return "the source may run on it, and its health checks would reinstall that site"
+        return "the source may run on it, and its health checks would reinstall the source"
     return "it is a spare host, which may have been provisioned since" if unit.spare else None
 
 
@@ -271,11 +276,11 @@ def handed_over(
     graph: ClusterGraph, going: Set[Key], units: Mapping[Key, Unit], namespaces: tuple[str, ...]
 ) -> set[Key]:
     """All that must become live with these units. The other units keep what is theirs alone."""
-    held = units.keys() - going
+    staying = units.keys() - going
     others = {key for key in graph.objects if graph.rules.kind(key).anchor} - graph.parts(going)
-    fates = decide(graph, Selection(namespaces, skipped=frozenset(held | others)))
-    # An idle host is a unit of its own even where a cluster holds it, and the other way round.
-    idle = {key for key in held if units[key].spare and key in graph.objects}
+    fates = decide(graph, Selection(namespaces, skipped=frozenset(staying | others)))
+    # An idle host is a unit of its own even where a Cluster holds it, and the other way round.
+    idle = {key for key in staying if units[key].spare and key in graph.objects}
     wanted = set(fates.carried).union(*(members(graph, key) for key in going if units[key].spare))
     needed = {
         e.head

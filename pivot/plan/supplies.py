@@ -80,11 +80,11 @@ def _essence(obj: Obj) -> Obj:
 
 
 def _by_field(whole: Difference) -> Iterator[Difference]:
-    """A map that one side lacks, as one difference for each field in it."""
+    """A map that one object lacks, as one difference for each field in it."""
     present: Any = whole.actual if whole.wanted is None else whole.wanted
     if None not in (whole.wanted, whole.actual) or not (isinstance(present, dict) and present):
         yield whole
         return
     for name in present:
-        sides = (paths.get(side, (name,)) for side in (whole.wanted, whole.actual))
-        yield from _by_field(Difference((*whole.path, name), *sides))
+        values = (paths.get(each, (name,)) for each in (whole.wanted, whole.actual))
+        yield from _by_field(Difference((*whole.path, name), *values))

@@ -19,12 +19,12 @@ def describe(
     keys = graph.unstoppable & carried
 
     def references(key: Key) -> list[list[object]]:
-        owned = (
+        owners = (
             (graph.by_uid.get(ref.get("uid", "")), ref) for ref in meta.owners(graph.objects[key])
         )
         return [
             [list(rename(key)), list(rename(owner)), ref]
-            for owner, ref in owned
+            for owner, ref in owners
             if owner and owner in carried
         ]
 

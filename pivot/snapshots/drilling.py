@@ -13,7 +13,7 @@ from pivot.api.events import Notice, PhaseStarted
 from pivot.api.failures import ChecksRefusedError, FindingsError, StoppedError
 from pivot.api.results import JSON_VERSION, Result
 from pivot.api.specs import DrillSpec
-from pivot.apply.convergence import converge, unsettled
+from pivot.apply.convergence import converge, still_differing
 from pivot.apply.planner import planner_for
 from pivot.apply.request import Request
 from pivot.apply.walker import walker_for
@@ -155,7 +155,7 @@ async def _drill(
         listener(PhaseStarted(Phase.COPY))
         await converge(target, planner, plan, walker_for(clusters), frozen=False, persist=True)
         listener(PhaseStarted(Phase.VERIFY))
-        if differing := unsettled(await planner.plan(Reading.QUICK), frozen=False):
+        if differing := still_differing(await planner.plan(Reading.QUICK), frozen=False):
             raise FindingsError("The copies differ from the snapshot.", differing)
         recovery = trio.current_time() - started
     except FindingsError as error:

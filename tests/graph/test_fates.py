@@ -241,7 +241,7 @@ def test_a_rename_rewrites_known_references_and_reports_the_rest():
 
     assert "fleet" not in str(mapping.apply(a, plan.copies.rules))
     left = [f.message for f in plan.findings if f.check.id == "namespace-left-over"]
-    assert left == ["spec.peer.namespace still names fleet"]
+    assert left == ["spec.peer.namespace still names the old namespace fleet"]
     merged = replace(mapping, namespaces={"fleet": "new", "other": "new"})
     both = plan_of([cluster(), cluster(namespace="other")], (), mapping=merged)
     assert found(both) == {("name-collision", "Cluster/a")}

@@ -86,9 +86,13 @@ def test_objects_that_come_go_or_appear_on_the_target_make_it_stale():
     plan, ca = reviewed(plan_of(objects)), key_of(find(objects.values(), "Secret", "cluster-0-ca"))
     more = objects | stored([thing("Secret", "cluster-0-etcd"), thing("Secret", "unrelated")])
     assert complaints(plan, more) == ["it would move, and is not in the plan"]
-    assert complaints(plan, {k: v for k, v in objects.items() if k != ca}) == ["it is gone"]
+    assert complaints(plan, {k: v for k, v in objects.items() if k != ca}) == [
+        "it is in the plan, but it is gone from the source"
+    ]
     namesake = {ca: paths.put(objects[ca], ("metadata", "uid"), "theirs")}
-    assert complaints(plan, objects, target=namesake) == ["the target now has one of that name"]
+    assert complaints(plan, objects, target=namesake) == [
+        "the target now has an object of this name"
+    ]
 
 
 def test_a_running_move_is_not_stopped_by_its_own_pause_or_a_write_to_a_secrets_metadata():

@@ -63,8 +63,8 @@ def test_every_cause_is_listed_at_once(planes, namespace):
     }
     assert only(result, "field-pruned")["details"] == ["spec.new", "status.id"]
     assert [f["message"] for f in result.json["findings"] if f["id"] == "kind-not-served"] == [
-        f"the target serves Outdated.{GROUP} as v2, but not as v1 (1 to go)",
-        f"the target does not serve Unserved.{GROUP} (1 to go)",
+        f"the target serves Outdated.{GROUP} as v2, but not as v1 (1 object to copy)",
+        f"the target does not serve Unserved.{GROUP} (1 object to copy)",
     ]
 
 

@@ -1,4 +1,4 @@
-"""Narrows a reading to one wave, so that its freeze does not pay for the clusters that wait."""
+"""Narrows a reading to one wave, so that its freeze does not pay for the Clusters that wait."""
 
 from collections.abc import Iterable, Set
 from itertools import accumulate
@@ -18,7 +18,7 @@ async def scan_around(
 ) -> None:
     """Shows every change to `ours`, and every newcomer that is not labelled as another's.
 
-    What is known of other clusters and namespaces is left as the last reading saw it.
+    What is known of other Clusters and namespaces is left as the last reading saw it.
     """
     namespaces = {key.namespace for key in ours} - {""}
     narrowed: set[Scope] = set()

@@ -53,8 +53,9 @@ def require_seen(
     if names := [*map(str, sorted(kinds)), *missing]:
         raise UnreadError(
             f"Could not list {joined(names, KINDS_NAMED)} on the {cluster}, "
-            "so part of the fleet may be out of sight.",
-            "Grant get and list on that, or repair what serves it, and run the command again.",
+            "so pivot may be missing part of the fleet.",
+            "Grant get and list on these kinds, or repair what serves them. "
+            "Then run the command again.",
         )
 
 

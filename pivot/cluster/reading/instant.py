@@ -50,11 +50,11 @@ class InstantSource:
         )
         last = await _revision_of(client, SECRETS, namespace)
         if first is None or last is None:
-            raise NoInstantError("the source does not tell its revision")
+            raise NoInstantError("the source does not report its etcd revision")
         strays: dict[GroupKind, str | None] = {}
         for kind, revision in zip(wanted, seen, strict=True):
             if revision is None:
-                strays[kind] = f"the source does not tell the revision of {kind}"
+                strays[kind] = f"the source does not report the etcd revision of {kind}"
             elif not first <= revision <= last:
                 strays[kind] = f"{kind} is not in the same etcd as Secret"
             else:

@@ -27,7 +27,7 @@ _NEVER_LISTED = {
 
 
 def shared_versions(source: Catalog, target: Catalog) -> dict[GroupKind, str]:
-    """For each kind, the version that both sides serve: the source's stored one if possible."""
+    """For each kind, the version that both clusters serve: the source's stored one if possible."""
     versions = {}
     for kind, served in source.kinds.items():
         if other := target.kinds.get(kind):
@@ -83,7 +83,7 @@ async def read_graph(
     ):
         raise UnreadError(
             f"Could not read {unread[0]}{and_others(len(unread))} on the {cluster}.",
-            "Grant get on that, or repair what serves it, and run the command again.",
+            "Grant get on it, or repair what serves its kind. Then run the command again.",
         )
     return ClusterGraph(rules, cluster, objects, inventory.catalog)
 
@@ -102,7 +102,7 @@ class Reading(Enum):
     FULL = auto()
     # Only the kinds that a fleet is known to have.
     QUICK = auto()
-    # A quick one that leaves out the clusters of other waves too.
+    # A quick one that leaves out the Clusters of other waves too.
     FOCUSED = auto()
 
 

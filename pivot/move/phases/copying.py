@@ -1,7 +1,7 @@
 """The copy and verify phases: make the target match, until a fresh reading shows that it does."""
 
 from pivot.api.failures import FindingsError
-from pivot.apply.convergence import converge, unsettled
+from pivot.apply.convergence import converge, still_differing
 from pivot.cluster.reading.survey import Reading
 from pivot.move.phases.commit import verified_by
 from pivot.move.phases.model import Handover
@@ -41,9 +41,9 @@ async def verify(handover: Handover) -> None:
             await _converge(handover, frozen=True)
     running = pauses.plan_pause(work.plan.fates) if handover.clusters.source else {}
     raise FindingsError(
-        "The copies never come to match: something keeps writing to paused objects.",
-        [checks.SOURCE_UNPAUSED.on(step.key, "it does not stay paused") for step in running]
-        or unsettled(work.plan, frozen=True),
+        "The copies could not be verified, because something keeps writing to paused objects.",
+        [checks.SOURCE_UNPAUSED.on(step.key, "something keeps unpausing it") for step in running]
+        or still_differing(work.plan, frozen=True),
     )
 
 

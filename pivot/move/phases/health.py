@@ -64,12 +64,12 @@ async def _unhealthy_after(
         if key.group_kind in kinds and (record.standby or owned.covers(obj)) and key not in allowed
     ]
     await inventory.fetch(keys)
-    resting = await _kept_paused(target, rules, record, keys)
+    kept_paused = await _kept_paused(target, rules, record, keys)
 
     def unhealthy() -> Iterator[Finding]:
         for key in keys:
             obj, rule = inventory.objects.get(key), rules.kind(key)
-            if key in resting:
+            if key in kept_paused:
                 continue
             if obj is None:
                 yield checks.TARGET_UNHEALTHY.on(key, "it has gone from the target")
@@ -86,9 +86,9 @@ async def _unhealthy_after(
 async def _kept_paused(
     target: LiveCluster, rules: Rules, record: Record, keys: list[Key]
 ) -> set[Key]:
-    """No controller will look at what its user keeps paused, or at a paused cluster's hosts.
+    """No controller will look at what its user keeps paused, or at a paused Cluster's hosts.
 
-    Any other host that its cluster's controller has paused is about to be let go.
+    Any other host that its Cluster's controller has paused is about to be unpaused.
     """
     objects = target.inventory.objects
     paused = {key for key in keys if key in objects and rules.is_paused(objects[key])}

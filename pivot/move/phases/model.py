@@ -78,8 +78,8 @@ class Handover:
         """Before writing anywhere new, take its Lease and say so in the journal."""
         record, plan = self.journal.record, self.work.plan
         namespaces = {
-            role: sorted({*record.namespaces.get(role, ()), *names})
-            for role, names in namespaces_of(plan).items()
+            cluster: sorted({*record.namespaces.get(cluster, ()), *names})
+            for cluster, names in namespaces_of(plan).items()
         }
         await self.leases.cover(namespaces)
         await self.journal.update(

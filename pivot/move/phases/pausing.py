@@ -39,7 +39,9 @@ async def pause_what_runs(handover: Handover) -> bool:
         return bool(dag)
     if busy := await _wait(handover, lambda: pausing.unquiet(fates, source)):
         seconds = handover.clusters.limits.pause_timeout
-        raise FindingsError(f"The source is not quiet after {seconds:g} s.", busy)
+        raise FindingsError(
+            f"The source's controllers have not stopped work after {seconds:g} s.", busy
+        )
     return True
 
 

@@ -72,10 +72,10 @@ class Retirement:
         self._doomed = {k: e for k, e in manifest.items() if e.fate in (Fate.MOVE, Fate.DROP)}
         self._lost: dict[Key, Finding] = {}
         self._newcomers: set[Key] = set()
-        self._woken: set[Key] = set()
+        self._found_unpaused: set[Key] = set()
 
     async def run(self, walker: Walker) -> list[Finding]:
-        """Returns why something had to stay. The clusters go in a second pass, after a reading
+        """Returns why something had to stay. The Clusters go in a second pass, after a reading
         that confirms the absence of the rest and shows whatever has appeared meanwhile."""
         findings: list[Finding] = []
         for last in (False, True):
@@ -95,7 +95,7 @@ class Retirement:
                 self._run,
                 allowances=self._request.allowances,
                 guard=self._guard,
-                woken=self._woken,
+                found_unpaused=self._found_unpaused,
                 leaving={key: entry.finalizers for key, entry in self._doomed.items()},
             )
             findings += await walker.run(dag, remover.perform, persist=True)
@@ -105,13 +105,13 @@ class Retirement:
         """How the source has left the verified state. What was unpaused is paused again."""
         graph, present, findings = await self._survey()
 
-        async def judge(key: Key) -> None:
+        async def check(key: Key) -> None:
             try:
                 await self._guard(key, graph.objects[key])
             except StepDeclinedError as error:
                 findings.append(error.finding)
 
-        await tasks.each(judge, sorted(present | self._newcomers))
+        await tasks.each(check, sorted(present | self._newcomers))
         return findings
 
     async def _survey(self) -> tuple[ClusterGraph, set[Key], list[Finding]]:
@@ -129,7 +129,7 @@ class Retirement:
             for key in sorted(present)
             if rules.kind(key).pause and not rules.is_paused(graph.objects[key])
         ]
-        self._woken.update(running)
+        self._found_unpaused.update(running)
         await tasks.each(lambda key: pausing.pause(source, rules, key, self._run), running)
         self._newcomers = self._find_newcomers(graph, present)
         findings = [*map(was_unpaused, running), *await self._pause_recreated(graph)]
@@ -195,7 +195,7 @@ class Retirement:
             change = None
         if change:
             raise StepDeclinedError(
-                checks.SOURCE_CHANGED.on(key, f"{change}, so it and its owners stay")
+                checks.SOURCE_CHANGED.on(key, f"{change}, so it and its owners stay on the source")
             )
 
     async def _change(self, entry: Entry, obj: Obj) -> str | None:

@@ -50,7 +50,7 @@ async def roll_back(
     await journal.abort()
     owned = OwnedCopies.of(journal.record.id)
     left: list[Finding] = []
-    # The fleet gets its manager back first, unless a copy that nothing pauses would be a second.
+    # The fleet gets its manager back first, unless an unstoppable copy would be a second.
     copies_first = journal.record.unstoppable and not target_is_gone
     # The user may vouch that the fleet has nothing in the kinds that cannot be listed.
     vouched = allowances.allows(checks.CANNOT_READ, None)
@@ -73,7 +73,7 @@ async def roll_back(
         fates = decide(originals or await read_source(source), Selection(namespaces))
         return frozenset(key.group_kind for key in fates.carried)
 
-    async def resume_source() -> None:
+    async def unpause_source() -> None:
         if source is None:
             return
         graph = await read_source(source)
@@ -82,7 +82,7 @@ async def roll_back(
             try:
                 await pausing.unpause(source, rules, step.key, owned.runs)
             except StepDeclinedError as error:
-                # One host that must stay paused is no reason to keep its cluster waiting.
+                # One host that must stay paused is no reason to keep its Cluster waiting.
                 if error.finding.check is not checks.OBJECT_TERMINATING:
                     raise
                 left.append(error.finding)
@@ -96,7 +96,7 @@ async def roll_back(
     async def remove_copies() -> None:
         if target is None and copies_first:
             raise FindingsError(
-                "The target may have copies that nothing pauses, so the source stays paused.",
+                "The target may have copies that cannot be paused, so the source stays paused.",
                 [],
                 f"If the target is gone for good, add --allow {checks.TARGET_GONE.id}.",
             )
@@ -126,7 +126,7 @@ async def roll_back(
                 raise FindingsError(cause, list(dict.fromkeys(failed)))
         raise FindingsError("Copies keep appearing on the target.", [])
 
-    order: list[Callable[[], Awaitable[None]]] = [resume_source, remove_copies]
+    order: list[Callable[[], Awaitable[None]]] = [unpause_source, remove_copies]
     for part in reversed(order) if copies_first else order:
         await part()
     await journal.finish(State.ROLLED_BACK)

@@ -6,7 +6,9 @@ from pivot.providers import gitops
 _WARNING = Severity.WARNING
 
 PERMISSION_MISSING = Check(
-    "permission-missing", "Grant these, or use a context that has them.", overridable=False
+    "permission-missing",
+    "Grant these permissions, or use a context that has them.",
+    overridable=False,
 )
 FIELD_PRUNED = Check(
     "field-pruned",
@@ -24,7 +26,8 @@ CREATE_MUTATED = Check(
 PAUSE_DENIED = Check("pause-denied", "Correct the object, or the source's rule that rejects it.")
 DELETE_DENIED = Check(
     "delete-denied",
-    "Lift the source's rule. If it lets the deletes of a move through, --allow this check.",
+    "Remove the source's rule that denies it. If that rule lets a move's deletes through, "
+    "add --allow delete-denied.",
 )
 WEBHOOK_DOWN = Check(
     "webhook-down",
@@ -41,13 +44,16 @@ DELETE_UNCONFIRMED = Check(
     "If the real delete fails too, the object stays on the source, paused, and the move exits 1.",
     _WARNING,
 )
-NOT_CHECKED = Check("not-checked", "Grant that, or check it by hand.", _WARNING)
+NOT_CHECKED = Check("not-checked", "Grant that permission, or check by hand.", _WARNING)
 PROVIDER_OLDER = Check(
-    "provider-older", "Upgrade it on the target, unless the inventory is out of date.", _WARNING
+    "provider-older",
+    "Upgrade them on the target, unless its clusterctl inventory is out of date.",
+    _WARNING,
 )
 NO_CONTROLLERS = Check(
     "no-controllers",
-    "Check that they run there. --wait-healthy holds exit 0 back until they have taken over.",
+    "Check that these controllers run on the target. With --wait-healthy, pivot waits until they "
+    "have taken over.",
     _WARNING,
 )
 IMAGES_ON_SOURCE = Check(
@@ -56,7 +62,9 @@ IMAGES_ON_SOURCE = Check(
     _WARNING,
 )
 HOSTS_STILL_KNOWN = Check(
-    "hosts-still-known", "Stop it on the source before the move, or give --detach-hosts.", _WARNING
+    "hosts-still-known",
+    "Stop that service on the source before the move, or add --detach-hosts.",
+    _WARNING,
 )
 
 CHECKS = (

@@ -28,8 +28,8 @@ async def review_gitops(planned: PlannedWrites) -> list[Finding]:
         findings += target.review(ours)
         if not source:
             originals = ours
-    sides = filter(None, (source, target))
-    return [*findings, *gitops.review_unseen(originals, sides, expected=source is not None)]
+    appliers = filter(None, (source, target))
+    return [*findings, *gitops.review_unseen(originals, appliers, expected=source is not None)]
 
 
 async def next_steps(

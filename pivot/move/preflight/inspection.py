@@ -1,4 +1,4 @@
-"""Runs every check side by side, and reports each cause once."""
+"""Runs all the checks concurrently, and reports each cause once."""
 
 from pivot import tasks
 from pivot.move.preflight import checks, surroundings
@@ -26,7 +26,7 @@ _OF_A_CREATE = (checks.CREATE_MUTATED, checks.CREATE_UNCONFIRMED)
 
 
 async def inspect(planned: PlannedWrites) -> list[Finding]:
-    """The assessment's findings, and after them the new ones."""
+    """The plan's findings, and after them the new ones."""
     results = await tasks.each(lambda review: review(planned), _REVIEWS)
     findings = [*planned.plan.findings, *(each for found in results for each in found)]
     has_list = any(each.check is checks.PERMISSION_MISSING and not each.key for each in findings)

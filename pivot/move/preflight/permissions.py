@@ -49,7 +49,10 @@ async def _review(
                 needed |= needs(NAMESPACES, "", "get", "create")
             missing = await access.lacking(cluster.client, needed)
         except (ForbiddenError, NotServedError):
-            message = f"permissions on the {cluster.name}: that needs create on its access reviews"
+            message = (
+                f"pivot could not check its permissions on the {cluster.name}, "
+                "because this user may not create access reviews"
+            )
             return [checks.NOT_CHECKED.on(None, message)]
         return [_finding(cluster, missing)] if missing else []
 
@@ -111,7 +114,7 @@ def _of_target(planned: PlannedWrites, cluster: LiveCluster) -> Iterator[set[Nee
             yield needs(resource, key.namespace, "create", "update", "patch", "delete")
             if resource.has_status and original.get("status"):
                 yield needs(resource, key.namespace, "update", part="status")
-        elif Writes.RELEASE in planned.writes and planned.rules.kind(key).pause:
+        elif Writes.UNPAUSE in planned.writes and planned.rules.kind(key).pause:
             yield needs(resource, key.namespace, "patch")
 
 

@@ -57,7 +57,7 @@ async def rehearse(planned: PlannedWrites) -> list[Finding]:
         return []
     trials: list[Callable[[], Awaitable[list[Finding]]]] = []
     if planned.source:
-        source = _Stage(planned, planned.source)
+        source = _DryRuns(planned, planned.source)
         live = [
             key
             for key in {*planned.paused, *planned.deleted}
@@ -69,7 +69,7 @@ async def rehearse(planned: PlannedWrites) -> list[Finding]:
         trials += [partial(source.strip, key) for key in chosen if key in deleted]
         trials += [partial(source.delete, key) for key in chosen if key in deleted]
     if planned.target and planned.written:
-        target, copies = _Stage(planned, planned.target), planned.plan.copies
+        target, copies = _DryRuns(planned, planned.target), planned.plan.copies
         new = [key for key in planned.written if planned.placed[key] is CopyState.MISSING]
         chosen = sample(new, lambda k: traits(copies.original(k), planned.written[k]))
         trials += [partial(target.create, key) for key in chosen]
@@ -79,16 +79,16 @@ async def rehearse(planned: PlannedWrites) -> list[Finding]:
     return _distinct(finding for found in results for finding in found)
 
 
-class _Stage:
+class _DryRuns:
     def __init__(self, planned: PlannedWrites, cluster: LiveCluster) -> None:
-        self._subject = planned
+        self._planned = planned
         self._rules = planned.rules
         self._copies = planned.plan.copies
         self._cluster = cluster
         self._hasty = cluster.client.hasty(_RETRY_SECONDS)
 
     async def pause(self, key: Key) -> list[Finding]:
-        obj, pause = self._subject.objects[key], self._rules.kind(key).pause
+        obj, pause = self._planned.objects[key], self._rules.kind(key).pause
         assert pause is not None
         try:
             reply = await self._patch(key, pause.applied(obj, self._copies.owned.run))
@@ -96,10 +96,10 @@ class _Stage:
             return self._refused(checks.PAUSE_DENIED, key, "pause it", error)
         if pause.is_paused(reply):
             return []
-        return [checks.PAUSE_DENIED.on(key, "a webhook on the source would take its pause off")]
+        return [checks.PAUSE_DENIED.on(key, "a webhook on the source would unpause it")]
 
     async def strip(self, key: Key) -> list[Finding]:
-        obj, pause = self._subject.objects[key], self._rules.kind(key).pause
+        obj, pause = self._planned.objects[key], self._rules.kind(key).pause
         paused = pause.applied(obj, self._copies.owned.run) if pause else obj
         try:
             await self._patch(key, removals.prepared(paused, self._rules))
@@ -108,16 +108,16 @@ class _Stage:
         return []
 
     async def delete(self, key: Key) -> list[Finding]:
-        resource, uid = self._cluster.inventory.resource(key), meta.uid(self._subject.objects[key])
+        resource, uid = self._cluster.inventory.resource(key), meta.uid(self._planned.objects[key])
         try:
             await self._send(
                 lambda c: c.delete(resource, key.namespace, key.name, uid=uid, dry_run=True)
             )
         except ApiError as error:
-            graph = self._subject.plan.fates.graph
+            graph = self._planned.plan.fates.graph
             # Its users go first, and it is paused and marked as moved by then.
             in_use = any(edge.first == key for edge in graph.edges_to(key))
-            if in_use or _CHANGES_BEFORE_DELETE.search(_verdict(error)):
+            if in_use or _CHANGES_BEFORE_DELETE.search(_reason(error)):
                 return self._refused(
                     checks.DELETE_UNCONFIRMED, key, "delete it as it is now", error
                 )
@@ -133,9 +133,9 @@ class _Stage:
         return []
 
     async def create(self, key: Key) -> list[Finding]:
-        source, resource = self._copies.sources[key], self._subject.target_resource(key)
+        source, resource = self._copies.sources[key], self._planned.target_resource(key)
         wanted, where = self._copies.wanted(key), ""
-        if elsewhere := key.namespace in self._subject.plan.new_namespaces:
+        if elsewhere := key.namespace in self._planned.plan.new_namespaces:
             wanted = KeyMapping({key.namespace: _STAND_IN}).apply(wanted, self._rules)
             where = f" in {_STAND_IN} ({key.namespace} does not exist yet)"
         if resource.has_status:
@@ -169,7 +169,7 @@ class _Stage:
 
     def _may_lack_something(self, source: Key, error: ApiError) -> bool:
         """Whether the denial may be about a related object that has not been copied yet."""
-        fates, placed = self._subject.plan.fates, self._subject.placed
+        fates, placed = self._planned.plan.fates, self._planned.placed
         edges = (*fates.graph.edges_from(source), *fates.graph.edges_to(source))
         missing = {
             other
@@ -177,14 +177,14 @@ class _Stage:
             for other in (edge.head, edge.tail)
             if other != source and placed.get(self._copies.mapping.key(other)) is CopyState.MISSING
         }
-        verdict = _verdict(error)
-        named = set(re.findall(r"[a-z0-9][-a-z0-9.]*[a-z0-9]", verdict)) - {source.name}
+        reason = _reason(error)
+        named = set(re.findall(r"[a-z0-9][-a-z0-9.]*[a-z0-9]", reason)) - {source.name}
         return bool(missing) and bool(
-            _LACKS_SOMETHING.search(verdict) or named & {other.name for other in missing}
+            _LACKS_SOMETHING.search(reason) or named & {other.name for other in missing}
         )
 
     async def _patch(self, key: Key, wanted: Obj) -> Obj:
-        obj, resource = self._subject.objects[key], self._cluster.inventory.resource(key)
+        obj, resource = self._planned.objects[key], self._cluster.inventory.resource(key)
         if not (patch := paths.merge_patch(obj, wanted)):
             return obj
         return await self._send(
@@ -203,27 +203,29 @@ class _Stage:
         return await request(self._cluster.client)
 
     def _refused(self, check: Check, key: Key, action: str, error: ApiError) -> list[Finding]:
-        role = self._cluster.name
+        cluster = self._cluster.name
         # The object came or went meanwhile, which the next reading will show.
         if isinstance(error, AlreadyExistsError | ConflictError | NotFoundError):
             return []
         # A webhook sees the whole stored object, and not only the patch that was sent.
         text = error.message
-        if obj := self._subject.objects.get(key):
+        if obj := self._planned.objects.get(key):
             text = masking.redact(text, obj, self._rules.kind(key).secret_fields)
         if isinstance(error, ForbiddenError):
             return [
-                checks.PERMISSION_MISSING.on(key, f"this user may not {action} on the {role}", text)
+                checks.PERMISSION_MISSING.on(
+                    key, f"this user may not {action} on the {cluster}", text
+                )
             ]
         if isinstance(error, DeniedError):
-            return [check.on(key, f"the {role} would not {action}", text)]
+            return [check.on(key, f"in a dry run, the {cluster} refused to {action}", text)]
         if dead := _DEAD_WEBHOOK.search(text):
             webhook = f"the webhook {dead[1]}" if dead[1] else "a webhook"
-            return [checks.WEBHOOK_DOWN.on(None, f"the {role} cannot reach {webhook}", text)]
+            return [checks.WEBHOOK_DOWN.on(None, f"the {cluster} cannot reach {webhook}", text)]
         raise error
 
 
-def _verdict(error: ApiError) -> str:
+def _reason(error: ApiError) -> str:
     """The reason alone, without the name of the webhook or the policy that gave it."""
     return re.split(r"denied (?:the )?request: ", error.message, maxsplit=1)[-1]
 

@@ -36,8 +36,8 @@ async def review_schemas(planned: PlannedWrites) -> list[Finding]:
         findings.append(
             checks.NOT_CHECKED.on(
                 None,
-                "whether the target's schemas keep every field: "
-                "that needs get on customresourcedefinitions",
+                "pivot could not check whether the target's schemas keep every field, "
+                "because this user may not get customresourcedefinitions",
             )
         )
     return findings

@@ -42,7 +42,7 @@ async def review_releases(planned: PlannedWrites) -> list[Finding]:
         for name, version in sorted(newest([planned.objects[key] for key in entries]).items())
         if () < version_order(theirs.get(name, "")) < version_order(version)
     ]
-    message = "by its inventory, the target has older providers than the source"
+    message = "clusterctl's inventory shows older providers on the target than on the source"
     return [checks.PROVIDER_OLDER.on(None, message, *older)] if older else []
 
 
@@ -54,7 +54,7 @@ def version_order(text: str) -> tuple[int, ...]:
 
 async def review_controllers(planned: PlannedWrites) -> list[Finding]:
     target = planned.target
-    if target is None or Writes.RELEASE not in planned.writes:
+    if target is None or Writes.UNPAUSE not in planned.writes:
         return []
 
     async def runs(controller: Controller) -> bool | None:
@@ -72,16 +72,19 @@ async def review_controllers(planned: PlannedWrites) -> list[Finding]:
     wanted = sorted({found for kind in kinds if (found := planned.rules.kind(kind).controller)})
     seen = await tasks.each(runs, wanted)
     if None in seen:
-        message = "whether the target's controllers run: that needs list on leases or deployments"
+        message = (
+            "pivot could not check whether the target's controllers run, "
+            "because this user may not list leases or deployments"
+        )
         return [checks.NOT_CHECKED.on(None, message)]
     absent = ", ".join(each.name for each, found in zip(wanted, seen, strict=True) if not found)
-    message = f"the target has neither a leader nor an available Deployment for {absent}"
+    message = f"the target has no leader Lease and no available Deployment for {absent}"
     return [checks.NO_CONTROLLERS.on(None, message)] if absent else []
 
 
 async def review_images(planned: PlannedWrites) -> list[Finding]:
     source, rules = planned.source, planned.rules
-    if source is None or Writes.RELEASE not in planned.writes:
+    if source is None or Writes.UNPAUSE not in planned.writes:
         return []
     servers = Counter(
         server
@@ -107,7 +110,7 @@ async def review_images(planned: PlannedWrites) -> list[Finding]:
 
 
 async def review_hosts(planned: PlannedWrites) -> list[Finding]:
-    if planned.source is None or Writes.RELEASE not in planned.writes or planned.detach_hosts:
+    if planned.source is None or Writes.UNPAUSE not in planned.writes or planned.detach_hosts:
         return []
     known = Counter(
         rule.known_to

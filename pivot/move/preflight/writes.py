@@ -1,4 +1,4 @@
-"""What is inspected: one reading of both sides, and the writes that an operation would make."""
+"""What is inspected: one reading of both clusters, and the writes that an operation would make."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,11 +24,11 @@ class Writes(Flag):
     # The pause on the source.
     PAUSE = auto()
     # Unpausing the target, whose controllers then take over.
-    RELEASE = auto()
+    UNPAUSE = auto()
     # Deletes on the source.
     RETIRE = auto()
 
-    FAILOVER = COPY | PAUSE | RELEASE
+    FAILOVER = COPY | PAUSE | UNPAUSE
     MOVE = FAILOVER | RETIRE
 
 
