@@ -42,6 +42,8 @@ class Waiting:
 @dataclass(frozen=True, slots=True)
 class Notice:
     text: str
+    # The phase that was under way is over, although no other has begun yet.
+    ends_phase: bool = False
 
 
 Event = PhaseStarted | StepsPlanned | StepEnded | Checked | Waiting | Notice

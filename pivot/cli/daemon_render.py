@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from pivot.cli.failure import write_json
-from pivot.cli.styled import Line, Styled, write
+from pivot.cli.styled import Line, Styled, Verbatim, write
 from pivot.daemon.jobs import Config, Job
 from pivot.durations import show_duration
 from pivot.objects.keys import Obj
@@ -74,7 +74,7 @@ def jobs(document: Obj) -> Iterator[Line]:
             notes.append(Styled(f"{job['name']}: {problem}", "red"))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        yield Verbatim("  ".join(map(str.ljust, row, widths)))
     if notes:
         yield ""
         yield from notes

@@ -10,7 +10,15 @@ from typing import Any
 import orjson
 import pyrage
 
-from pivot.cli.demo_steps import NAMESPACE, Run, heading, run_command, say
+from pivot.cli.demo_steps import (
+    NAMESPACE,
+    Run,
+    heading,
+    run_command,
+    say,
+    say_verbatim,
+    show_command,
+)
 from pivot.errors import PivotError
 from pivot.sandbox.api import wait_for
 from pivot.sandbox.plane import Plane
@@ -40,11 +48,11 @@ def operate(run: Run, source: Plane, target: Plane) -> None:
     text = _FILE.format(a=a, b=b, namespace=NAMESPACE, recipient=recipient)
     file.write_text(text, encoding="utf-8")
     heading(f"Writing {file}")
-    say(*text.splitlines())
+    say_verbatim(*text.splitlines())
     flags = ("--config", str(file))
     run_command(run, "config", "check", *flags)
 
-    heading(f"$ pivot daemon --config {file} 2> {log} &")
+    show_command(f"pivot daemon --config {file} 2> {log} &")
     command = [sys.executable, "-m", "pivot", "daemon", *flags]
     with log.open("wb") as output, subprocess.Popen(command, stderr=output) as process:
         try:
@@ -59,7 +67,7 @@ def _show(run: Run, daemon: "_Daemon", flags: tuple[str, str]) -> None:
     run_command(run, "jobs", *flags)
     daemon.show_metrics()
     run_command(run, "run", "exercise", *flags)
-    heading("Waiting for the sync and the snapshots to turn round by themselves")
+    heading("Waiting for the sync and the snapshots to change direction by themselves")
     daemon.await_work_from("b")
     run_command(run, "jobs", *flags)
     daemon.show_metrics()
@@ -84,10 +92,12 @@ class _Daemon:
         self._wait(done, f"a sync and a snapshot from {cluster}")
 
     def show_metrics(self) -> None:
-        heading(f"$ curl http://{self.address}/metrics  # some of it")
+        show_command(f"curl http://{self.address}/metrics  # some of it")
         wanted = tuple(f"pivot_{name}{{" for name in _SHOWN)
         lines = self._get("/metrics").splitlines()
-        say(*(line for line in lines if line.startswith(wanted) and "exercise" not in line))
+        say_verbatim(
+            *(line for line in lines if line.startswith(wanted) and "exercise" not in line)
+        )
 
     def _wait(self, condition: Callable[[], bool], what: str) -> None:
         def check() -> bool:

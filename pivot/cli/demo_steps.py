@@ -4,7 +4,7 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 
-from pivot.cli.styled import Line, Styled, write
+from pivot.cli.styled import Line, Styled, Verbatim, write
 from pivot.errors import PivotError
 
 NAMESPACE = "fleet"
@@ -14,11 +14,19 @@ Run = Callable[[Sequence[str]], int]
 
 
 def run_command(run: Run, *arguments: str, expected: int = 0) -> None:
-    heading(f"$ pivot {shlex.join(arguments)}")
+    show_command(f"pivot {shlex.join(arguments)}")
     if (code := run(arguments)) != expected:
         raise PivotError(
             f"The demo stopped, because `pivot {arguments[0]}` exited with code {code}."
         )
+
+
+def show_command(command: str) -> None:
+    say("", Verbatim(Styled(f"$ {command}", "cyan")))
+
+
+def say_verbatim(*lines: str) -> None:
+    say(*map(Verbatim, lines))
 
 
 def heading(text: str) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pivot.cli.demo_daemon import operate
 from pivot.cli.demo_disaster import survive
-from pivot.cli.demo_steps import NAMESPACE, Run, heading, run_command, say
+from pivot.cli.demo_steps import NAMESPACE, Run, heading, run_command, say, say_verbatim
 from pivot.cli.styled import Styled
 from pivot.errors import PivotError, UsageError
 from pivot.sandbox import plane, systems
@@ -80,7 +80,7 @@ def tour(
 
 def stop_planes(directory: Path) -> int:
     plane.stop(directory)
-    say(f"Stopped the planes, and removed {directory}.")
+    say(f"Stopped the control planes, and removed {directory}.")
     return 0
 
 
@@ -107,8 +107,8 @@ def _suggest(
     # `make demo` runs pivot from a virtual environment that is not on PATH.
     pivot = "pivot" if shutil.which("pivot") else shlex.quote(sys.argv[0])
     back = f'--kubeconfig "$B" --to-kubeconfig "$A" {shlex.join(["-n", NAMESPACE, *extra])}'
-    heading("The planes are still running, and the fleet is on B. Try:")
-    say(
+    heading("The control planes are still running, and the fleet is on B. Try:")
+    say_verbatim(
         f"  A={shlex.quote(str(source.kubeconfig))}",
         f"  B={shlex.quote(str(target.kubeconfig))}",
         f'  kubectl --kubeconfig "$B" -n {NAMESPACE} get {resources}',

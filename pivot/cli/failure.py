@@ -8,7 +8,7 @@ import orjson
 from pivot.api.failures import findings_of
 from pivot.api.results import JSON_VERSION
 from pivot.cli import render
-from pivot.cli.styled import fitted, write
+from pivot.cli.styled import write
 from pivot.cli.text import clean
 from pivot.errors import PivotError, RefusedError, UsageError
 from pivot.objects.keys import Obj
@@ -19,10 +19,10 @@ _OUTCOMES = {UsageError.exit_code: "wrong-usage", RefusedError.exit_code: "refus
 def show_failure(error: PivotError, *, verbosity: int, as_json: bool) -> None:
     # The exit code must get through even if the terminal has gone.
     with suppress(OSError):
-        write(fitted(render.findings(_findings(error), verbosity), sys.stderr), sys.stderr)
-        print(f"pivot: {clean(error.cause)}", file=sys.stderr)
+        write(render.findings(_findings(error), verbosity), sys.stderr)
+        write(f"pivot: {error.cause}".split("\n"), sys.stderr)
         if error.remedy:
-            print(clean(error.remedy), file=sys.stderr)
+            write(error.remedy.split("\n"), sys.stderr)
     if as_json:
         with suppress(OSError):
             write_json(describe_failure(error))

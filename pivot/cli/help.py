@@ -5,13 +5,12 @@ cyclopts' own help loads rich and takes twice as long, and its boxes waste a nar
 
 import inspect
 import shutil
-import textwrap
 from collections.abc import Iterator, Sequence
 
 from cyclopts import App, Argument
 
 from pivot.cli.arguments import commands_of, label_of, spellings
-from pivot.cli.styled import Line, Styled
+from pivot.cli.styled import Line, Styled, Verbatim, paragraph
 
 _WIDEST = 100
 _LABEL = 32
@@ -33,8 +32,8 @@ def help_lines(app: App, command: Sequence[str]) -> Iterator[Line]:
             if argument.show and not argument.children:
                 _place(argument, usage, sections)
     yield Styled(" ".join([*usage, "[FLAGS]"]), "bold")
-    for paragraph in _paragraphs(app):
-        yield from ("", *textwrap.wrap(paragraph, width, break_on_hyphens=False))
+    for text in _paragraphs(app):
+        yield from ("", *paragraph(text, width))
     for title, rows in sections.items():
         yield from ("", Styled(title, "bold"), *_table(rows, width))
     if not command:
@@ -46,7 +45,7 @@ def help_lines(app: App, command: Sequence[str]) -> Iterator[Line]:
 
 def _paragraphs(app: App) -> list[str]:
     text = inspect.cleandoc(app.help or "").partition("\nParameters\n---")[0]
-    return [" ".join(paragraph.split()) for paragraph in text.strip().split("\n\n")]
+    return [" ".join(each.split()) for each in text.strip().split("\n\n")]
 
 
 def _place(argument: Argument, usage: list[str], sections: dict[str, list[Row]]) -> None:
@@ -79,7 +78,7 @@ def _value_name(argument: Argument) -> str:
 def _table(rows: Sequence[Row], width: int) -> Iterator[Line]:
     column = min(max(len(label) for label, _ in rows) + 4, _LABEL)
     for label, text in rows:
-        lines = textwrap.wrap(text, width - column, break_on_hyphens=False)
+        lines = paragraph(text, width - column)
         beside = lines.pop(0) if lines and len(label) + 4 <= column else ""
-        yield [Styled(f"  {label}", "cyan"), " " * (column - len(label) - 2), beside]
-        yield from (" " * column + line for line in lines)
+        yield Verbatim([Styled(f"  {label}", "cyan"), " " * (column - len(label) - 2), beside])
+        yield from (Verbatim(" " * column + line) for line in lines)

@@ -1,8 +1,9 @@
 """The commands graph and explain."""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -15,6 +16,11 @@ from pivot.cli.flags import (
     SelectionFlags,
     fleet_options,
 )
+from pivot.cli.styled import Line, Verbatim
+from pivot.objects.keys import Obj
+
+if TYPE_CHECKING:
+    from pivot.cli.running import AsText
 
 
 @Parameter(name="*")
@@ -58,7 +64,7 @@ def graph(
     shown = OutputFlags(output="json" if output == "json" else "text", verbosity=verbosity)
     result = running.run(inspecting.graph, spec, shown, quiet=True)
     if output in ("text", "json"):
-        return running.show(result, render_graph.tree, shown)
+        return running.show(result, _keeping_trees(render_graph.tree), shown)
     picture = result.to_json()
     sys.stdout.buffer.write(
         graphviz.svg(picture) if output == "svg" else graphviz.dot(picture).encode()
@@ -82,5 +88,15 @@ def explain(
 
     spec = ExplainSpec(fleet=flags.fleet(), name=name)
     return running.run_and_show(
-        inspecting.explain, spec, render_graph.explanation, shown, quiet=True
+        inspecting.explain, spec, _keeping_trees(render_graph.explanation), shown, quiet=True
     )
+
+
+def _keeping_trees(as_text: "AsText") -> "AsText":
+    """In these views the lines of several parts are branches, which wrapping would tear apart."""
+
+    def lines(document: Obj, verbosity: int) -> Iterator[Line]:
+        for line in as_text(document, verbosity):
+            yield Verbatim(line) if isinstance(line, list) else line
+
+    return lines

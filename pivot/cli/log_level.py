@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from pivot.cli.arguments import Call
-from pivot.cli.text import one_line
+from pivot.cli.styled import write
 from pivot.errors import UsageError
 
 _VARIABLE = "CLUSTERCTL_LOG_LEVEL"
@@ -68,4 +68,4 @@ def _level_in(path: Path) -> tuple[str, str] | None:
 
 
 def _note(text: str) -> None:
-    print(f"pivot: {one_line(text)}", file=sys.stderr)
+    write([f"pivot: {text}"], sys.stderr)

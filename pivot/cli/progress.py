@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pivot.api.events import Checked, Event, Notice, PhaseStarted, StepEnded, StepsPlanned, Waiting
 from pivot.cli import render
-from pivot.cli.styled import Line, Styled, fitted, formatted, is_terminal, write
+from pivot.cli.styled import Line, Styled, Verbatim, is_terminal, rendered, write
 from pivot.kube import RequestRecord
 from pivot.plan.steps import Phase, Step
 
@@ -49,7 +49,6 @@ class Progress:
         self.live: Live | None = None
         self._verbosity = verbosity
         self._quiet = quiet
-        self._rows: list[_Row] = []
         self._current: list[_Row] = []
         self._last_line = time.monotonic()
         self._last_wait = ""
@@ -79,7 +78,9 @@ class Progress:
             case Waiting(reason) if reason != self._last_wait:
                 self._last_wait = reason
                 self._say(Styled(f"Waiting {reason}", "dim"))
-            case Notice(text):
+            case Notice(text, ends_phase):
+                if ends_phase:
+                    self.end_phase()
                 self._say(Styled(text, "yellow"))
 
     def on_request(self, cluster: str, request: RequestRecord) -> None:
@@ -94,23 +95,31 @@ class Progress:
             self._say(Styled(f"The {cluster} warns: {text}", "yellow"))
 
     def end_phase(self) -> None:
-        for row in self._current:
+        ended, self._current = self._current, []
+        for row in ended:
             row.ended = time.monotonic()
-            if not self.live and not self._quiet:
-                self._say(_plain(row))
-        self._current = []
-        if self._quiet:
-            # A command that follows changes has phases without end.
-            self._rows.clear()
+        if self._quiet or not ended:
+            return
+        if not self.live:
+            self._say(*map(_plain, ended))
+            return
+        # Whatever is said next appears above the live table, so these rows must leave it.
+        with suppress(OSError):
+            self.live.refresh()
+            self.live.console.print(self._table_of(ended))
 
     def table(self) -> "Table":
+        return self._table_of(list(self._current))
+
+    @staticmethod
+    def _table_of(rows: list[_Row]) -> "Table":
         from rich.progress_bar import ProgressBar
         from rich.table import Table
 
         table = Table.grid(padding=(0, 2))
         for justify in ("left", "left", "right", "left"):
             table.add_column(justify=justify, no_wrap=True)
-        for row in list(self._rows):
+        for row in rows:
             total = row.planned or (1 if row.ended else None)
             bar = ProgressBar(
                 total,
@@ -131,21 +140,21 @@ class Progress:
         for row in self._current:
             if row.phase is phase:
                 return row
-        self._current.append(_Row(phase))
-        self._rows.append(self._current[-1])
-        return self._current[-1]
+        row = _Row(phase)
+        # The first is the phase under way. Those beside it keep the order of a move.
+        beside = sorted([*self._current, row][1:], key=lambda each: list(Phase).index(each.phase))
+        self._current = [*(self._current[:1] or [row]), *beside]
+        return row
 
     def _say(self, *lines: Line) -> None:
         self._last_line = time.monotonic()
-        # A terminal that has gone away is no reason to drop a fleet half way.
+        # A terminal that has gone away is no reason to abandon a move.
         with suppress(OSError):
             if self.live:
                 from rich.text import Text
 
-                for line in fitted(lines, sys.stderr):
-                    self.live.console.print(
-                        Text.from_ansi(formatted(line, colour=True)), soft_wrap=True
-                    )
+                for line in rendered(lines, sys.stderr).splitlines():
+                    self.live.console.print(Text.from_ansi(line), soft_wrap=True)
             else:
                 write(lines, sys.stderr)
 
@@ -160,7 +169,7 @@ def progress_display(verbosity: int, *, quiet: bool, hide: str = "default") -> I
         progress.live = Live(
             console=Console(stderr=True),
             get_renderable=progress.table,
-            transient=quiet,
+            transient=True,
             redirect_stdout=False,
             redirect_stderr=False,
         )
@@ -174,5 +183,5 @@ def progress_display(verbosity: int, *, quiet: bool, hide: str = "default") -> I
                 progress.live.stop()
 
 
-def _plain(row: _Row) -> str:
-    return f"{row.phase:8} {row.seconds:6.1f} s  {row.steps}"
+def _plain(row: _Row) -> Line:
+    return Verbatim(f"{row.phase:8} {row.seconds:6.1f} s  {row.steps}")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
 
 from pivot.cli import render
-from pivot.cli.styled import Line, Styled
+from pivot.cli.styled import Line, Styled, Verbatim
 from pivot.cli.text import listed
 from pivot.objects.keys import Key, Obj
 from pivot.wording import counted
@@ -16,9 +16,9 @@ _ACTIONS = {
     "restore": "restore status and field managers of {}",
     "link": "add the remaining owners to {}",
     "adopt": "add the copies as owners to {}",
-    "unmark": "take the relink mark off {}",
+    "unmark": "remove pivot's relink mark from {}",
     "end-exemption": "end the GitOps exemption of {}",
-    "disown": "take departing owners off {}",
+    "disown": "remove references to moved owners from {}",
 }
 _STAGES = {
     "staging": "Staging, while the source is live",
@@ -34,13 +34,17 @@ _FATES = {
 
 def plan(document: Obj, verbosity: int) -> Iterator[Line]:
     where = ", ".join(document["selection"]["namespaces"]) or "every namespace"
-    target = document["target"] or "a target that is not given, and so not checked"
-    yield Styled(f"Move {where} from {document['source']} to {target}", "bold")
+    to = f" to {document['target']}" if document["target"] else ""
+    yield Styled(f"Move {where} from {document['source']}{to}", "bold")
+    if not to:
+        yield "No target is given, so only the source is checked."
     if document["resumes"]:
         yield f"This resumes run {document['resumes']}."
     if name := document.get("translate"):
         yield f"Objects of the old API group are translated ({name})."
-    yield from (f"{old} becomes {new}." for old, new in document["namespaceMap"].items())
+    yield from (
+        f"The namespace {old} becomes {new}." for old, new in document["namespaceMap"].items()
+    )
     yield from _moving([each for each in document["objects"] if each["fate"] == "move"], verbosity)
     for fate, title in _FATES.items():
         found = [each for each in document["objects"] if each["fate"] == fate]
@@ -84,7 +88,7 @@ def _moving(objects: list[Obj], verbosity: int) -> Iterator[Line]:
     width = max(map(len, cells))
     across = max(1, 80 // (width + 1))
     for at in range(0, len(cells), across):
-        yield " ".join(cell.ljust(width) for cell in cells[at : at + across])
+        yield Verbatim(" ".join(cell.ljust(width) for cell in cells[at : at + across]))
 
 
 def _grouped(title: str, entries: Iterable[tuple[str, Obj]], verbosity: int) -> Iterator[Line]:
@@ -110,7 +114,9 @@ def _edited(objects: list[Obj], verbosity: int) -> Iterator[Line]:
     for (origin, *changes), names in groups.items():
         yield f"  By {origin}:"
         yield from _names(names, verbosity)
-        yield from (Styled(f"      {change}", "cyan") for change in changes or ["no change"])
+        yield from (
+            Verbatim(Styled(f"      {change}", "cyan")) for change in changes or ["no change"]
+        )
 
 
 def _waves(waves: Sequence[list[Obj]], verbosity: int) -> Iterator[Line]:

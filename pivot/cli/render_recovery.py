@@ -9,7 +9,7 @@ import orjson
 from pivot.api.results import Result
 from pivot.cli import exporting, render
 from pivot.cli.flags import OutputFlags
-from pivot.cli.styled import Line, Styled, write
+from pivot.cli.styled import Line, Styled, prefixed, write
 from pivot.cli.text import listed
 from pivot.durations import show_duration
 from pivot.objects.keys import Obj
@@ -160,9 +160,7 @@ class Rounds:
             *sync(told, self._shown.verbosity),
         ]
         stamp = Styled(f"{datetime.now().astimezone():%H:%M:%S} ", "dim")
-        write(
-            ([stamp, *(line if isinstance(line, list) else [line])] for line in lines), sys.stdout
-        )
+        write((prefixed(stamp, line) for line in lines), sys.stdout)
 
 
 def _planned(document: Obj) -> Iterator[Line]:

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from pivot.cli import render
-from pivot.cli.styled import Line, Styled
+from pivot.cli.styled import Line, Styled, Verbatim
 from pivot.cli.text import listed
 from pivot.durations import show_duration
 from pivot.objects.keys import Obj
 from pivot.wording import counted
 
 _SHOWN = 10
+_CHANGING = "These were still changing when the snapshot was taken:"
 _SIGNS = {
     "added": Styled("+", "green"),
     "removed": Styled("-", "red"),
@@ -20,7 +21,7 @@ _SIGNS = {
 
 def taken(document: Obj, verbosity: int) -> Iterator[Line]:
     yield from _reasons("Left out:", document["leftOut"], verbosity)
-    yield from _reasons("In mid-change:", document["unsettled"], verbosity)
+    yield from _reasons(_CHANGING, document["unsettled"], verbosity)
     objects, took = counted(document["objects"], "object"), show_duration(document["seconds"])
     yield Styled(f"Took snapshot {document['id']} of {objects} in {took}.", "green")
     sealed = "encrypted" if document["encrypted"] else "NOT encrypted"
@@ -46,7 +47,7 @@ def listing(document: Obj, _: int) -> Iterator[Line]:
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+        yield Verbatim("  ".join(map(str.ljust, row, widths)))
 
 
 def shown(document: Obj, verbosity: int) -> Iterator[Line]:
@@ -56,7 +57,7 @@ def shown(document: Obj, verbosity: int) -> Iterator[Line]:
         "taken": document["takenAt"],
         "source": document["source"]["server"],
         "namespaces": ", ".join(document["selection"]["namespaces"]) or "all",
-        "read": "at one resourceVersion" if exact else "until nothing changed",
+        "read": "at one resourceVersion" if exact else "again and again, until nothing changed",
         "providers": ", ".join(f"{p['name']} {p['version']}" for p in document["providers"]),
         "self-hosted": ", ".join(map(render.name, document["selfHosted"])),
         "holds": f"{counted(document['objects'], 'object')}, "
@@ -67,7 +68,7 @@ def shown(document: Obj, verbosity: int) -> Iterator[Line]:
         yield from (f"    {render.name(key)}" for key in document["contents"])
     else:
         yield from (f"  {count:12,} {kind}" for kind, count in document["kinds"].items())
-    yield from _reasons("In mid-change:", document["unsettled"], verbosity)
+    yield from _reasons(_CHANGING, document["unsettled"], verbosity)
 
 
 def verified(document: Obj, _: int) -> Iterator[Line]:
@@ -84,7 +85,7 @@ def diff(document: Obj, _: int) -> Iterator[Line]:
     yield Styled(f"From {document['old']} to {document['new']}", "bold")
     for each in document["changes"]:
         yield [_SIGNS[each["change"]], f" {render.name(each['object'])}"]
-        yield from (f"    {line}" for line in each["fields"])
+        yield from (Verbatim(f"    {line}") for line in each["fields"])
     counts = Counter(each["change"] for each in document["changes"])
     yield ", ".join(f"{counts[name]:,} {name}" for name in _SIGNS) + "."
 
@@ -102,7 +103,7 @@ def pruned(document: Obj, verbosity: int) -> Iterator[Line]:
 
 def unpinned(document: Obj, _: int) -> Iterator[Line]:
     count = counted(len(document["unpinned"]), "snapshot")
-    yield f"Unpinned {count}. The usual limits apply from the next pruning on."
+    yield f"Unpinned {count}. The next pruning applies the usual limits."
 
 
 def _reasons(title: str, found: list[Obj], verbosity: int) -> Iterator[Line]:

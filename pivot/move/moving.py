@@ -146,7 +146,9 @@ class _Mover:
             return history
         if earlier.state is not State.ABORTED:
             return await self._resume(earlier, history)
-        self._listener(Notice(f"Finishing the rollback of run {earlier.id} first."))
+        self._listener(
+            Notice(f"Finishing the rollback of run {earlier.id} first.", ends_phase=True)
+        )
         self._journal = self._journals.of(earlier)
         await roll_back_in(self._clusters, self._request.allowances, self._journal)
         self._journal = None
@@ -164,7 +166,9 @@ class _Mover:
             planner, history, is_finished=is_finished, inspect=wave is None
         )
         if wave and not wave.is_last and not plan.fates.having(Fate.MOVE):
-            self._listener(Notice("None of this wave's Clusters is there to move."))
+            self._listener(
+                Notice("None of this wave's Clusters is there to move.", ends_phase=True)
+            )
             self._waves.pass_wave()
             return history
         if history.latest and is_finished(plan):
@@ -193,7 +197,7 @@ class _Mover:
         return await self._from_the_start(self._journal, planner, plan)
 
     async def _resume(self, record: Record, history: History) -> RunOutcome:
-        self._listener(Notice(f"Resuming run {record.id}. {how_far(record)}"))
+        self._listener(Notice(f"Resuming run {record.id}. {how_far(record)}", ends_phase=True))
         self._enter(record.wave)
         journal = self._journal = self._journals.of(record)
         owned = history.owned(record.id)
@@ -245,7 +249,7 @@ class _Mover:
 
     async def _roll_back_after(self, error: Exception, journal: Journal) -> None:
         cause = error.cause if isinstance(error, PivotError) else "pivot met a bug."
-        self._listener(Notice(f"Rolling back. {cause}"))
+        self._listener(Notice(f"Rolling back. {cause}", ends_phase=True))
         try:
             left = await roll_back_in(self._clusters, self._request.allowances, journal)
         except PivotError as then:
@@ -357,7 +361,7 @@ class _Mover:
         self._request = narrowed(self._request, wave)
         self._checker = replace(self._checker, request=self._request)
         if wave:
-            self._listener(Notice(heading(wave)))
+            self._listener(Notice(heading(wave), ends_phase=True))
 
     async def _read_history(self) -> History:
         return await read_history(self._journals, self._request, self._variant.operation)

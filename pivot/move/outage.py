@@ -129,7 +129,9 @@ async def _leased(
 ) -> AsyncIterator[None]:
     cluster, limits = reachable.cluster, fleet.limits
     other = SOURCE if cluster.name == TARGET else TARGET
-    controls.listener(Notice(f"The {other} does not answer. Going on with the {cluster.name}."))
+    controls.listener(
+        Notice(f"The {other} does not answer. Going on with the {cluster.name}.", ends_phase=True)
+    )
     with controls.stop.watching():
         async with leasing(
             [cluster], controls.listener, seconds=limits.lease_seconds, patience=limits.retry_for

@@ -125,5 +125,7 @@ async def _back_up(fleet: FleetOptions, destination: Destination, controls: Cont
     except PivotError as error:
         cause = f"The backup failed, so nothing was moved. {error.cause}"
         raise RefusedError(cause, error.remedy) from None
-    controls.listener(Notice(f"Took snapshot {taken.entry.id} into {taken.store}."))
+    controls.listener(
+        Notice(f"Took snapshot {taken.entry.id} into {taken.store}.", ends_phase=True)
+    )
     return taken.entry.id

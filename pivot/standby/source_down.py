@@ -335,7 +335,7 @@ class _SourceDown:
             journal = self._journals.of(record)
             if record.state is State.COMMITTED:
                 clusters.controls.listener(
-                    Notice(f"Finishing run {record.id}, which had committed.")
+                    Notice(f"Finishing run {record.id}, which had committed.", ends_phase=True)
                 )
                 await unpause_target(
                     clusters.rules,
