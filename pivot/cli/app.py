@@ -69,7 +69,7 @@ def run(words: Sequence[str], implied: str = "") -> int:
     except PivotError as error:
         failure = error
     except MemoryError:
-        failure = PivotError("pivot ran out of memory.", "Give it more, and run the command again.")
+        failure = PivotError("pivot ran out of memory.", "Give it more memory, and run it again.")
     except KeyboardInterrupt:
         failure = PivotError("The command was interrupted.", "Run it again to finish it.")
     except BrokenPipeError:

@@ -24,7 +24,7 @@ def daemon(*, config: File, log_level: Level = "info") -> int:
     config
         The file of clusters and jobs. It is read again when it changes, and on SIGHUP.
     log_level
-        The least level of the JSON logs on stderr. Default: info.
+        The lowest level of the JSON logs on stderr. Default: info.
     """
     import trio
 
@@ -38,7 +38,7 @@ def daemon(*, config: File, log_level: Level = "info") -> int:
 
 @config_commands.command
 def check(file: File = "", /, *, config: File = "", output: Output = "text") -> int:
-    """Validate the daemon's file, and print when each job runs next. Asks no cluster.
+    """Validate the daemon's file, and print when each job runs next. Contacts no cluster.
 
     Parameters
     ----------
@@ -92,7 +92,7 @@ def jobs(*, config: File, output: Output = "text") -> int:
 
 
 def run(job: str, /, *, config: File, output: Output = "text", log_level: Level = "warning") -> int:
-    """Run one of the daemon's jobs now, under the same locks, and wait for it.
+    """Run one of the daemon's jobs now, under the same Leases, and wait for it.
 
     Parameters
     ----------
@@ -103,7 +103,7 @@ def run(job: str, /, *, config: File, output: Output = "text", log_level: Level 
     output
         The form of the result on stdout.
     log_level
-        The least level of the JSON logs on stderr, if no daemon takes the run. Default: warning.
+        The lowest level of the JSON logs on stderr, if no daemon takes the run. Default: warning.
     """
     import trio
 

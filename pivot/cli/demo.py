@@ -38,9 +38,9 @@ def demo(
     daemon
         Instead of a move: a daemon keeps a standby and snapshots, and follows a failover.
     keep
-        Leave the planes running, and print commands to try.
+        Leave the control planes running, and print commands to try.
     stop
-        End the planes that --keep left in this directory.
+        Stop the control planes that --keep left in this directory.
     """
     from pivot.cli.demo_tour import stop_planes, tour
 

@@ -46,10 +46,10 @@ def watched(controls: "Controls") -> "Controls":
         export.run.listener(event)
         controls.listener(event)
 
-    def on_request(side: str, request: "RequestRecord") -> None:
-        export.run.on_request(side, request)
+    def on_request(cluster: str, request: "RequestRecord") -> None:
+        export.run.on_request(cluster, request)
         if controls.on_request:
-            controls.on_request(side, request)
+            controls.on_request(cluster, request)
 
     return replace(controls, listener=listener, on_request=on_request)
 

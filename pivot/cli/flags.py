@@ -95,7 +95,7 @@ class SelectionFlags:
     provider_file: Annotated[list[str], Parameter(metavar="FILE")] = field(default_factory=list)
     """A file that describes kinds of your own. Repeatable."""
     translate: Name = ""
-    """Move into another API group: openshift-machine-api. Both sides may be one cluster."""
+    """Move into another API group: openshift-machine-api. The target may be the source."""
 
     def options(self) -> SelectionOptions:
         renames: dict[str, str] = {}
@@ -103,7 +103,7 @@ class SelectionFlags:
             old, equals, new = pair.partition("=")
             if not equals or renames.setdefault(old, new) != new:
                 raise UsageError(
-                    f"--namespace-map {pair!r} is unclear.", "Give one OLD=NEW for each."
+                    f"--namespace-map {pair!r} is unclear.", "Give one OLD=NEW for each namespace."
                 )
         if self.selector is not None:
             values.refuse_empty("--selector", self.selector)
@@ -130,9 +130,9 @@ class BehaviourFlags:
     allow: Annotated[list[str], Parameter(metavar="CHECK")] = field(default_factory=list)
     """Override a check: ID, or ID=KIND/NAME for one object. Repeatable."""
     wait: Duration = "0"
-    """How long to wait for transient states to settle, such as 5m."""
+    """How long to wait for passing states, like provisioning, to end. For example, 5m."""
     wait_healthy: Duration = ""
-    """How long to wait for the target's controllers to take over before exit 0."""
+    """How long to wait for the target's controllers to take over before reporting success."""
     wave_size: Annotated[int | None, Parameter(metavar="N")] = None
     """Move N clusters at a time. --wait-healthy applies to each wave."""
     detach_hosts: bool = False
@@ -161,11 +161,11 @@ class LimitFlags:
     qps: Annotated[float | None, Parameter(metavar="N")] = None
     """The most requests a second to each cluster."""
     request_timeout: Duration = "30s"
-    """How long one request may stay silent. Default: 30s."""
+    """How long to wait for an answer to one request. Default: 30s."""
     retry_for: Duration = "2m"
-    """How long a request that can still pass is tried again. Default: 2m."""
+    """How long to keep retrying a request after a temporary failure. Default: 2m."""
     pause_timeout: Duration = "5m"
-    """How long controllers may take to fall quiet after the pause. Default: 5m."""
+    """How long controllers may take to stop working after the pause. Default: 5m."""
     lease_duration: Duration = "15s"
     """How long a killed run keeps the next one waiting. Default: 15s."""
 

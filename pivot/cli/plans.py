@@ -30,5 +30,7 @@ def plan_path(flag: str, name: str | None, directory: str) -> Path | None:
     if not name:
         raise UsageError(f"{flag} is empty.", "Give a file's name.")
     if directory:
-        raise UsageError(f"{flag} needs two live clusters.", "Leave the directory out.")
+        raise UsageError(
+            f"{flag} needs two live clusters.", "Leave out --to-directory and --from-directory."
+        )
     return Path(name)

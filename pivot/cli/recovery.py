@@ -68,7 +68,7 @@ def sync(
     watch
         Follow changes until stopped.
     remove
-        Take the standby's copies and records off the target. Needs the target alone.
+        Remove the standby's copies and records from the target. Needs only the target.
     dry_run
         Count what would be written, and write nothing.
     """
@@ -105,7 +105,7 @@ def failover(
     Parameters
     ----------
     source_is_down
-        Your word that the source manages nothing, and cannot come back by itself.
+        Confirm that the source manages nothing, and cannot come back by itself.
     max_age
         With --source-is-down, hold back clusters whose copy is older than this.
     dry_run
@@ -137,9 +137,10 @@ def release(
     wait_healthy: Span = "",
     dry_run: Switch = False,
 ) -> int:
-    """Unpause the clusters that a failover held back. Needs the target alone.
+    """Unpause the clusters that a failover held back. Needs only the target.
 
-    Spare hosts take --spares or --only, and the old source's own cluster takes its name.
+    To release spare hosts, give --spares or --only. The old source's own Cluster is released
+    only if you name it.
 
     Parameters
     ----------
@@ -148,7 +149,7 @@ def release(
     check_nodes
         Compare each cluster's Machines with its Nodes. This is the default.
     wait_healthy
-        How long to wait for the target's controllers to take over before exit 0.
+        How long to wait for the target's controllers to take over before reporting success.
     dry_run
         Check, and write nothing.
     """
@@ -198,7 +199,7 @@ def restore(
     snapshot
         A snapshot's id, or a fleet's name for its newest. Default: the newest.
     source_is_down
-        Your word that the source manages nothing. Fails over after the restore.
+        Confirm that the source manages nothing, and fail over after the restore.
     max_age
         With --source-is-down, hold back clusters if the snapshot is older than this.
     wait_healthy

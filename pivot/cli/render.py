@@ -73,7 +73,7 @@ def restore(document: Obj, verbosity: int) -> Iterator[Line]:
     elif outcome == "already-moved":
         yield f"This restore is finished: run {run} restored {carried} at {document['finishedAt']}."
     elif outcome == "rolled-back":
-        yield Styled(f"Rolled run {run} back in {took}. Its copies are gone.", "green")
+        yield Styled(f"Rolled run {run} back in {took}. Its copies are removed.", "green")
     else:
         yield from report(document, verbosity)
         return
@@ -92,13 +92,14 @@ def next_steps(steps: Sequence[str]) -> Iterator[Line]:
 
 
 def status(document: Obj, verbosity: int) -> Iterator[Line]:
-    for side in document["unreachable"]:
-        yield Styled(f"The {side} does not answer.", "yellow")
+    for cluster in document["unreachable"]:
+        yield Styled(f"The {cluster} does not answer.", "yellow")
     if contested := [name(each) for each in document["contested"]]:
         yield Styled("Both clusters manage these, and may fight over their machines:", "red")
         yield from listed(contested, _WARNINGS_SHOWN, verbosity)
         if not any(unit["toFence"] for unit in document["units"]):
-            yield "No handover says which should keep them. Decide, and fence the other."
+            yield "No move or failover is on record that says which cluster should keep them."
+            yield "Choose one, and run fence on the other with --allow two-managers."
         yield ""
     if not document["runs"] and not document["standbys"]:
         yield "No run is on record here."

@@ -16,6 +16,7 @@ from pivot.objects.keys import Obj
 from pivot.wording import counted
 
 _NAMES_SHOWN = 8
+_NO_AGE = "unknown, because not all of it has been synced yet"
 
 
 def sync(document: Obj, verbosity: int) -> Iterator[Line]:
@@ -23,13 +24,15 @@ def sync(document: Obj, verbosity: int) -> Iterator[Line]:
     written = ", ".join(f"{count:,} {what}" for what, count in document["written"].items() if count)
     objects, took = counted(document["objects"], "object"), show_duration(document["seconds"])
     if document.get("dryRun"):
-        yield f"Of {objects}, {written or 'none'} would be written. Nothing was."
+        yield f"Of {objects}, {written or 'none'} would be written. Nothing was changed."
     elif document["outcome"] == "synced":
         yield Styled(
             f"The standby has {objects}, paused: {written or 'nothing to do'}, in {took}.", "green"
         )
     else:
-        yield Styled(f"The standby is not whole: {written or 'nothing written'}, in {took}.", "red")
+        yield Styled(
+            f"The standby is incomplete: {written or 'nothing written'}, in {took}.", "red"
+        )
     yield from _doubts(document["units"], verbosity)
 
 
@@ -48,7 +51,7 @@ def removal(document: Obj, verbosity: int) -> Iterator[Line]:
     if not (document["units"] or document["removed"]):
         yield "Nothing to remove: the target holds no standby of this selection."
     elif document["outcome"] == "checked":
-        yield f"{copies} would be removed. Nothing was."
+        yield f"{copies} would be removed. Nothing was changed."
     else:
         yield Styled(f"Removed {copies} in {show_duration(document['seconds'])}.", "green")
     yield from _listed([render.name(each) for each in document["units"]], verbosity)
@@ -72,11 +75,11 @@ def failover(document: Obj, verbosity: int) -> Iterator[Line]:
 def fence(document: Obj, verbosity: int) -> Iterator[Line]:
     yield from render.findings(document["findings"], verbosity)
     for run in document["endedRuns"]:
-        yield f"Run {run} is ended. What it paused and never handed over runs again."
+        yield f"Ended run {run}, and unpaused what it had paused but not handed over."
     if document["outcome"] == "incomplete":
         paused = counted(document["paused"], "object")
         yield Styled(
-            f"The source is not fenced in full, for the reasons above: {paused} paused.", "red"
+            f"Paused {paused} on the old source, but not everything: see the errors above.", "red"
         )
         return
     if not document["fenced"] and not document["paused"]:
@@ -91,7 +94,7 @@ def fence(document: Obj, verbosity: int) -> Iterator[Line]:
         f"The target manages these. On the old source, {objects} {verb}.",
         "green",
     )
-    yield "Everything else there carries on."
+    yield "Everything else on the old source keeps running."
     yield from render.next_steps(document["nextSteps"])
 
 
@@ -109,7 +112,7 @@ def drill(document: Obj, verbosity: int) -> Iterator[Line]:
     else:
         yield Styled("The drill failed. Whatever it had restored is removed.", "red")
     if names := [render.name(each) for each in document["notRestored"]]:
-        yield "Not restored, since nothing pauses them:"
+        yield "These were not restored, because they cannot be paused:"
         yield from _listed(names, verbosity)
 
 
@@ -123,7 +126,7 @@ def standbys(document: Obj, verbosity: int) -> Iterator[Line]:
         yield Styled(f"Standby of {standby['source']} on {standby['cluster']}", "bold")
         clusters = counted(len(units) - spares, "cluster")
         yield f"  {'holds':11} {clusters}, {counted(spares, 'spare host')}"
-        yield f"  {'age':11} {'never whole' if age is None else show_duration(age)}"
+        yield f"  {'age':11} {_NO_AGE if age is None else show_duration(age)}"
         if standby["sourceDown"]:
             yield f"  {'held back':11} since {standby['sourceDown']}"
         yield from _doubts(units, verbosity)
@@ -188,7 +191,10 @@ def _unplanned(document: Obj, verbosity: int) -> Iterator[Line]:
     if names := [render.name(each) for each in document["released"]]:
         took = show_duration(document["seconds"])
         yield Styled(
-            "These would take over:" if dry else f"The target took these over in {took}:", "green"
+            "The target would take these over:"
+            if dry
+            else f"The target took these over in {took}:",
+            "green",
         )
         yield from _listed(names, verbosity)
     elif document["run"] and not document["heldBack"]:
@@ -211,7 +217,7 @@ def _unplanned(document: Obj, verbosity: int) -> Iterator[Line]:
             "green" if document["ready"] else "red",
         )
     elif not document["ready"]:
-        yield Styled("The failover is not complete: the clusters above have no manager.", "red")
+        yield Styled("The failover is not complete: nothing manages the Clusters above.", "red")
 
 
 def _doubts(units: list[Obj], verbosity: int) -> Iterator[Line]:
@@ -228,7 +234,7 @@ def _doubts(units: list[Obj], verbosity: int) -> Iterator[Line]:
 def _doubt(unit: Obj) -> str:
     if unit["damaged"]:
         return "copies are missing or damaged"
-    return "in mid-change" if unit["complete"] else "half synced"
+    return "it was changing when it was copied" if unit["complete"] else "it is only partly synced"
 
 
 def _snapshot(snapshot: Obj) -> Line:

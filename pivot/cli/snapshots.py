@@ -232,7 +232,7 @@ def prune(
     dry_run: bool = False,
     shown: OutputFlags = OutputFlags(),
 ) -> int:
-    """Remove old snapshots, but no pinned one, nor a fleet's last good one. Needs no key.
+    """Remove old snapshots, except pinned ones and each fleet's last good one. Needs no key.
 
     Parameters
     ----------
@@ -260,7 +260,7 @@ def prune(
 
 @snapshots.command
 def unpin(*snapshot: str, store: str, shown: OutputFlags = OutputFlags()) -> int:
-    """Let pruning remove a snapshot that is kept from before a loss. Needs no key.
+    """Let pruning remove a snapshot that was pinned when the fleet shrank. Needs no key.
 
     Parameters
     ----------

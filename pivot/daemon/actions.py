@@ -19,8 +19,8 @@ from pivot.standby.failover import PlannedFailoverResult, failover
 from pivot.standby.syncing import sync
 
 
-async def perform(job: Job, side: str, controls: Controls) -> Result:
-    match spec := job.spec_from(side):
+async def perform(job: Job, cluster: str, controls: Controls) -> Result:
+    match spec := job.spec_from(cluster):
         case SnapshotSpec():
             return await take(spec, controls)
         case DrillSpec():
@@ -35,17 +35,17 @@ async def perform(job: Job, side: str, controls: Controls) -> Result:
             return await move_after_backup(spec, controls)
 
 
-async def resume(job: Job, side: str, since: datetime, controls: Controls) -> Result:
+async def resume(job: Job, cluster: str, since: datetime, controls: Controls) -> Result:
     """Finishes a handover, but begins none."""
-    spec = _handover(job, side)
+    spec = _handover(job, cluster)
     return await _finish(
         replace(spec, handover=replace(spec.handover, resume_since=since)), controls
     )
 
 
-async def end_soon(job: Job, side: str, since: datetime, controls: Controls) -> MoveResult:
+async def end_soon(job: Job, cluster: str, since: datetime, controls: Controls) -> MoveResult:
     """Gives a fleet its manager back by the shortest way: back before the commit, on after it."""
-    spec = _handover(job, side)
+    spec = _handover(job, cluster)
     options = replace(spec.handover, wait_healthy=None, last_wave=True, resume_since=since)
     try:
         named = spec if isinstance(spec, MoveSpec) else MoveSpec(fleet=spec.fleet)
@@ -73,8 +73,8 @@ def problem_in(result: Result) -> str:
     return f"These checks failed: {', '.join(checks)}." if checks else "It did not succeed."
 
 
-def _handover(job: Job, side: str) -> MoveSpec | FailoverSpec:
-    spec = job.spec_from(side)
+def _handover(job: Job, cluster: str) -> MoveSpec | FailoverSpec:
+    spec = job.spec_from(cluster)
     assert isinstance(spec, MoveSpec | FailoverSpec)
     return spec
 

@@ -87,7 +87,7 @@ class Attempts:
     async def _attempt(self) -> str:
         """Returns what is wrong with the report, if anything."""
         job = self._context.job
-        if job.hands_over and not job.has_subject(self._run.subject):
+        if job.hands_over and not job.has_fingerprint(self._run.subject):
             raise _FinalError(
                 "The job was changed while this run was interrupted.",
                 "See `pivot status`, and finish or roll back the run by hand.",
@@ -95,13 +95,13 @@ class Attempts:
         if job.hands_over:
             result = await self._hand_over()
         else:
-            side = job.source
-            if job.follows and len(job.sides) > 1:
-                # If no side can say, the operation itself will refuse or fail, and say why.
+            cluster = job.source
+            if job.follows and len(job.cluster_names) > 1:
+                # If no cluster can say, the operation itself will refuse or fail, and say why.
                 with suppress(KubeError, UsageError):
-                    side = await self._context.monitor.look()
-            self._run = self._run.but(side=side)
-            result = await self._timed(partial(actions.perform, job, side))
+                    cluster = await self._context.monitor.look()
+            self._run = self._run.but(side=cluster)
+            result = await self._timed(partial(actions.perform, job, cluster))
         document = result.to_json()
         plain = {key: v for key, v in document.items() if not isinstance(v, dict | list)}
         self._run = self._run.but(report=plain)
@@ -134,11 +134,13 @@ class Attempts:
                     raise _FinalError("It was rolled back while it was interrupted.") from None
         self._frozen = False
         if not run.side:
-            side = await self._context.monitor.look() if job.follows else job.source
-            await self._context.store.change(lambda state: state.but(running=run.but(side=side)))
-            self._run = run.but(side=side)
+            cluster = await self._context.monitor.look() if job.follows else job.source
+            await self._context.store.change(lambda state: state.but(running=run.but(side=cluster)))
+            self._run = run.but(side=cluster)
         if run.is_late(job, self._context.now()):
-            raise _FinalError("Its start deadline has passed, so it does not begin.", run.error)
+            raise _FinalError(
+                "The run did not begin, because its start deadline has passed.", run.error
+            )
         return await self._timed(partial(actions.perform, job, self._run.side))
 
     async def _timed(self, operation: Operation[R]) -> R:

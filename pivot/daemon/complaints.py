@@ -12,7 +12,7 @@ from pivot.errors import PivotError
 def error_text(error: Exception) -> str:
     """Only pivot's own errors are worded to hold no Secret."""
     if not isinstance(error, PivotError):
-        return f"pivot met a bug ({type(error).__name__}). The log has its place."
+        return f"pivot met a bug ({type(error).__name__}). The log says where."
     findings = [str(each) for each in findings_of(error) if each.blocks]
     return " ".join(filter(None, [error.cause, *findings[:3], error.remedy]))[:2000]
 

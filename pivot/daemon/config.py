@@ -128,7 +128,9 @@ class _Reader:
     def _shared(self) -> Timing:
         file = self._file
         if len(file.jobs) > MOST_JOBS:
-            raise KeyProblem("jobs", f"There are over {MOST_JOBS}.", "Share them among daemons.")
+            raise KeyProblem(
+                "jobs", f"There are over {MOST_JOBS} jobs.", "Share them among several daemons."
+            )
         self._check_cluster("home", file.home)
         with about("state_namespace"):
             check_namespace(file.state_namespace, "--state-namespace")
@@ -168,7 +170,7 @@ class _Reader:
                 third={"tinkerbell": access[keys.tinkerbell]} if keys.tinkerbell else {},
                 state_namespace=keys.state_namespace or file.state_namespace,
             )
-        sides, timing = self._sides(keys, home), _timing(keys, shared)
+        cluster_names, timing = self._cluster_names(keys, home), _timing(keys, shared)
         if timing.schedule and not timing.schedule.after(datetime.now(UTC)):
             self._warnings.append(self._placed(("jobs", name, "schedule"), "That time has passed."))
         spec = spec_of(name, keys, clusters, self._folder)
@@ -180,22 +182,22 @@ class _Reader:
             source=keys.source,
             target=keys.to,
             home=home,
-            sides=sides,
+            cluster_names=cluster_names,
             follows=keys.alternate or (keys.action in ("sync", "snapshot") and keys.follow_epoch),
-            access={side: access[side] for side in (*sides, home)},
+            access={cluster: access[cluster] for cluster in (*cluster_names, home)},
             timing=timing,
             spec=spec,
             dry_run=keys.dry_run,
             report=resolved(self._folder, keys.report) if keys.report else "",
         )
 
-    def _sides(self, keys: JobKeys, home: str) -> tuple[str, ...]:
+    def _cluster_names(self, keys: JobKeys, home: str) -> tuple[str, ...]:
         if keys.action == "drill":
             return ()
         others = [keys.to] if keys.to else []
         if keys.action == "snapshot" and keys.follow_epoch:
             pairs = [(job.source, job.to) for job in self._file.jobs.values() if job.source]
-            others = [home, *(side for pair in pairs if keys.source in pair for side in pair)]
+            others = [home, *(cluster for pair in pairs if keys.source in pair for cluster in pair)]
         return tuple(dict.fromkeys([keys.source, *sorted(set(others) & self._access.keys())]))
 
 
@@ -213,7 +215,7 @@ def _check_keys(name: str, keys: JobKeys) -> None:
     if action != "drill" and not (keys.namespaces or keys.all_namespaces or keys.plan):
         raise UsageError(f"A {action} needs `namespaces`, or `all_namespaces: true`.")
     if keys.to and keys.to == keys.source and not keys.translate:
-        raise KeyProblem("to", "It is the same cluster as `from`.", "Name another.")
+        raise KeyProblem("to", "It is the same cluster as `from`.", "Name another cluster.")
     for one, other in (
         ("watch", "schedule"),
         ("watch", "dry_run"),
@@ -223,7 +225,7 @@ def _check_keys(name: str, keys: JobKeys) -> None:
         ("alternate", "translate"),
     ):
         if given.get(one) and given.get(other):
-            raise KeyProblem(one, f"`{one}` and `{other}` contradict each other.", "Give one.")
+            raise KeyProblem(one, f"`{one}` and `{other}` contradict each other.", "Give only one.")
 
 
 def _timing(keys: JobKeys, shared: Timing) -> Timing:
@@ -271,7 +273,7 @@ def _seconds(key: str, text: str) -> float:
     with about(key):
         seconds = parse_duration(text)
     if not 1 <= seconds <= 366 * 86400:
-        raise KeyProblem(key, f"{text!r} is out of range.", "Give 1s to 366d.")
+        raise KeyProblem(key, f"{text!r} is out of range.", "Give a duration from 1s to 366d.")
     return seconds
 
 

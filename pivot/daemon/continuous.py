@@ -21,13 +21,13 @@ from pivot.telemetry import logs
 
 
 async def follow(context: JobContext) -> None:
-    """Returns when a run is requested, the fleet changes sides, or the sync is refused."""
+    """Returns when a run is requested, another cluster takes the fleet, or the sync is refused."""
     job, lifetime, monitor, now = context.job, context.lifetime, context.monitor, context.now
     with suppress(KubeError, UsageError):
         await monitor.look()
-    side, over = monitor.manager, trio.Event()
+    cluster, over = monitor.manager, trio.Event()
     # One entry among the recent runs stands for all the rounds, and shows the latest.
-    begun = Run(id=new_id(), trigger="watch", slot=now(), started=now(), side=side)
+    begun = Run(id=new_id(), trigger="watch", slot=now(), started=now(), side=cluster)
     log, token = logs.logger(job=job.name, run=begun.id), trio.lowlevel.current_trio_token()
     latest = stored = begun
 
@@ -50,7 +50,7 @@ async def follow(context: JobContext) -> None:
                 observed.failed(error)
                 note(error_text(error))
 
-            spec = job.spec_from(side)
+            spec = job.spec_from(cluster)
             assert isinstance(spec, SyncSpec)
             controls = observing(logs.listener(begun.id, job=job.name), observed, stop)
             await following.watch(spec, controls, on_round, on_error)
@@ -62,7 +62,7 @@ async def follow(context: JobContext) -> None:
             # Usually the fleet has been handed over, and the job has only to turn round.
             with suppress(PivotError):
                 await monitor.look()
-            if monitor.manager == side or not isinstance(error, PivotError):
+            if monitor.manager == cluster or not isinstance(error, PivotError):
                 log.error("the sync has stopped", error=error)
                 note(error_text(error))
                 with trio.move_on_after(job.timing.backoff):
@@ -78,11 +78,13 @@ async def follow(context: JobContext) -> None:
             if state.request:
                 over.set()
 
-    log.info("following changes", side=side)
+    log.info("following changes", side=cluster)
     async with tasks.nursery() as nursery:
         nursery.start_soon(watch)
         while (
-            not over.is_set() and await lifetime.sleep(job.timing.poll) and monitor.manager == side
+            not over.is_set()
+            and await lifetime.sleep(job.timing.poll)
+            and monitor.manager == cluster
         ):
             await store()
         over.set()

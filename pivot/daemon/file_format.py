@@ -95,11 +95,11 @@ class LimitKeys(_Keys):
     qps: Annotated[float, Field(gt=0)] | None = None
     """The most requests a second to each cluster."""
     request_timeout: Duration = ""
-    """How long one request may stay silent."""
+    """How long to wait for an answer to one request."""
     retry_for: Duration = ""
-    """How long a request that can still pass is tried again."""
+    """How long to keep retrying a request after a temporary failure."""
     pause_timeout: Duration = ""
-    """How long controllers may take to fall quiet after the pause."""
+    """How long controllers may take to stop working after the pause."""
     lease_duration: Duration = ""
     """The duration of a run's Leases on its namespaces."""
 
@@ -121,7 +121,7 @@ class CopyKeys(_Keys):
 
 class HandoverKeys(_Keys):
     wait: Duration = ""
-    """How long to wait for transient states to settle."""
+    """How long to wait for passing states, such as provisioning, to end."""
     wait_healthy: Duration = ""
     """How long to wait for the target's controllers to take over."""
     detach_hosts: bool = False
@@ -148,9 +148,9 @@ class JobKeys(TimingKeys, SelectionKeys, LimitKeys, CopyKeys, HandoverKeys):
     watch: bool = False
     """Sync continuously."""
     follow_epoch: bool = True
-    """After a handover, work from the side that manages the fleet."""
+    """After a handover, work from the cluster that manages the fleet."""
     alternate: bool = False
-    """Fail over from whichever side manages the fleet."""
+    """Fail over from whichever cluster manages the fleet."""
     plan: str = ""
     """A plan that `pivot plan --out` saved."""
     wave_size: Count | None = None
@@ -185,7 +185,7 @@ class FileKeys(_Keys):
     listen: Duration = "127.0.0.1:9464"
     """HOST:PORT for metrics, probes and JSON. A change needs a restart."""
     clusters: Annotated[dict[str, ClusterKeys], Field(min_length=1)]
-    """The management clusters, by names of your choice."""
+    """The management clusters, under names that you choose."""
     jobs: dict[str, JobKeys]
     """The jobs, by name."""
     home: str = ""

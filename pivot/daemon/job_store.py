@@ -38,7 +38,9 @@ class JobStore:
 
         def as_holder(state: JobState) -> JobState:
             if state.holder != self._holder:
-                successor = f"{state.holder} does" if state.holder else "its state was deleted"
+                successor = (
+                    f"{state.holder} runs it now" if state.holder else "its state was deleted"
+                )
                 raise LeaseLostError(
                     f"This process no longer runs the job {self._job}: {successor}.",
                     "Run `pivot jobs` to see where the job stands.",

@@ -55,8 +55,8 @@ class Job:
     target: str
     home: str
     # The clusters that could come to manage the fleet, the source first.
-    sides: tuple[str, ...]
-    # Whether it works from the managing side, whichever that is.
+    cluster_names: tuple[str, ...]
+    # Whether it works from the managing cluster, whichever that is.
     follows: bool
     access: Mapping[str, Access]
     timing: Timing
@@ -96,15 +96,15 @@ class Job:
         return {**selection.namespace_map, **single}
 
     @property
-    def subject(self) -> str:
+    def fingerprint(self) -> str:
         """Differs between two versions of a job that would not do the same thing to a fleet."""
-        return self._subject(lambda names: tuple(sorted(set(names))))
+        return self._fingerprint(lambda names: tuple(sorted(set(names))))
 
-    def has_subject(self, stored: str) -> bool:
+    def has_fingerprint(self, stored: str) -> bool:
         # A run that the first release stored has the lists hashed in the order of its file.
-        return stored in (self.subject, self._subject(tuple))
+        return stored in (self.fingerprint, self._fingerprint(tuple))
 
-    def _subject(self, ordered: Callable[[tuple[str, ...]], tuple[str, ...]]) -> str:
+    def _fingerprint(self, ordered: Callable[[tuple[str, ...]], tuple[str, ...]]) -> str:
         selection = self.spec.fleet.selection
         parts = (
             *(
@@ -124,17 +124,17 @@ class Job:
         )
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
-    def other(self, side: str) -> str:
-        return self.target if side == self.source or not self.target else self.source
+    def other(self, cluster: str) -> str:
+        return self.target if cluster == self.source or not self.target else self.source
 
-    def fleet_from(self, side: str) -> FleetOptions:
-        """The job's fleet, turned round if `side` is not its own source."""
+    def fleet_from(self, cluster: str) -> FleetOptions:
+        """The job's fleet, turned round if `cluster` is not its own source."""
         fleet, renames = self.spec.fleet, self.renames
-        if side == self.source:
+        if cluster == self.source:
             return fleet
         kubeconfigs = replace(
             fleet.kubeconfigs,
-            source=self.access[side],
+            source=self.access[cluster],
             target=self.access[self.source] if self.target else None,
         )
         selection = replace(
@@ -145,16 +145,16 @@ class Job:
         )
         return replace(fleet, kubeconfigs=kubeconfigs, selection=selection)
 
-    def spec_from(self, side: str) -> JobSpec:
-        self._check_reversible(side)
-        return replace(self.spec, fleet=self.fleet_from(side))
+    def spec_from(self, cluster: str) -> JobSpec:
+        self._check_reversible(cluster)
+        return replace(self.spec, fleet=self.fleet_from(cluster))
 
-    def _check_reversible(self, side: str) -> None:
+    def _check_reversible(self, cluster: str) -> None:
         selection = self.spec.fleet.selection
-        if side != self.source and (selection.patch_files or selection.translate):
+        if cluster != self.source and (selection.patch_files or selection.translate):
             raise RefusedError(
-                f"{side} manages the fleet now, and patches and translations go one way only.",
-                f"Write a job from {side} to {self.source}.",
+                f"{cluster} manages the fleet now, and patches and translations go one way only.",
+                f"Add a job from {cluster} to {self.source}.",
             )
 
 

@@ -19,7 +19,7 @@ def managing_cluster(job: Job, status: StatusResult) -> str:
     for standby in status.standbys:
         if not standby.source_down and any(_is_ours(job, key) for key in standby.keys):
             epochs.pop(standby.cluster.name, None)
-    ranked = [name for name in job.sides if epochs.get(name)]
+    ranked = [name for name in job.cluster_names if epochs.get(name)]
     return max(ranked, key=epochs.__getitem__, default=job.source)
 
 
@@ -31,7 +31,7 @@ def unaware(job: Job, status: StatusResult) -> dict[str, Lost]:
             for unit in _units(job, status)
             if name in unit.to_fence and unit.manager == job.other(name)
         )
-        for name in job.sides
+        for name in job.cluster_names
     }
     return {name: lost for name, lost in found.items() if lost}
 

@@ -27,7 +27,7 @@ from pivot.standby.source_down import SourceDownResult, fail_over_without_source
 from pivot.telemetry import logs
 from pivot.telemetry.metrics import Metrics
 
-# A side that is down must not hold a run up for long. It is asked again soon.
+# A cluster that is down must not delay a run for long. It is asked again soon.
 _REQUEST_SECONDS, _RETRY_SECONDS = 10.0, 1.0
 # A source that comes back runs its controllers until it is fenced.
 _OUTAGE_SECONDS = 10.0
@@ -67,7 +67,7 @@ class Monitor:
             self._stale.set()
 
     async def look(self) -> str:
-        """The side that manages the fleet, once any other that thinks it does is fenced."""
+        """The cluster that manages the fleet, once any other that thinks it does is fenced."""
         job = self._job
         async with self._looking:
             found = await apart(self._status, self._lifetime.halted)
@@ -96,7 +96,7 @@ class Monitor:
         namespaces = (*names, *job.renames.values()) if names else ()
 
         async def of(wanted: list[str]) -> StatusResult:
-            clusters = {side: job.access[side] for side in wanted}
+            clusters = {cluster: job.access[cluster] for cluster in wanted}
             spec = StatusSpec(
                 clusters=clusters,
                 namespaces=namespaces,
@@ -104,41 +104,41 @@ class Monitor:
                 limits=self._limits,
             )
             found = await status(spec, controls)
-            left_out = job.sides - clusters.keys()
+            left_out = job.cluster_names - clusters.keys()
             return replace(found, unreachable=sorted({*found.unreachable, *left_out}))
 
         try:
-            return await of(list(job.sides))
+            return await of(list(job.cluster_names))
         except StoppedError:
             raise
         except PivotError as error:
-            # A side's credentials may have died with it.
+            # A cluster's credentials may have died with it.
             usable = []
-            for side in job.sides:
+            for cluster in job.cluster_names:
                 with suppress(PivotError):
-                    await of([side])
-                    usable.append(side)
+                    await of([cluster])
+                    usable.append(cluster)
             if not usable:
                 raise
-            self._log.debug("a side cannot be read", error=error)
+            self._log.debug("a cluster cannot be read", error=error)
             return await of(usable)
 
     async def _fence(self, news: dict[str, managers.Lost]) -> None:
         job = self._job
         # What a third cluster handed over stays news for ever, and needs only one look.
-        self._fenced = {side: done for side, done in self._fenced.items() if side in news}
-        for side in news:
-            if self._fenced.get(side) == news[side]:
+        self._fenced = {cluster: done for cluster, done in self._fenced.items() if cluster in news}
+        for cluster in news:
+            if self._fenced.get(cluster) == news[cluster]:
                 continue
             # The first reading may have met a handover between its records and its epochs.
             again = managers.unaware(job, await apart(self._status, self._lifetime.halted))
-            if again.get(side) == news[side]:
+            if again.get(cluster) == news[cluster]:
                 with self._complaints.about("fence"):
-                    await self._fence_side(side)
-                    self._fenced[side] = news[side]
+                    await self._fence_cluster(cluster)
+                    self._fenced[cluster] = news[cluster]
 
-    async def _fence_side(self, side: str) -> None:
-        spec, run = FenceSpec(fleet=self._job.fleet_from(side)), new_id()
+    async def _fence_cluster(self, cluster: str) -> None:
+        spec, run = FenceSpec(fleet=self._job.fleet_from(cluster)), new_id()
         listener = logs.listener(run, job=self._job.name, action="fence")
         report = await apart(
             lambda stop: fence(spec, Controls(listener=listener, stop=stop)),
@@ -147,7 +147,7 @@ class Monitor:
         if report.fenced or report.findings:
             document = report.to_json()
             shown = {key: document[key] for key in ("fenced", "paused", "findings")}
-            self._log.warning("fenced an old source", run=run, side=side, **shown)
+            self._log.warning("fenced an old source", run=run, side=cluster, **shown)
 
     async def _keep_checking(self) -> None:
         timing = self._job.timing

@@ -122,7 +122,7 @@ def parse_schedule(text: str, zone: ZoneInfo) -> Schedule:
     if every := re.fullmatch(r"@?every (.+)|((?:[\d.]+ ?[a-z]+ ?)+)", text.lower()):
         seconds = parse_duration(every[1] or every[2])
         if not 1 <= seconds <= _LONGEST_INTERVAL.total_seconds():
-            raise UsageError(f"The interval {text!r} is out of range.", "Give 1s to 366d.")
+            raise UsageError(f"The interval {text!r} is out of range.", "Give one from 1s to 366d.")
         return Interval(timedelta(seconds=seconds))
     if re.match(r"(CRON_)?TZ=", text):
         raise UsageError("The schedule names a time zone.", "Put that in `time_zone`.")

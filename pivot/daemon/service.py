@@ -66,7 +66,7 @@ class Daemon:
 
     def _apply(self, config: Config, nursery: trio.Nursery) -> None:
         if config.listen != self._config.listen:
-            self._log.warning("`listen` has changed, which takes a restart")
+            self._log.warning("`listen` has changed, which needs a restart")
         for warning in config.warnings:
             self._log.warning("doubtful configuration", text=warning)
         self._config, self._config_error = config, None

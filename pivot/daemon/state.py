@@ -34,6 +34,7 @@ class Run(_Stored):
     # When it was due, from which the start deadline counts.
     slot: AwareDatetime
     started: AwareDatetime
+    # The job's fingerprint when the run began. This name and the next are stored keys.
     subject: str = ""
     # The cluster that it works from. A failover that is resumed must not choose again.
     side: str = ""
@@ -90,7 +91,7 @@ def requested(state: JobState, job: Job, now: datetime) -> JobState:
     """With the run begun that `pivot run` is waiting for, if there is one."""
     if state.running or not (request := state.request):
         return state
-    run = Run(id=request.id, trigger="request", slot=now, started=now, subject=job.subject)
+    run = Run(id=request.id, trigger="request", slot=now, started=now, subject=job.fingerprint)
     return state.but(request=None, running=run if request.until >= now else None)
 
 
@@ -105,14 +106,16 @@ def advanced(state: JobState, job: Job, now: datetime, loaded: datetime) -> JobS
         state = state.but(schedule=str(timing), last_slot=max(since, state.last_slot or since))
         harmless = job.action not in ("move", "failover") and not timing.suspended
         if harmless and isinstance(timing.schedule, Interval) and not state.recent:
-            run = Run(id=new_id(), trigger="schedule", slot=now, started=now, subject=job.subject)
+            run = Run(
+                id=new_id(), trigger="schedule", slot=now, started=now, subject=job.fingerprint
+            )
             return state.but(running=run, last_slot=now)
     state = requested(state, job, now)
     if state.running or timing.suspended or not timing.schedule:
         return state
     if not (slot := timing.schedule.latest(state.last_slot or now, now)):
         return state
-    run = Run(id=new_id(), trigger="schedule", slot=slot, started=now, subject=job.subject)
+    run = Run(id=new_id(), trigger="schedule", slot=slot, started=now, subject=job.fingerprint)
     state = state.but(last_slot=slot)
     if run.is_late(job, now):
         error = "The run did not start, because its `start_deadline` had passed."

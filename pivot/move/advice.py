@@ -11,7 +11,7 @@ from pivot.state.journal import OutcomeError
 from pivot.state.records import DRILL, FAILOVER, SOURCE_DOWN_FAILOVER, Record, State
 from pivot.state.run_store import ManifestLostError
 
-_AGAIN, _UNDO = "Run the same command again", "`pivot rollback` with the same flags"
+_AGAIN, _ROLLBACK = "Run the same command again", "`pivot rollback` with the same flags"
 
 
 class UnfinishedError(FindingsError):
@@ -42,7 +42,7 @@ class UnfinishedError(FindingsError):
 
 
 def manager(record: Record) -> str:
-    """Which side manages the fleet: "source", "target", or "neither" during the freeze."""
+    """Which cluster manages the fleet: "source", "target", or "neither" during the freeze."""
     if record.state in (State.RELEASED, State.DONE):
         return "target"
     if record.source.stored_as:
@@ -87,8 +87,8 @@ def _not_known(last_seen: Record) -> str:
 
 def _of_restore(state: State) -> str:
     return {
-        State.OPEN: f"The copies are paused. {_AGAIN} to go on, or {_UNDO} to remove them.",
-        State.ABORTED: f"Paused copies may be left. Run {_UNDO} to remove them.",
+        State.OPEN: f"The copies are paused. {_AGAIN} to go on, or {_ROLLBACK} to remove them.",
+        State.ABORTED: f"Paused copies may be left. Run {_ROLLBACK} to remove them.",
         State.COMMITTED: f"The fleet is restored, but may still be paused. {_AGAIN} to finish.",
         State.RELEASED: f"The target manages the fleet. {_AGAIN} to finish.",
         State.DONE: "The target has the fleet.",
@@ -101,10 +101,10 @@ def _of_handover(record: Record, fleet: str, move: str) -> str:
     match record.state:
         case State.OPEN:
             runs = "is paused" if frozen else "still runs on the source"
-            return f"The {fleet} {runs}. {_AGAIN} to go on, or {_UNDO} to undo the {move}."
+            return f"The {fleet} {runs}. {_AGAIN} to go on, or {_ROLLBACK} to roll the {move} back."
         case State.ABORTED:
             runs = "may still be paused" if frozen else "runs on the source"
-            return f"The {fleet} {runs}. Run {_UNDO} to finish undoing the {move}."
+            return f"The {fleet} {runs}. Run {_ROLLBACK} to finish rolling the {move} back."
         case State.COMMITTED:
             return (
                 f"The {move} is committed, but the {fleet} may still be paused. {_AGAIN} to finish."
@@ -115,11 +115,11 @@ def _of_handover(record: Record, fleet: str, move: str) -> str:
         case State.DONE if record.operation == SOURCE_DOWN_FAILOVER:
             return "The target has the fleet."
         case State.DONE:
-            source = "its standby" if record.operation == FAILOVER else "retired"
+            source = "its standby" if record.operation == FAILOVER else "cleaned up"
             return f"The target has the fleet, and the source is {source}."
         case State.ROLLED_BACK:
-            undone = f"The {move} was rolled back: the source manages the {fleet}."
-            return f"{undone} {_AGAIN} to retry."
+            rolled_back = f"The {move} was rolled back: the source manages the {fleet}."
+            return f"{rolled_back} {_AGAIN} to retry."
 
 
 def of_run(commands: Commands, record: Record) -> "Commands":
@@ -142,12 +142,12 @@ def to_finish(commands: Commands, record: Record) -> str:
         return "Run that drill again, which removes what it left."
     more = ("--from-directory", record.source.server) if record.source.stored_as else ()
     # What is still to be copied needs the patches and overrides, which no record keeps.
-    again = "To finish it, run its own command again."
+    again = "To finish it, run the command that began it again."
     if record.state.handed_over:
         finish = f"To finish it, run {run.of(record.operation, *more)}."
         return again if record.more_waves else finish
-    undo = f"To undo it, run {run.of('rollback', *more)}."
-    return f"{again} {undo}" if record.state is State.OPEN else undo
+    roll_back = f"To roll it back, run {run.of('rollback', *more)}."
+    return f"{again} {roll_back}" if record.state is State.OPEN else roll_back
 
 
 def way_back(commands: Commands, record: Record) -> str:

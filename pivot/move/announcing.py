@@ -70,9 +70,9 @@ async def _post(journals: Journals, record: Record, stage: str, text: str) -> No
         noun = "Restore"
     message = f"{noun} {record.id} from {record.source.server} to {record.target.server} {text}"
     about = [
-        (store.cluster, _reference(CONFIG_MAPS, key_of(page), meta.uid(page)))
+        (store.cluster, _reference(CONFIG_MAPS, key_of(config_map), meta.uid(config_map)))
         for store in journals.stores
-        if (page := store.stored(record.id))
+        if (config_map := store.stored(record.id))
     ]
     if stage == "Completed":
         about += _handed_over(clusters, record)

@@ -101,7 +101,7 @@ def unfinished(record: Record, remedy: str) -> Finding:
 
 
 def refuse_if_overtaken(history: History, commands: Commands, record: Record) -> None:
-    """Such a run can be neither finished nor undone: the target has gone its own way."""
+    """Such a run can be neither finished nor rolled back: the target has gone its own way."""
     if _is_overtaken(history, record):
         raise ChecksRefusedError([unfinished(record, way_out(history, commands, record))])
 
@@ -114,7 +114,8 @@ def _is_overtaken(history: History, record: Record) -> bool:
 def way_out(history: History, commands: Commands, record: Record) -> str:
     if _is_overtaken(history, record):
         run = of_run(commands, record)
-        return f"A failover has overtaken it. End it with {run.whole.of('fence')}."
+        fence = run.whole.of("fence")
+        return f"A failover has overtaken it, so it cannot be finished. End it with {fence}."
     orphaned = record.source.same_as(history.source) and all(
         each.id != record.id for each in history.records.get(SOURCE, [record])
     )

@@ -167,7 +167,7 @@ class _Mover:
         )
         if wave and not wave.is_last and not plan.fates.having(Fate.MOVE):
             self._listener(
-                Notice("None of this wave's Clusters is there to move.", ends_phase=True)
+                Notice("Skipping this wave: none of its Clusters is left to move.", ends_phase=True)
             )
             self._waves.pass_wave()
             return history
@@ -206,7 +206,7 @@ class _Mover:
             plan = await self._checker.check(planner, history)
             return await self._from_the_start(journal, planner, plan)
         if self._spec.fleet.selection.patch_files:
-            self._listener(Notice("Its copies are final, so --patch changes nothing now."))
+            self._listener(Notice("The run has committed, so --patch changes nothing now."))
         await journal.mirror()
         handover = self._handover(journal)
         handover.verified = Verified(await self._manifest(journal))

@@ -52,7 +52,9 @@ async def in_other_state_namespaces(clusters: Clusters, request: Request) -> lis
         try:
             records = {cluster.name: await RunStore(cluster).records() for cluster in there}
         except (ForbiddenError, RefusedError) as error:
-            clusters.controls.listener(Notice(f"{namespace} was not searched. {error.cause}"))
+            clusters.controls.listener(
+                Notice(f"The namespace {namespace} was not searched for other runs. {error.cause}")
+            )
             return []
         return other_runs(clusters, request, records, namespace)
 
@@ -76,7 +78,7 @@ async def _state_namespaces(cluster: LiveCluster, listener: Listener) -> set[str
         text = f"pivot may not look for runs in other state namespaces on the {cluster.name}."
         listener(Notice(text))
         return set()
-    return {page["metadata"]["namespace"] for page in listing.items}
+    return {each["metadata"]["namespace"] for each in listing.items}
 
 
 def _unfinished(

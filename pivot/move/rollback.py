@@ -29,7 +29,7 @@ from pivot.state.records import FAILOVER, MOVE, Record, State
 
 async def rollback(spec: MoveSpec, controls: Controls, stored: Stored | None = None) -> MoveResult:
     spec, reviewed = with_saved_plan(spec, rolling_back=True)
-    spec.fleet.require_target("Give the flags of the move, --to-kubeconfig too.")
+    spec.fleet.require_target("Give the same flags as for the move, including --to-kubeconfig.")
     started, rereading = trio.current_time(), Rereading()
     journals: Journals | None = None
     journal: Journal | None = None
@@ -102,8 +102,8 @@ def _committed(commands: Commands, record: Record) -> RefusedError:
     if record.wave and record.more_waves:
         return RefusedError(
             f"Wave {record.wave.number} of {record.wave.of} has committed, "
-            "so its clusters belong to the target.",
-            "Run the move's own command again to go on. To bring clusters back, "
+            "so its Clusters belong to the target.",
+            "Run the same move again to go on. To bring Clusters back, "
             "run it with the two clusters swapped, and name them with --cluster.",
         )
     return RefusedError(

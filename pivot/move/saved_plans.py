@@ -39,7 +39,9 @@ def save(path: Path, spec: MoveSpec, clusters: Clusters, request: Request, plan:
     selection, options = spec.fleet.selection, spec.handover
     patches = [Path(name).resolve() for name in selection.patch_files]
     if not all(patch.is_file() for patch in patches):
-        raise UsageError("A saved plan needs its patches again.", "Give --patch a regular file.")
+        raise UsageError(
+            "A saved plan reads its patches again when it is run.", "Give --patch a regular file."
+        )
     if path.resolve() in patches:
         raise UsageError("--out would overwrite a patch file.", "Name another file.")
     stamped = saved.edits_write_secrets(plan)

@@ -147,7 +147,7 @@ async def _gather(
         ]
     findings += _unreadable(inventory, "source")
     if not objects:
-        message = f"no chosen {supply.chosen.kind} names {first.kind} that the source has"
+        message = f"no selected {supply.chosen.kind} names {first.kind} that the source has"
         findings.append(checks.EMPTY_SELECTION.on(None, message))
     return objects, findings
 
@@ -169,9 +169,9 @@ def _review(copies: Supplies, target: LiveCluster) -> Iterator[Finding]:
             details = (masking.describe(each, listed) for each in found[:_MOST_DETAILS])
             yield checks.TARGET_DIFFERS.on(
                 key,
-                "the target has another of that name",
+                "the target has a different object of that name",
                 *details,
-                remedy="Make the two alike, or leave the target's as it is with --allow.",
+                remedy="Make the two the same, or give --allow to keep the target's as it is.",
             )
 
 
@@ -195,5 +195,5 @@ async def _write(walker: Walker, target: LiveCluster, copies: Supplies) -> None:
             await target.create_namespace(namespace)
     if failed := await copy_once(target, copies, plan_writes(copies, frozen=True), walker):
         raise FindingsError(
-            "The target did not take every copy.", failed, "Run the same command again."
+            "Some copies could not be written to the target.", failed, "Run the same command again."
         )

@@ -59,7 +59,7 @@ async def capture(
         key, reason = min(left_out.items())
         raise RefusedError(
             f"The source manages none of the selected clusters and hosts. {key}: {reason}.",
-            "Take the snapshot on the site that manages them.",
+            "Take the snapshot on the cluster that manages them.",
         )
     objects, unsettled = contents(reading)
     surroundings, hosting = await tasks.both(
@@ -90,7 +90,9 @@ async def capture(
 
 def _with_own_remedy(finding: Finding) -> Finding:
     if finding.check is checks.KINDS_NOT_SEEN:
-        return replace(finding, remedy="If the fleet has objects of these, grant list on them.")
+        return replace(
+            finding, remedy="If the fleet has objects of these kinds, grant list on them."
+        )
     return finding
 
 

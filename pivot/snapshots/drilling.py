@@ -108,7 +108,7 @@ async def _drill(
             and earlier.source.same_as(clusters.source_identity)
         ):
             await leases.cover(earlier.namespaces)
-            listener(Notice(f"Removing what drill {earlier.id} left."))
+            listener(Notice(f"Removing what drill {earlier.id} left behind."))
             await roll_back_in(clusters, request.allowances, journals.of(earlier))
 
     listener(PhaseStarted(Phase.DISCOVER))
@@ -130,7 +130,9 @@ async def _drill(
     ]:
         raise ChecksRefusedError(in_use)
     if history.standby:
-        finding = standby.SCRATCH_IN_USE.on(None, "it holds a standby of the snapshot's source")
+        finding = standby.SCRATCH_IN_USE.on(
+            None, "the scratch cluster holds a standby of the snapshot's source"
+        )
         raise ChecksRefusedError([finding])
 
     findings: list[Finding] = []
@@ -167,14 +169,14 @@ async def _drill(
 def _in_use(clusters: Clusters, plan: Plan) -> list[Finding]:
     copies = plan.copies
     if clusters.target and clusters.source_identity.same_as(clusters.target.identity):
-        return [standby.SCRATCH_IN_USE.on(None, "it is the snapshot's source")]
+        return [standby.SCRATCH_IN_USE.on(None, "the scratch cluster is the snapshot's source")]
     taken = {
         f.key
         for f in plan.findings
         if f.check in (checks.ALREADY_ON_TARGET, checks.HELD_BY_ANOTHER_RUN)
     }
     return [
-        standby.SCRATCH_IN_USE.on(key, "the cluster has it already")
+        standby.SCRATCH_IN_USE.on(key, "the scratch cluster has it already")
         for key, source in copies.sources.items()
         if copies.state(key) is CopyState.FOREIGN
         and (source in taken or copies.rules.kind(key).allocator)

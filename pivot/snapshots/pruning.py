@@ -14,7 +14,9 @@ from pivot.snapshots.store.series import Series
 from pivot.snapshots.store.snapshot_store import SnapshotStore
 from pivot.wording import counted
 
-SNAPSHOT_PINNED = Check("snapshot-pinned", "Unpin it if the loss was meant.", Severity.WARNING)
+SNAPSHOT_PINNED = Check(
+    "snapshot-pinned", "Unpin it if the fleet was meant to shrink.", Severity.WARNING
+)
 SNAPSHOTS_NOT_PRUNED = Check("snapshots-not-pruned", "Prune them by hand.", Severity.WARNING)
 FLEET_NAME_SHARED = Check(
     "fleet-name-shared",
@@ -45,7 +47,7 @@ def pins(store: str, found: Iterable[Series]) -> Iterator[Finding]:
         yield SNAPSHOT_PINNED.on(
             None,
             f"{entry.id} is not pruned, since {why}",
-            remedy=f"If that was meant, let it go with {command}.",
+            remedy=f"If that was meant, unpin it with {command}.",
         )
 
 

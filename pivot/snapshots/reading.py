@@ -75,7 +75,7 @@ async def read_fleet(
             await InstantSource.pin(cluster.client, cluster.catalog, kinds, namespace), "exact"
         )
     except NoInstantError as reason:
-        listener(Notice(f"Reading until nothing changes, since {reason}."))
+        listener(Notice(f"Reading the source until nothing changes, since {reason}."))
     live = ClusterSource(cluster.client, cluster.catalog)
     latest = await read(live, "settled")
     for _ in range(MOST_READINGS - 1):
@@ -98,8 +98,8 @@ def decisions_on(reading: Reading, state: ClusterState) -> dict[Key, Decision]:
         obj = graph.objects[key]
         run, copy = marks.paused_by(obj) or "", marks.copy_mark(obj)
         # A run of which there is no record leaves it the source's, unless that run has made it.
-        settles = run in known or marks.is_standby(run) or (copy and copy.run == run)
-        found = state.evidence(key, obj, graph.rules, frozenset() if settles else {run})
+        explained = run in known or marks.is_standby(run) or (copy and copy.run == run)
+        found = state.evidence(key, obj, graph.rules, frozenset() if explained else {run})
         # A snapshot only reads, and the user may have allowed it to do without the records.
         found = replace(found.without_runs(), readable=True)
         return ownership.act(Command.SNAPSHOT, found, ownership.Evidence(), lambda check: False)
@@ -111,9 +111,9 @@ def decisions_on(reading: Reading, state: ClusterState) -> dict[Key, Decision]:
 def without_foreign(
     reading: Reading, selection: Selection, decisions: Mapping[Key, Decision]
 ) -> tuple[Reading, dict[Key, str]]:
-    """Takes out the clusters and spares that another site manages, and says why.
+    """Takes out the clusters and spares that another cluster manages, and says why.
 
-    Publishing them would bury the managing side's snapshots under stale ones.
+    Publishing them would bury the managing cluster's snapshots under stale ones.
     """
     foreign = {key: each.message for key, each in decisions.items() if each.leaves_it}
     if not foreign:
@@ -146,7 +146,7 @@ def contents(reading: Reading) -> tuple[list[Obj], dict[Key, str]]:
 
 def _unsettled(reading: Reading, objects: Mapping[Key, Obj]) -> Iterator[tuple[Key, str]]:
     for finding in reading.findings:
-        # A snapshot puts nothing on a second side.
+        # A snapshot puts nothing on a second cluster.
         if (
             finding.key
             and finding.key in objects

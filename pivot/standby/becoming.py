@@ -28,8 +28,8 @@ async def become_standby(
     self_hosted: Set[Key] = frozenset(),
     unstoppable: list[Obj] | None = None,
 ) -> None:
-    """`origins` gives each paused object the UID of its twin on the managing side. Without
-    `synced_at` they may differ from their twins, and no failover trusts them before a sync."""
+    """`origins` gives each paused object the UID of its counterpart on the managing cluster.
+    Without `synced_at` the two may differ, and no failover trusts them before a sync."""
     adopted = {meta.uid(graph.objects[key]): origin for key, origin in origins.items()}
     idle = {each.source for each in handed if graph.rules.kind(each.source).anchor is Anchor.HOST}
     units = {

@@ -21,8 +21,8 @@ async def review_names(target: LiveCluster, owned: OwnedCopies, kept: list[Obj])
     return [
         checks.TARGET_DIFFERS.on(
             key,
-            "the target has another object of that name, so the standby's cannot be created",
-            remedy="Delete the target's, or use it in place of the standby's with "
+            "the target has another object of that name, so the copy cannot be created",
+            remedy="Delete the target's object, or use it in place of the copy with "
             "--allow target-differs.",
         )
         for key in keys

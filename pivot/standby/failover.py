@@ -99,7 +99,8 @@ async def failover(spec: FailoverSpec, controls: Controls) -> FailoverResult:
         return await fail_over_without_source(spec, controls)
     if spec.max_age is not None:
         raise UsageError(
-            "--max-age is for a source that is down.", "A live source is synced first."
+            "--max-age is for a source that is down.",
+            "Leave it out: a live source is synced first.",
         )
     # A run that has committed can be finished without the source.
     if not options.resume_since:

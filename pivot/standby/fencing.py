@@ -111,10 +111,10 @@ async def _stop(
 ) -> Survey:
     """Returns the survey that it has carried out."""
     async with clusters.writing_only_to(source).leasing() as leases:
-        locked: set[str] = set()
-        while not locked or not locked >= _namespaces(found):
-            locked |= _namespaces(found)
-            await leases.cover({SOURCE: locked}, patience=30)
+        leased: set[str] = set()
+        while not leased or not leased >= _namespaces(found):
+            leased |= _namespaces(found)
+            await leases.cover({SOURCE: leased}, patience=30)
             # Whoever held the Leases may have finished a run, or fenced.
             found = await survey(clusters, request)
         await _pause(clusters, source, found)
@@ -159,15 +159,17 @@ async def _pause(clusters: Clusters, source: LiveCluster, found: Survey) -> None
 
 
 async def _end(clusters: Clusters, request: Request, source: LiveCluster, found: Survey) -> None:
-    """Such a run can be neither resumed nor undone, so what it paused and never handed over would
-    have no manager."""
+    """Such a run can be neither resumed nor rolled back, so what it paused and never handed over
+    would have no manager."""
     rules, runs = clusters.rules, frozenset(record.id for record in found.ended)
     graph = await read_namespaces(source, clusters.rules, request.allowances, _namespaces(found))
     dag = pauses.plan_unpause(graph, runs, Phase.UNPAUSE, but=frozenset(found.stopped))
     if failed := await walker_for(clusters).run(
         dag, lambda step: pausing.unpause(source, rules, step.key, runs), persist=True
     ):
-        raise FindingsError("Not everything that was kept could be unpaused.", failed)
+        raise FindingsError(
+            "Not everything that the source still manages could be unpaused.", failed
+        )
     # The source's record last, since it is what brings a later fence back here.
     for store in reversed(Journals(clusters).stores):
         await tasks.each(store.close, found.ended)

@@ -23,7 +23,7 @@ HEARTBEAT_SECONDS = 30.0
 # The clusters are opened afresh this often, for new kinds, namespaces and credentials.
 _REOPEN_SECONDS = 600.0
 # Controllers write in bursts.
-_SETTLE_SECONDS = 0.1
+_GATHER_SECONDS = 0.1
 _FIRST_RETRY, _LAST_RETRY = 1.0, 30.0
 
 
@@ -118,7 +118,7 @@ async def _follow(syncer: Syncer, on_round: Callable[[SyncResult], None]) -> Non
         while trio.current_time() < ends:
             with trio.move_on_after(wait):
                 await stop.until(changed.wait)
-                await trio.sleep(_SETTLE_SECONDS)
+                await trio.sleep(_GATHER_SECONDS)
             changed, wait = trio.Event(), HEARTBEAT_SECONDS
             on_round(await syncer.round())
         nursery.cancel_scope.cancel()

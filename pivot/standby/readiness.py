@@ -211,7 +211,7 @@ class ReadinessReview:
         if decision.leaves_it:
             return decision.finding(key, self._request.commands.remedy)
         if key not in self._units:
-            return standby.NO_STANDBY.on(key, "it is paused, and no standby's record has it")
+            return standby.NO_STANDBY.on(key, "it is paused, but it is not part of any standby")
         return None
 
     async def _fail_over(self, keys: list[Key]) -> Readiness:
@@ -240,7 +240,7 @@ class ReadinessReview:
         return Readiness([key for key in keys if key not in held], held, list(held), failures)
 
     async def _release(self, keys: list[Key]) -> Readiness:
-        """A person's word settles age and mid-change. It does not make a half-made copy whole."""
+        """The user may vouch for a copy that is old or was changing, not for an incomplete one."""
         graph, units = self._graph, self._units
         held = {
             key: why

@@ -196,7 +196,7 @@ class _Removal:
             await standbys.change(record, self._emptied)
 
     def _unfinished(self, now: Standby | None) -> Standby | None:
-        """No failover may trust what is half removed."""
+        """No failover may trust what is partly removed."""
         if now is None:
             return None
         halved = {k: replace(u, complete=False) for k, u in now.units.items() if k in self.units}
@@ -238,7 +238,9 @@ class _Removal:
             if graph.rules.kind(key).anchor and self._is_active(key)
         ]
         return findings + [
-            standby.PART_STAYS.on(key, "it is no copy, and only its cluster's pause holds it")
+            standby.PART_STAYS.on(
+                key, "pivot did not create it, and it is paused only through its Cluster"
+            )
             for key, anchors in sorted(graph.anchors().items())
             if key not in self.doomed
             and anchors <= self.doomed

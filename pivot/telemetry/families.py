@@ -78,7 +78,7 @@ class Families:
         self.active = gauge("side_active", "1 if the cluster manages part of the fleet.", "cluster")
         self.epoch = gauge("epoch", "The highest epoch that the cluster knows.", "cluster")
         self.reachable = gauge("cluster_reachable", "1 if the cluster answered.", "cluster")
-        self.contested = gauge("contested_units", "Clusters and hosts that both sides manage.")
+        self.contested = gauge("contested_units", "Clusters and hosts that have two managers.")
         self.pause_age = gauge("oldest_pause_age_seconds", "The age of the oldest pause, or 0.")
 
     def drop(self, job: str, *families: Gauge | Counter | Histogram) -> None:

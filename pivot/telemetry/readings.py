@@ -71,12 +71,12 @@ class Readings:
         families.drop(job, families.active, families.epoch, families.reachable)
         for name in document["unreachable"]:
             families.reachable.labels(job, names.get(name, name)).set(0)
-        for side in document.get("sides", []):
-            name = names.get(side["name"], side["name"])
+        for cluster in document.get("sides", []):
+            name = names.get(cluster["name"], cluster["name"])
             families.reachable.labels(job, name).set(1)
-            if side["active"] is not None:
-                families.active.labels(job, name).set(side["active"])
-            families.epoch.labels(job, name).set(side["epoch"])
+            if cluster["active"] is not None:
+                families.active.labels(job, name).set(cluster["active"])
+            families.epoch.labels(job, name).set(cluster["epoch"])
         families.contested.labels(job).set(len(document.get("contested", [])))
         if document["standbys"]:
             self._standby(job, [unit for each in document["standbys"] for unit in each["units"]])
@@ -85,9 +85,9 @@ class Readings:
         runs = document["runs"]
         pauses = [_seconds(run["times"]["paused"]) for run in runs if _is_frozen(run)]
         self.paused(job, "records", min(pauses, default=None))
-        # One side's record can lag, but once it shows the fleet with a manager, that is final.
-        settled = not document["unreachable"] or (runs and runs[0]["state"] in _MANAGED)
-        if settled and not pauses:
+        # One cluster's record can lag, but once it shows the fleet with a manager, that is final.
+        known = not document["unreachable"] or (runs and runs[0]["state"] in _MANAGED)
+        if known and not pauses:
             self.paused(job, "left", None)
 
     def paused(self, job: str, witness: str, since: float | None) -> None:

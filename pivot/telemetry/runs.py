@@ -48,11 +48,11 @@ class Run:
                 return
         self._families.progressed.labels(self._job).set(self._clock())
 
-    def on_request(self, side: str, request: RequestRecord) -> None:
+    def on_request(self, cluster: str, request: RequestRecord) -> None:
         families, job = self._families, self._job
-        families.requests.labels(job, side, request.method, request.status).inc()
-        families.retries.labels(job, side).inc(request.attempt > 1)
-        families.request_seconds.labels(job, side).observe(request.seconds)
+        families.requests.labels(job, cluster, request.method, request.status).inc()
+        families.retries.labels(job, cluster).inc(request.attempt > 1)
+        families.request_seconds.labels(job, cluster).observe(request.seconds)
 
     def finished(self, document: Obj, *, dry_run: bool = False, result: str | None = None) -> None:
         """`document` is the operation's JSON report. A dry run is no success of the job.
@@ -161,22 +161,22 @@ class Run:
                 families.steps.labels(job, phase, kind, state).inc(count * (state == "planned"))
                 families.objects.labels(job, phase, kind, state)
         for step in steps:
-            subject = (step.phase, step.key)
-            if subject not in self._left:
+            item = (step.phase, step.key)
+            if item not in self._left:
                 families.objects.labels(job, step.phase, step.key.kind, "planned").inc()
-            elif state := self._ended.pop(subject, ""):
+            elif state := self._ended.pop(item, ""):
                 # It has changed since, and is written again.
                 families.objects.labels(job, step.phase, step.key.kind, state).dec()
-                self._left[subject] = 0
-            self._left[subject] += 1
+                self._left[item] = 0
+            self._left[item] += 1
 
     def _count(self, step: Step, failed: bool) -> None:
         labels = (self._job, step.phase, step.key.kind, "failed" if failed else "done")
         self._families.steps.labels(*labels).inc()
-        subject = (step.phase, step.key)
-        self._left[subject] -= 1
-        if (failed or not self._left[subject]) and subject not in self._ended:
-            self._ended[subject] = labels[-1]
+        item = (step.phase, step.key)
+        self._left[item] -= 1
+        if (failed or not self._left[item]) and item not in self._ended:
+            self._ended[item] = labels[-1]
             self._families.objects.labels(*labels).inc()
 
 

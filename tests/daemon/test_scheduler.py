@@ -177,8 +177,8 @@ async def test_no_retry_of_a_move_begins_after_its_deadline(timeline, autojump_c
     [(60, {}, "succeeded"), (HOUR, {}, "failed"), (60, {"clusters": "other"}, "failed")],
 )
 async def test_a_move_killed_before_its_first_write(timeline, autojump_clock, away, keys, result):
-    time, subject = timeline.now(), timeline.job("move").subject
-    run = Run(id="cut", trigger="schedule", slot=time, started=time, side="a", subject=subject)
+    time, fingerprint = timeline.now(), timeline.job("move").fingerprint
+    run = Run(id="cut", trigger="schedule", slot=time, started=time, side="a", subject=fingerprint)
     timeline.state = JobState(running=run)
     await trio.sleep(away)
     await timeline.up(10, "move", **keys)
@@ -187,8 +187,8 @@ async def test_a_move_killed_before_its_first_write(timeline, autojump_clock, aw
 
 @pytest.mark.parametrize("key", ["namespaces", "clusters", "include", "exclude"])
 async def test_reordering_a_list_does_not_change_an_interrupted_move(timeline, autojump_clock, key):
-    time, subject = timeline.now(), timeline.job("move", **{key: ["x", "y"]}).subject
-    run = Run(id="cut", trigger="schedule", slot=time, started=time, side="a", subject=subject)
+    time, fingerprint = timeline.now(), timeline.job("move", **{key: ["x", "y"]}).fingerprint
+    run = Run(id="cut", trigger="schedule", slot=time, started=time, side="a", subject=fingerprint)
     timeline.state = JobState(running=run)
     await timeline.up(10, "move", **{key: ["y", "x"]})
     assert timeline.results == ["succeeded"]
@@ -196,8 +196,8 @@ async def test_reordering_a_list_does_not_change_an_interrupted_move(timeline, a
 
 async def test_a_move_that_the_first_release_began_is_resumed(timeline, autojump_clock):
     # As it stored it for this job. Never regenerate it.
-    time, subject = timeline.now(), "c8fc2ff5cea28146"
-    run = Run(id="cut", trigger="schedule", slot=time, started=time, side="a", subject=subject)
+    time, fingerprint = timeline.now(), "c8fc2ff5cea28146"
+    run = Run(id="cut", trigger="schedule", slot=time, started=time, side="a", subject=fingerprint)
     timeline.state = JobState(running=run)
     await timeline.up(10, "move", namespaces=["y", "x"])
     assert timeline.results == ["succeeded"]

@@ -37,4 +37,4 @@ def test_it_does_not_say_that_a_moved_fleet_is_paused(planes, namespace, tmp_pat
                 first.until(lambda: first.logged("run interrupted"), "the run to stop")
             (said,) = first.logged("run interrupted")
 
-    assert said["remedy"] == "The target has the fleet, and the source is retired."
+    assert said["remedy"] == "The target has the fleet, and the source is cleaned up."

@@ -111,7 +111,7 @@ def roll_back_wave(trial, point, scenario):
     if point.phase in AFTER_COMMIT:
         # Only the user's own command has the patches and overrides that a later wave needs.
         is_last = committed_waves(trial) == 2
-        assert_rollback_refuses(trial, "pivot move" if is_last else "own command")
+        assert_rollback_refuses(trial, "pivot move" if is_last else "the same move again")
         move_on(trial)
         return
     if CLUSTER in trial.names("source"):

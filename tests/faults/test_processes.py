@@ -234,7 +234,7 @@ def test_a_stalled_run_that_is_told_to_stop_speaks_of_the_journal_as_it_is_now(t
             process.send_signal(signal.SIGCONT)
             said = finish(process).expect(1).json
 
-    assert said["remedy"] == "The target has the fleet, and the source is retired."
+    assert said["remedy"] == "The target has the fleet, and the source is cleaned up."
     assert said["state"] == "done"
     trial.assert_moved()
 

@@ -51,7 +51,7 @@ def test_an_unusable_identity_says_what_to_do(tmp_path, key):
     for content, cause in (
         (key.public.encode(), "public key"),
         (b"# nothing\n", "no key"),
-        (str(key.identity)[:-1].encode(), "line 1, is no age identity"),
+        (str(key.identity)[:-1].encode(), "line 1, is not an age identity"),
         (pyrage.encrypt(b"x", [key.identity.to_public()]), "age -d FILE"),
         (b"AGE-PLUGIN-YUBIKEY-1QQQ", "plugin"),
         ((tmp_path / "ec").read_bytes(), "neither an Ed25519 nor an RSA"),

@@ -66,13 +66,13 @@ def locked_entries(path: Path, *, exclusive: bool) -> Iterator[list[os.DirEntry[
             "Name a directory that you may read.",
         ) from None
     try:
-        _leases(path, descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+        _lock_directory(path, descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
         yield sorted(os.scandir(path), key=lambda entry: entry.name)
     finally:
         os.close(descriptor)
 
 
-def _leases(path: Path, descriptor: int, mode: int) -> None:
+def _lock_directory(path: Path, descriptor: int, mode: int) -> None:
     try:
         fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -72,7 +72,8 @@ def _refuse_unfinished(path: Path, names: set[str]) -> None:
             )
     if path.resolve().name in (WRITING, PLACING):
         raise UsageError(
-            f"{printable(path)} holds only part of a write that stopped.", "Read its parent."
+            f"{printable(path)} holds only part of a write that stopped.",
+            "Read its parent directory.",
         )
 
 

@@ -96,7 +96,7 @@ class _Directory(Stored):
                 yield from clusterctl.check_stored(key, obj, rules)
                 if rules.is_paused(obj):
                     yield checks.STAYS_PAUSED.on(
-                        key, "nothing shows that the backup made its pause"
+                        key, "it is paused, and nothing shows that the backup paused it"
                     )
             elif fates.of.get(key) is Fate.DROP:
                 yield checks.NOT_RESTORED.on(key, "it is a finished job, which would run again")
@@ -144,7 +144,9 @@ async def _read(spec: MoveSpec, controls: Controls) -> _Directory:
     with controls.stop.watching():
         async with connected(TARGET, access, fleet.limits, controls, rules) as client:
             if access.kubeconfig is None:
-                controls.listener(Notice(f"No --to-kubeconfig: the target is {client.server}."))
+                controls.listener(
+                    Notice(f"No --to-kubeconfig is given, so the target is {client.server}.")
+                )
             homes = fleet.selection.namespaces or (client.default_namespace,)
             objects = _placed(objects, await read_catalog(client), homes)
     objects = clusterctl.without_backup_pauses(objects, rules)

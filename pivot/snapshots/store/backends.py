@@ -39,7 +39,7 @@ class Store(Protocol):
 def open_store(location: str) -> tuple[Store, str | None]:
     """The store, and the name of one archive in it if that is what the location names."""
     if not location.strip():
-        raise UsageError("The store is empty text.", "Give a directory, or s3://BUCKET/PREFIX.")
+        raise UsageError("The store's name is empty.", "Give a directory, or s3://BUCKET/PREFIX.")
     if url := re.match(r"([A-Za-z][A-Za-z0-9+.-]*)://", location):
         if url[1].lower() == "s3":
             from pivot.snapshots.store.s3 import open_s3

@@ -74,7 +74,7 @@ def encrypt(plain: bytes, recipients: Sequence[Recipient]) -> bytes:
         raise UsageError(f"Cannot encrypt: {error}", "Check the recipients.") from None
 
 
-def decrypt(archive: bytes, identities: Sequence[Identity], subject: str) -> bytes:
+def decrypt(archive: bytes, identities: Sequence[Identity], label: str) -> bytes:
     header, ended, _ = archive[:MIB].partition(b"\n--- ")
     # age may add one stanza of its own, to keep parsers honest.
     if not ended or header.count(b"\n-> ") > MAX_RECIPIENTS + 1:
@@ -84,7 +84,7 @@ def decrypt(archive: bytes, identities: Sequence[Identity], subject: str) -> byt
     except (pyrage.DecryptError, OSError) as error:
         if "no matching key" in str(error).lower():
             raise RefusedError(
-                f"{subject} is not encrypted to any of the given identities.",
+                f"{label} is not encrypted to any of the given identities.",
                 "Give --identity with the private key of one of its recipients.",
             ) from None
         raise DamagedError("it does not decrypt, so it was truncated or altered") from None
@@ -132,7 +132,7 @@ def _identities(path: str, number: int) -> list[Identity]:
     if text.lstrip().startswith((AGE_MAGIC.decode(), "-----BEGIN AGE ENCRYPTED")):
         raise UsageError(
             f"{name} is encrypted itself, and pivot never prompts.",
-            "Open it on the way: --identity <(age -d FILE).",
+            "Decrypt it as you pass it: `--identity <(age -d FILE)`.",
         )
     if "PRIVATE KEY-----" in text:
         return [_ssh_identity(text, name)]
@@ -148,7 +148,9 @@ def _identities(path: str, number: int) -> list[Identity]:
         try:
             found.append(pyrage.x25519.Identity.from_str(line))
         except pyrage.IdentityError:
-            raise UsageError(f"{name}, line {line_number}, is no age identity.", remedy) from None
+            raise UsageError(
+                f"{name}, line {line_number}, is not an age identity.", remedy
+            ) from None
     if not found:
         raise UsageError(f"{name} holds no key.", remedy)
     return found
@@ -160,7 +162,7 @@ def _ssh_identity(text: str, name: str) -> Identity:
     except pyrage.IdentityError:
         raise UsageError(
             f"{name} has a passphrase, or is neither an Ed25519 nor an RSA key of OpenSSH.",
-            "pivot never prompts. Take the passphrase off a copy: ssh-keygen -p -N '' -f COPY.",
+            "pivot never prompts. Take the passphrase off a copy: `ssh-keygen -p -N '' -f COPY`.",
         ) from None
 
 

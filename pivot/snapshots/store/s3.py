@@ -84,7 +84,7 @@ def _check_credentials(endpoint: str, environment: Mapping[str, str]) -> None:
     if environment.get("AWS_PROFILE"):
         raise UsageError(
             "AWS_PROFILE is set, but pivot does not read profiles.",
-            'Export its keys first: eval "$(aws configure export-credentials --format env)".',
+            'Export its keys first: `eval "$(aws configure export-credentials --format env)"`.',
         )
     if endpoint and not (urlsplit(endpoint).hostname or "").endswith(".amazonaws.com"):
         raise UsageError(

@@ -258,26 +258,28 @@ class SnapshotStore:
         return self._inferred[entry]
 
     def _load_single(self, name: str, wanted: str) -> Snapshot:
-        subject, entry = printable(name), names.parse_name(name, 0)
+        label, entry = printable(name), names.parse_name(name, 0)
         try:
             content = self.read(entry) if entry else self._store.read(name)
-            snapshot = archive.unpack(self._decrypted(content, subject))
+            snapshot = archive.unpack(self._decrypted(content, label))
         except DamagedError as error:
-            raise DamagedError(f"{subject} is damaged: {error.cause}.", "Use another.") from None
+            raise DamagedError(
+                f"{label} is damaged: {error.cause}.", "Use another snapshot."
+            ) from None
         if wanted not in ("", snapshot.id, snapshot.id.rpartition("-")[0]):
-            raise UsageError(f"{subject} is snapshot {snapshot.id}.", "Name no other snapshot.")
+            raise UsageError(f"{label} is snapshot {snapshot.id}.", "Name no other snapshot.")
         return snapshot
 
-    def _decrypted(self, content: bytes, subject: str) -> bytes:
+    def _decrypted(self, content: bytes, label: str) -> bytes:
         if content.startswith(keys.AGE_MAGIC):
             if not self._identities:
-                raise UsageError(f"{subject} is encrypted.", "Give --identity with a private key.")
-            return keys.decrypt(content, self._identities, subject)
+                raise UsageError(f"{label} is encrypted.", "Give --identity with a private key.")
+            return keys.decrypt(content, self._identities, label)
         if not content.startswith(b"\x28\xb5\x2f\xfd"):
             raise DamagedError("it is neither an age file nor a zstd one")
         if self._identities:
             raise RefusedError(
-                f"{subject} is not encrypted, although an identity was given.",
+                f"{label} is not encrypted, although an identity was given.",
                 "Find out who wrote it. If you trust it, leave out --identity.",
             )
         return content
