@@ -81,7 +81,7 @@ def test_every_object_has_a_fate_a_reason_and_a_place_in_the_picture(cases):
         shuffled = dict(rng.sample(list(objects.items()), len(objects)))
         again = plan_of(shuffled, rules=RULES, **selection)
         assert document_of(again) == described
-        drawn = picture.draw(plan, None, Selection(("fleet",)), lambda key: False)
+        drawn = picture.draw(plan, plan.fleet_graph(None), Selection(("fleet",)), lambda key: False)
         assert sum(len(node["objects"]) for node in drawn["nodes"]) == len(objects)
         for key, fate in fates.of.items():
             rule = RULES.kind(key)

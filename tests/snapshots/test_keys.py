@@ -93,7 +93,7 @@ def test_a_private_key_is_never_echoed(tmp_path, key, store):
         (["--recipient", ""], "Recipient 1 is empty"),
         (["--recipient", "age1typo"], "mistyped"),
         (["--recipient", "no-such-file"], "(no-such-file) cannot be read"),
-        (["--recipient", "age1x", "--no-encryption"], "contradict"),
+        (["--recipient", "age1x", "--no-encryption"], "cannot be used with"),
         (["--no-encryption", "--fleet", "../up"], "cannot name a fleet"),
         (["--no-encryption", "--keep", "0"], "--keep is 0"),
     ],
