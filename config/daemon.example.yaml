@@ -41,7 +41,7 @@ jobs:
     identities: [key.txt]
     timeout: 20m
 
-  # On the first Saturday of each quarter, the fleet changes sides.
+  # On the first Saturday of each quarter, the fleet changes hands.
   exercise:
     action: failover
     from: primary

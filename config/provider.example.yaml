@@ -31,7 +31,7 @@ kinds:
       - field: status.certificateVersion
         of: {path: spec.certificate, kind: Secret}
 
-  # Goes with its namespace. It hands out addresses, so only one side may run it.
+  # Goes with its namespace. It hands out addresses, so only one cluster may run it.
   - group: acme.example.com
     kind: AddressPool
     root: true

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from pivot.errors import PivotError
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Obj
 
@@ -18,7 +19,7 @@ class Result(ABC):
     @property
     def exit_code(self) -> int:
         """0 only if all that was asked for is done."""
-        return 0
+        return PivotError.exit_code if self.failures else 0
 
     @property
     def failures(self) -> Sequence[Finding]:

@@ -112,7 +112,7 @@ def _run_and_exit(implied: str = "") -> NoReturn:
 def _collect_seldom() -> None:
     """Modules and parsed objects have few cycles, and Python would search them again and again.
 
-    A command that runs without end keeps Python's own pace, so that its memory stays flat.
+    A command that runs without end keeps Python's own thresholds, so that its memory stays flat.
     """
     if {"daemon", "--watch", "--follow"}.isdisjoint(sys.argv):
         gc.set_threshold(20_000)

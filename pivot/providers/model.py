@@ -107,7 +107,7 @@ class Kind:
     # Acts on clusters even while they are paused, so one that the target already runs is paused
     # while a cluster is copied.
     ignores_cluster_pause: bool = False
-    # Keeps an onlooker from acting on its anchor, so it is deleted after that.
+    # Shields its anchor from a kind that ignores the Cluster's pause, so it is deleted last.
     outlives_anchor: bool = False
     # Whether this owner takes the object along. By default every owner does.
     follows_owner: Callable[[Key], bool] | None = None

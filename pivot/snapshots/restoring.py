@@ -10,7 +10,7 @@ from pivot.api.failures import ChecksRefusedError, after_writing
 from pivot.api.options import FleetOptions, HandoverOptions
 from pivot.api.results import JSON_VERSION, Result
 from pivot.api.specs import FailoverSpec, RestoreSpec
-from pivot.errors import PivotError, UsageError
+from pivot.errors import UsageError
 from pivot.graph.selection import Selection
 from pivot.move.opening import Stored
 from pivot.objects import meta
@@ -39,10 +39,6 @@ class RestoreResult(Result):
     @property
     def failures(self) -> list[Finding]:
         return [each for part in (self.synced, self.failover) if part for each in part.failures]
-
-    @property
-    def exit_code(self) -> int:
-        return PivotError.exit_code if self.failures else 0
 
     def to_json(self) -> Obj:
         nothing = {"objects": 0, "written": {}, "units": [], "findings": [], "dryRun": False}

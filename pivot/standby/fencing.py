@@ -17,7 +17,6 @@ from pivot.apply.walker import walker_for
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.opened import Clusters
 from pivot.cluster.whole_namespaces import read_namespaces
-from pivot.errors import PivotError
 from pivot.graph.model import SOURCE
 from pivot.kube import DeniedError
 from pivot.move.opening import open_fleet
@@ -51,10 +50,6 @@ class FenceResult(Result):
     def failures(self) -> list[Finding]:
         """Why both clusters still run something."""
         return [finding for finding in self.findings if finding.blocks]
-
-    @property
-    def exit_code(self) -> int:
-        return PivotError.exit_code if self.failures else 0
 
     def to_json(self) -> Obj:
         return {

@@ -85,10 +85,6 @@ class SyncResult(Result):
     def failures(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.blocks]
 
-    @property
-    def exit_code(self) -> int:
-        return PivotError.exit_code if self.failures else 0
-
     def to_json(self) -> Obj:
         return {
             "version": JSON_VERSION,

@@ -39,7 +39,7 @@ def test_every_spelling_of_pflag(line):
     assert arguments["dry_run"] is True
     assert arguments["flags"].shown.verbosity == 5
     assert arguments["flags"].fleet().selection.namespaces == ("edge",)
-    assert arguments["flags"].fleet().clusters.target is None
+    assert arguments["flags"].fleet().kubeconfigs.target is None
 
 
 def test_values_stay_as_typed():

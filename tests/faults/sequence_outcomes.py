@@ -74,8 +74,9 @@ class Outcome:
         source, target = self.command.source, self.command.target
         if self.command.name == "sync" and any(event.side == source for event in self.events):
             yield "it wrote to the source"
+        committed = self.before.committed_to(source, self.gateways[source].url)
         for unit in set(self.command.units) - self._left_alone:
-            if unit in self.before.active(source):
+            if unit in {*self.before.active(source), *committed}:
                 yield from self._unequal(unit)
                 yield from self._in_state(target, unit, paused=True)
             elif unit in self.after.paused(target) and self._has_standby(target, unit, of=source):

@@ -85,6 +85,12 @@ class State:
         rows = (row for page in self.pages(side, "standby") for row in page["units"])
         return {key[3] for key, unit in rows if unit["source_down"]}
 
+    def committed_to(self, side, url):
+        """The units that a run has handed to this side, though it may not have unpaused them."""
+        runs = (run for run in self.pages(side, "record") if run["state"] == "committed")
+        rows = (row for run in runs if run["target"]["server"] == url for row in run["transfers"])
+        return {row[2][3] for row in rows}
+
     def unfinished(self, *sides):
         records = (record for side in sides or SIDES for record in self.pages(side, "record"))
         return [record for record in records if record["state"] not in ("done", "rolled-back")]

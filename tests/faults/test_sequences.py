@@ -95,9 +95,13 @@ class Referee:
         self._note(command, result, killed, events, printed=verb == "printed")
         broken = self._promises.pivot_did(command, events)
         if new:
-            self._stored[command.source] = before.fleet[command.source]
+            self._stored[command.source] = (
+                before.fleet[command.source],
+                before.journal[command.source],
+            )
         if command.name == "restore":
-            before.fleet[command.source] = self._stored.get(command.source, {})
+            stored = self._stored.get(command.source, ({}, {}))
+            before.fleet[command.source], before.journal[command.source] = stored
         if verb == "printed" and result.code == 2:
             broken.append("a printed command is wrong usage")
         if not killed:
