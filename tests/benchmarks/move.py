@@ -7,6 +7,7 @@ import shlex
 import shutil
 import statistics
 import sys
+from functools import cached_property
 from pathlib import Path
 
 import orjson
@@ -20,6 +21,7 @@ from pivot.sandbox.seeding import seed, seed_providers
 from tests.benchmarks import floor
 from tests.benchmarks.link import delayed
 from tests.benchmarks.meters import Watches, measure
+from tests.interface.released import Released
 from tests.support.commands import PIVOT
 from tests.support.dumps import assert_arrived, assert_empty, dump
 from tests.support.planes import SHARED_CRDS, Pair, schemas
@@ -48,7 +50,7 @@ class Bench:
         with Watches(self.planes, namespace) as watches:
             result = measure(self.planes, command, environment)
         after = dump(self.planes.target, namespace)
-        if tool == "pivot":
+        if tool in ("pivot", "released"):
             assert_arrived(before, after)
             result["freeze"] = watches.freeze()
             if self.arguments.clusters > 1:
@@ -90,6 +92,14 @@ class Bench:
 
     def _pivot(self, namespace, _):
         return [*PIVOT, "move", *self._flags(namespace), *shlex.split(self.arguments.flags)], None
+
+    def _released(self, namespace, _):
+        command = [*PIVOT, "move", *self._flags(namespace), *shlex.split(self.arguments.flags)]
+        return command, self._release.environment
+
+    @cached_property
+    def _release(self):
+        return Released(self.planes.source.directory / "released")
 
     def _clusterctl(self, namespace, _):
         home = str(self.planes.source.directory)
@@ -162,7 +172,7 @@ def main():
     parser.add_argument("--delay", type=parse_duration, default=0, help="round trip, such as 40ms")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--clusterctl-runs", type=int, help="it takes minutes; default: --runs")
-    parser.add_argument("--tools", default="pivot,floor,clusterctl")
+    parser.add_argument("--tools", default="pivot,floor,clusterctl", help="or released")
     parser.add_argument("--flags", default="", help="for pivot, as in --flags=--no-stage")
     parser.add_argument("--json", type=Path, help="a file for every run's figures")
     parser.add_argument("--verbose", action="store_true")

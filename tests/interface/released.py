@@ -1,5 +1,6 @@
 """Runs the released version of pivot, taken from this repository's history."""
 
+import compileall
 import io
 import os
 import shutil
@@ -29,15 +30,16 @@ class Released:
         archive = subprocess.check_output([*_GIT, "-C", "../..", "archive", COMMIT, "pivot"])
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
+        compileall.compile_dir(folder, quiet=1)
         # The safe path keeps the working directory, which may be this checkout, from coming first.
-        self._environment = os.environ | {"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}
+        self.environment = os.environ | {"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}
         where = [sys.executable, "-c", "import pivot; print(pivot.__file__)"]
-        assert subprocess.check_output(where, env=self._environment, text=True).startswith(
+        assert subprocess.check_output(where, env=self.environment, text=True).startswith(
             str(folder)
         )
 
     def run(self, *arguments):
-        return finish(start(*arguments, env=self._environment), timeout=600)
+        return finish(start(*arguments, env=self.environment), timeout=600)
 
     def kill_at(self, tap, moment, *arguments):
         """SIGKILL, once that write has landed. The command must reach its clusters by the tap."""
@@ -47,5 +49,5 @@ class Released:
             return DROP
 
         tap.after(moment, kill)
-        with ending(start(*arguments, env=self._environment)) as process:
+        with ending(start(*arguments, env=self.environment)) as process:
             finish(process, timeout=600).expect(-9)
