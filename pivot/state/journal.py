@@ -12,7 +12,7 @@ from pivot import tasks
 from pivot.api.failures import LeaseLostError
 from pivot.state import manifest
 from pivot.state.manifest import Manifest
-from pivot.state.records import NEXT_STATES, Record, State, leads_to
+from pivot.state.records import NEXT_STATES, SOURCE_DOWN_FAILOVER, Record, State, leads_to
 from pivot.state.run_store import RunStore
 
 
@@ -32,7 +32,6 @@ class Journal:
     def __init__(self, stores: Sequence[RunStore], record: Record) -> None:
         self._authority, *self._mirrors = stores
         self.record = record
-        self._begun = False
 
     @property
     def target_is_unpaused(self) -> bool:
@@ -44,7 +43,6 @@ class Journal:
         )
 
     async def begin(self) -> None:
-        self._begun = True
         # A run killed between its last two writes left a mirror that looks unfinished.
         for earlier in self._authority.seen():
             if earlier.state.finished and _same_request(earlier, self.record):
@@ -119,11 +117,11 @@ class Journal:
         shards = await self._save_manifest(verified)
         times = self.record.stamped("committed")
         changes |= {"state": State.COMMITTED, "manifest": shards, "times": times}
-        if self._begun:
-            await self.update(**changes)
-        else:
+        if self.record.operation == SOURCE_DOWN_FAILOVER:
             self.record = replace(self.record, **changes)
             await self.begin()
+        else:
+            await self.update(**changes)
 
     async def _save_manifest(self, verified: Manifest) -> list[str]:
         """A standby's marks do not say which copies were handed over, so it gets one too."""

@@ -287,7 +287,7 @@ def test_a_planned_failover_that_a_takeover_overtook_ends_at_the_fence(small):
 
     for command in ("failover", "rollback"):
         refusal = pivot(command, *small.both).expect(3)
-    assert "Run" in run_printed(refusal, "fence").expect(0).out
+    assert "Ended run" in run_printed(refusal, "fence").expect(0).out
     assert small.running(small.source) == {"spare-0"}
     assert pivot("failover", *small.both).expect(0).json["outcome"] == "failed-over"
     assert (small.running(small.source), small.running(small.target)) == (set(), SMALL)
