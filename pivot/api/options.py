@@ -118,7 +118,8 @@ class HandoverOptions:
     # How long to wait for the target's controllers, or None not to.
     wait_healthy: float | None = None
     stage: bool = True
-    detach_hosts: bool = False
+    # None detaches too, but refuses at once if the source shows no operator that could do it.
+    detach_hosts: bool | None = None
     rollback: bool = True
     # The most Clusters to hand over with one commit. None for all of them.
     wave_size: int | None = None

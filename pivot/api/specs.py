@@ -108,6 +108,8 @@ class ReleaseSpec(FleetSpec):
 
 @dataclass(frozen=True, kw_only=True)
 class FenceSpec(FleetSpec):
+    # As in `HandoverOptions`.
+    detach_hosts: bool | None = None
     dry_run: bool = False
 
 

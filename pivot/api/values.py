@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pivot.api.destination import Retention
+from pivot.api.options import contradiction
 from pivot.durations import parse_duration
 from pivot.errors import OptionError, UsageError
 
@@ -48,3 +49,9 @@ def retention(keep: int | None, keep_for: str | None) -> Retention:
         )
         raise OptionError.wrong_value("--keep-for", unclear)
     return Retention(keep, max_age)
+
+
+def detach_hosts(yes: bool, no: bool) -> bool | None:
+    if yes and no:
+        raise contradiction("--detach-hosts", "--no-detach-hosts")
+    return yes or (False if no else None)

@@ -1,9 +1,10 @@
 """The steps that pause and unpause, and the wait for controllers to fall quiet."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 import trio
 
+from pivot import tasks
 from pivot.api.events import Waiting
 from pivot.api.failures import StepDeclinedError
 from pivot.apply.walker import Walker
@@ -25,11 +26,6 @@ _FIRST_POLL, _LAST_POLL = 0.1, 1.0
 
 async def pause(cluster: LiveCluster, rules: Rules, key: Key, run: str) -> None:
     if own := rules.kind(key).pause:
-        await cluster.edit(key, lambda obj: own.applied(obj, run))
-
-
-async def detach(cluster: LiveCluster, rules: Rules, key: Key, run: str) -> None:
-    if own := rules.kind(key).detach:
         await cluster.edit(key, lambda obj: own.applied(obj, run))
 
 
@@ -89,21 +85,18 @@ def unquiet(fates: Fates, cluster: LiveCluster) -> Iterator[Finding]:
             yield checks.PAUSE_UNACKNOWLEDGED.on(key, report)
 
 
-def attached(cluster: LiveCluster, rules: Rules, keys: list[Key]) -> Iterator[Finding]:
-    for key in keys:
-        obj, own = cluster.inventory.objects.get(key), rules.kind(key).detach
-        if obj and own and not own.done(obj):
-            yield checks.DETACH_FAILED.on(key, "its controller has not detached it")
-
-
 async def wait_until_none(
     cluster: LiveCluster,
     pending: Pending,
     allowances: Allowances,
     walker: Walker,
     deadline: float,
+    prompt: Callable[[Key], Awaitable[object]] | None = None,
 ) -> list[Finding]:
-    """Reads the objects concerned again and again. Returns what is left at the deadline."""
+    """Reads the objects concerned again and again. Returns what is left at the deadline.
+
+    `prompt` is called for each of them after each reading.
+    """
     interval, announced = _FIRST_POLL, 0
     while findings := [each for each in allowances.mark(pending()) if each.blocks]:
         if trio.current_time() >= deadline:
@@ -114,5 +107,8 @@ async def wait_until_none(
             walker.listener(Waiting(f"for {findings[0].key}: {findings[0].message}{more}"))
         await walker.stop.sleep(interval)
         interval = min(interval * 1.5, _LAST_POLL)
-        await cluster.inventory.refresh(finding.key for finding in findings if finding.key)
+        keys = [finding.key for finding in findings if finding.key]
+        await cluster.inventory.refresh(keys)
+        if prompt:
+            await tasks.each(prompt, keys)
     return findings

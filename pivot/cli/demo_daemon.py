@@ -31,11 +31,12 @@ clusters:
   a: {{kubeconfig: {a}}}
   b: {{kubeconfig: {b}}}
 jobs:
-  standby: {{action: sync, from: a, to: b, namespaces: [{namespace}], watch: true}}
+  standby: {{action: sync, from: a, to: b, namespaces: [{namespace}], watch: true,
+    no_detach_hosts: true}}
   backup: {{action: snapshot, from: a, home: b, namespaces: [{namespace}], schedule: every 10s,
     store: snapshots, keep: 3, recipients: [{recipient}]}}
   exercise: {{action: failover, from: a, to: b, namespaces: [{namespace}], alternate: true,
-    schedule: "0 6 * * 6#1", time_zone: Europe/Berlin}}
+    schedule: "0 6 * * 6#1", time_zone: Europe/Berlin, no_detach_hosts: true}}
 """
 _SHOWN = ("failover_ready", "standby_lag_seconds", "snapshot_age_seconds", "side_active", "epoch")
 

@@ -53,6 +53,9 @@ def tour(
         say(f"{len(before):,} objects, for the namespace {NAMESPACE}")
 
         extra = _extra_flags(system, source.kubeconfig.parent)
+        if any(body["kind"] == "BareMetalHost" for body in fleet):
+            say("No Ironic runs here, so there is nothing to detach the hosts from.")
+            extra.append("--no-detach-hosts")
         flags = (*_flags(source, target), *extra)
         if disaster:
             survive(run, source, target)

@@ -43,7 +43,7 @@ def write_directory(flags: MoveFlags, directory: str, from_directory: str, *, dr
         "Give one of them.",
         to_kubeconfig=flags.clusters.to_kubeconfig,
         from_directory=from_directory,
-        detach_hosts=behaviour.detach_hosts,
+        detach_hosts=behaviour.hosts.detach_hosts,
         wave_size=behaviour.wave_size is not None,
     )
     _refuse(
@@ -81,7 +81,7 @@ def fleet_from_directory(flags: MoveFlags) -> FleetOptions:
     _refuse(
         "--from-directory",
         "Give one of them.",
-        detach_hosts=flags.behaviour.detach_hosts,
+        detach_hosts=flags.behaviour.hosts.detach_hosts,
         wave_size=flags.behaviour.wave_size is not None,
     )
     fleet = flags.without_lone_context().fleet()

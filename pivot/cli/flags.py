@@ -126,6 +126,18 @@ class SelectionFlags:
 
 @Parameter(name="*", group=BEHAVIOUR)
 @dataclass(frozen=True, kw_only=True)
+class DetachFlags:
+    detach_hosts: bool = False
+    """Detach the hosts from the source's Ironic, even if pivot sees no operator there."""
+    no_detach_hosts: bool = False
+    """Do not detach them: the source's Ironic is stopped for good, or both clusters share it."""
+
+    def choice(self) -> bool | None:
+        return values.detach_hosts(self.detach_hosts, self.no_detach_hosts)
+
+
+@Parameter(name="*", group=BEHAVIOUR)
+@dataclass(frozen=True, kw_only=True)
 class BehaviourFlags:
     allow: Annotated[list[str], Parameter(metavar="CHECK")] = field(default_factory=list)
     """Override a check: ID, or ID=KIND/NAME for one object. Repeatable."""
@@ -135,8 +147,7 @@ class BehaviourFlags:
     """How long to wait for the target's controllers to take over before reporting success."""
     wave_size: Annotated[int | None, Parameter(metavar="N")] = None
     """Move N clusters at a time. --wait-healthy applies to each wave."""
-    detach_hosts: bool = False
-    """Make the source's provisioning service forget the hosts before pausing."""
+    hosts: DetachFlags = field(default_factory=DetachFlags)
     no_stage: bool = False
     """Pause first, then copy. By default the copies are made while the source is live."""
     no_rollback: bool = False
@@ -148,7 +159,7 @@ class BehaviourFlags:
             wait_healthy=values.seconds_if_given("--wait-healthy", self.wait_healthy),
             wave_size=self.wave_size,
             stage=not self.no_stage,
-            detach_hosts=self.detach_hosts,
+            detach_hosts=self.hosts.choice(),
             rollback=not self.no_rollback,
         )
 

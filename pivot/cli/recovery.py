@@ -22,6 +22,7 @@ from pivot.cli.exporting import round_failed
 from pivot.cli.flags import (
     BEHAVIOUR,
     ClusterFlags,
+    DetachFlags,
     Duration,
     File,
     LimitFlags,
@@ -165,8 +166,13 @@ def release(
     return running.run_and_show(source_down.release, spec, render_recovery.failover, flags.shown)
 
 
-def fence(*, flags: StandbyFlags = StandbyFlags(), dry_run: Switch = False) -> int:
-    """On an old source that has come back, pause what the target has taken over.
+def fence(
+    *,
+    flags: StandbyFlags = StandbyFlags(),
+    hosts: DetachFlags = DetachFlags(),
+    dry_run: Switch = False,
+) -> int:
+    """On an old source that has come back, pause and detach what the target has taken over.
 
     Parameters
     ----------
@@ -176,7 +182,7 @@ def fence(*, flags: StandbyFlags = StandbyFlags(), dry_run: Switch = False) -> i
     from pivot.cli import render_recovery, running
     from pivot.standby import fencing
 
-    spec = FenceSpec(fleet=flags.fleet(), dry_run=dry_run)
+    spec = FenceSpec(fleet=flags.fleet(), detach_hosts=hosts.choice(), dry_run=dry_run)
     return running.run_and_show(fencing.fence, spec, render_recovery.fence, flags.shown)
 
 

@@ -79,10 +79,11 @@ def fence(document: Obj, verbosity: int) -> Iterator[Line]:
     if document["outcome"] == "incomplete":
         paused = counted(document["paused"], "object")
         yield Styled(
-            f"Paused {paused} on the old source, but not everything: see the errors above.", "red"
+            f"Paused {paused} on the old source, but it is not fenced yet: see the errors above.",
+            "red",
         )
         return
-    if not document["fenced"] and not document["paused"]:
+    if not document["fenced"] and not document["paused"] and not document["detached"]:
         yield "Nothing to fence: the target has taken nothing over from this source."
         return
     yield from _listed(
@@ -94,6 +95,9 @@ def fence(document: Obj, verbosity: int) -> Iterator[Line]:
         f"The target manages these. On the old source, {objects} {verb}.",
         "green",
     )
+    if document["detached"]:
+        verb = "would be detached" if document["outcome"] == "checked" else "detached"
+        yield f"{counted(document['detached'], 'host')} {verb} from its provisioning service."
     yield "Everything else on the old source keeps running."
     yield from render.next_steps(document["nextSteps"])
 

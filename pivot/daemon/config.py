@@ -15,7 +15,7 @@ from pivot.api.destination import PRIVATE_KEY
 from pivot.api.options import Kubeconfigs, check_namespace
 from pivot.api.specs import SnapshotSpec
 from pivot.daemon.file_format import KEYS_OF, REQUIRED_OF, Action, FileKeys, JobKeys
-from pivot.daemon.job_specs import resolved, spec_of
+from pivot.daemon.job_specs import detach_hosts, resolved, spec_of
 from pivot.daemon.jobs import HANDOVERS, Config, Job, JobSpec, Timing
 from pivot.daemon.key_problems import KeyProblem, about
 from pivot.daemon.schedules import parse_schedule, parse_zone
@@ -188,6 +188,7 @@ class _Reader:
             timing=timing,
             spec=spec,
             dry_run=keys.dry_run,
+            detach_hosts=detach_hosts(keys),
             report=resolved(self._folder, keys.report) if keys.report else "",
         )
 

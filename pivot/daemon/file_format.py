@@ -125,7 +125,9 @@ class HandoverKeys(_Keys):
     wait_healthy: Duration = ""
     """How long to wait for the target's controllers to take over."""
     detach_hosts: bool = False
-    """Make the source's provisioning service forget the hosts before pausing."""
+    """Detach the hosts from the source's Ironic, even if pivot sees no operator there."""
+    no_detach_hosts: bool = False
+    """Do not detach them: the source's Ironic is stopped for good, or both clusters share it."""
     no_stage: bool = False
     """Pause first, then copy."""
     no_rollback: bool = False
@@ -212,7 +214,7 @@ _ENCRYPTION = {"recipients", "no_encryption"}
 KEYS_OF: dict[str, set[str]] = {
     "snapshot": {*_COMMON, *_ENCRYPTION, "from", "home", "follow_epoch"}
     | {"store", "fleet", "keep", "keep_for"},
-    "sync": {*_BETWEEN, "watch", "follow_epoch"},
+    "sync": {*_BETWEEN, "watch", "follow_epoch", "detach_hosts", "no_detach_hosts"},
     "drill": {*_COMMON, *CopyKeys.model_fields, "to", "home", "store", "identities", "snapshot"},
     "move": {*_BETWEEN, *HandoverKeys.model_fields, *_ENCRYPTION}
     | {"plan", "backup_to", "wave_size"},

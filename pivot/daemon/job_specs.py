@@ -54,6 +54,11 @@ def resolved(folder: Path, name: str) -> str:
     return str(folder / os.path.expanduser(name))  # noqa: PTH111 (Path's raises for an unknown user)
 
 
+def detach_hosts(keys: JobKeys) -> bool | None:
+    with about():
+        return values.detach_hosts(keys.detach_hosts, keys.no_detach_hosts)
+
+
 def _spec(name: str, keys: JobKeys, fleet: FleetOptions, folder: Path) -> JobSpec:
     match keys.action:
         case "snapshot":
@@ -128,7 +133,7 @@ def _handover(keys: JobKeys) -> HandoverOptions:
         wait_healthy=values.seconds_if_given("--wait-healthy", keys.wait_healthy),
         wave_size=keys.wave_size,
         stage=not keys.no_stage,
-        detach_hosts=keys.detach_hosts,
+        detach_hosts=detach_hosts(keys),
         rollback=not keys.no_rollback,
     )
 

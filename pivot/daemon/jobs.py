@@ -62,6 +62,8 @@ class Job:
     timing: Timing
     spec: JobSpec
     dry_run: bool = False
+    # For the fence of an old source. As in `HandoverOptions`.
+    detach_hosts: bool | None = None
     # A file that gets the JSON report of the latest run.
     report: str = ""
 

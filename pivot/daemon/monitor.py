@@ -21,6 +21,7 @@ from pivot.daemon.state import new_id
 from pivot.daemon.threads import apart
 from pivot.errors import PivotError
 from pivot.move.status.report import StatusResult, status
+from pivot.plan import checks
 from pivot.snapshots import browsing
 from pivot.standby.fencing import fence
 from pivot.standby.source_down import SourceDownResult, fail_over_without_source
@@ -31,6 +32,7 @@ from pivot.telemetry.metrics import Metrics
 _REQUEST_SECONDS, _RETRY_SECONDS = 10.0, 1.0
 # A source that comes back runs its controllers until it is fenced.
 _OUTAGE_SECONDS = 10.0
+_STILL_ATTACHED = (checks.NO_OPERATOR, checks.DETACH_FAILED, checks.NOT_DETACHED)
 
 
 class Monitor:
@@ -45,6 +47,8 @@ class Monitor:
         )
         self._looking = trio.Lock()
         self._fenced: dict[str, managers.Lost] = {}
+        # Old sources that are paused, but whose hosts could not be detached yet.
+        self._attached: set[str] = set()
         self._ready = self._outage = False
         self._stale = trio.Event()
         self.manager = job.source
@@ -127,6 +131,9 @@ class Monitor:
         job = self._job
         # What a third cluster handed over stays news for ever, and needs only one look.
         self._fenced = {cluster: done for cluster, done in self._fenced.items() if cluster in news}
+        for cluster in self._attached - news.keys():
+            with self._complaints.about("fence"):
+                await self._fence_cluster(cluster)
         for cluster in news:
             if self._fenced.get(cluster) == news[cluster]:
                 continue
@@ -138,15 +145,19 @@ class Monitor:
                     self._fenced[cluster] = news[cluster]
 
     async def _fence_cluster(self, cluster: str) -> None:
-        spec, run = FenceSpec(fleet=self._job.fleet_from(cluster)), new_id()
+        run = new_id()
+        spec = FenceSpec(fleet=self._job.fleet_from(cluster), detach_hosts=self._job.detach_hosts)
+        self._attached.add(cluster)
         listener = logs.listener(run, job=self._job.name, action="fence")
         report = await apart(
             lambda stop: fence(spec, Controls(listener=listener, stop=stop)),
             self._lifetime.halted,
         )
+        if not any(each.check in _STILL_ATTACHED for each in report.failures):
+            self._attached.discard(cluster)
         if report.fenced or report.findings:
             document = report.to_json()
-            shown = {key: document[key] for key in ("fenced", "paused", "findings")}
+            shown = {key: document[key] for key in ("fenced", "paused", "detached", "findings")}
             self._log.warning("fenced an old source", run=run, side=cluster, **shown)
 
     async def _keep_checking(self) -> None:

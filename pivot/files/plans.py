@@ -86,7 +86,9 @@ class PlanFile(_Model):
     allow: list[str]
     overridden: list[Overridden]
     stage: bool
+    # Both are false where the plan was made with neither flag.
     detach_hosts: bool
+    no_detach_hosts: bool = False
     objects: list[PinnedObject]
 
 

@@ -10,14 +10,13 @@ from pivot.api.failures import ChecksRefusedError
 from pivot.api.options import HandoverOptions
 from pivot.apply.planner import Planner, planner_for
 from pivot.apply.request import Request
-from pivot.graph.fates import Fate, Fates
 from pivot.kube import ForbiddenError
 from pivot.move import preflight
 from pivot.move.history import History, read_history, rivals
 from pivot.move.opening import Stored
 from pivot.move.preflight import PlannedWrites, Writes
 from pivot.objects.findings import Finding
-from pivot.plan import checks, pauses
+from pivot.plan import checks
 from pivot.plan.copies import OwnedCopies
 from pivot.plan.identifiers import review_identifiers
 from pivot.plan.model import Plan, namespaces_concerned
@@ -123,16 +122,6 @@ class Checker:
                 remedy = f"Check -n and the target, or make one with {commands.of('sync')}."
                 yield NO_STANDBY.on(None, message, remedy=remedy)
         yield from review_identifiers(plan.fates)
-        if self.options.detach_hosts:
-            yield from _not_detachable(plan.fates)
-
-
-def _not_detachable(fates: Fates) -> Iterator[Finding]:
-    graph, detachable = fates.graph, set(pauses.detachable(fates))
-    for key in fates.having(Fate.MOVE):
-        detach, obj = graph.rules.kind(key).detach, graph.objects[key]
-        if detach and detach.applies(obj) and not detach.done(obj) and key not in detachable:
-            yield checks.NOT_DETACHED.on(key, "it is paused, so its controller cannot detach it")
 
 
 def _refuse(findings: list[Finding]) -> None:

@@ -51,7 +51,7 @@ UNTIL_THE_TARGET_RUNS = (
     Row(
         stage=Stage.FREEZE,
         phase=Phase.PAUSE,
-        summary="Make the source's provisioning service forget the hosts.",
+        summary="Detach the hosts, so that the source no longer controls their power.",
         when=lambda given: given.live_source and given.detaches,
         run=pausing.detach,
         steps=Preview.detach,

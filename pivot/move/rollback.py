@@ -42,7 +42,9 @@ async def rollback(spec: MoveSpec, controls: Controls, stored: Stored | None = N
                     if record:
                         journal = journals.of(record)
                         if left := await roll_back_in(clusters, request.allowances, journal):
-                            raise FindingsError("Some objects stay paused on the source.", left)
+                            raise FindingsError(
+                                "The source does not run all of the fleet again.", left
+                            )
                         await announce_end(journals, journal.record)
                     else:
                         await _confirm_none(journals, request, history)

@@ -71,7 +71,8 @@ def save(path: Path, spec: MoveSpec, clusters: Clusters, request: Request, plan:
             if finding.allowed
         ],
         "stage": options.stage,
-        "detachHosts": options.detach_hosts,
+        "detachHosts": options.detach_hosts is True,
+        "noDetachHosts": options.detach_hosts is False,
         "objects": [_pinned(key.to_json(), saved.pin(plan, key)) for key in going],
     }
     write_plan(path, PlanFile.model_validate(document))
@@ -123,9 +124,15 @@ def following(
     selection = replace(selection, patch_files=patches)
     return (
         replace(fleet, selection=selection, allow=(*plan.allow, *fleet.allow)),
-        replace(spec.handover, stage=plan.stage, detach_hosts=plan.detach_hosts),
+        replace(spec.handover, stage=plan.stage, detach_hosts=_detach_hosts(plan, spec)),
         reviewed,
     )
+
+
+def _detach_hosts(plan: PlanFile, spec: MoveSpec) -> bool | None:
+    """A plan that was made with neither flag leaves the choice to its move."""
+    stated = plan.detach_hosts or plan.no_detach_hosts
+    return plan.detach_hosts if stated else spec.handover.detach_hosts
 
 
 def _pinned(name: Obj, pin: saved.Pin) -> Obj:
@@ -175,7 +182,8 @@ def _check_agreement(path: Path, plan: PlanFile, planned: SelectionOptions, spec
         "--translate": (given.translate, planned.translate),
         "--allow": (added - set(plan.allow), set()),
         "--no-stage": (not options.stage, not plan.stage),
-        "--detach-hosts": (options.detach_hosts, plan.detach_hosts),
+        "--detach-hosts": (options.detach_hosts, not plan.no_detach_hosts),
+        "--no-detach-hosts": (options.detach_hosts is False, not plan.detach_hosts),
     }
     if differing := [flag for flag, (typed, stored) in pairs.items() if typed and typed != stored]:
         raise UsageError(

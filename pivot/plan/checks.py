@@ -69,7 +69,20 @@ DEPENDENT_STAYS = Check(
     "dependent-stays", "Delete it after the move if nothing needs it.", _WARNING
 )
 NOT_DETACHED = Check(
-    "not-detached", "Stop the source's provisioning service before the move.", _WARNING
+    "not-detached",
+    "Delete its node from that service, or stop the service. Then add --allow not-detached.",
+)
+NO_OPERATOR = Check(
+    "no-operator",
+    "Start it. If it runs where pivot cannot see it, add --detach-hosts. If that service is "
+    "stopped for good, or both clusters share it, add --no-detach-hosts.",
+    transient=True,
+    overridable=False,
+)
+HOSTS_STILL_KNOWN = Check(
+    "hosts-still-known",
+    "Unless both clusters share that service, make sure that it is stopped for good.",
+    _WARNING,
 )
 KINDS_NOT_SEEN = Check(
     "kinds-not-seen",
@@ -117,7 +130,15 @@ PAUSE_UNACKNOWLEDGED = Check(
     "Raise --pause-timeout. If the source's controllers are stopped, "
     "add --allow pause-unacknowledged.",
 )
-DETACH_FAILED = Check("detach-failed", "Check the source's operator, or raise --pause-timeout.")
+DETACH_FAILED = Check(
+    "detach-failed",
+    "Check the source's operator and provisioning service, or raise --pause-timeout. If that "
+    "service is stopped for good, add --no-detach-hosts.",
+)
+NOT_ADOPTED = Check(
+    "not-adopted",
+    "The source's operator goes on trying. Check its log, and that of its provisioning service.",
+)
 COPY_DIFFERS = Check(
     "copy-differs",
     "Find what changes it: a schema that lacks the field, a webhook, or a controller.",

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from functools import cache
 
 from pivot.graph.fates import Fate, Fates
-from pivot.graph.model import SOURCE, ClusterGraph
+from pivot.graph.model import ClusterGraph
 from pivot.objects import marks
 from pivot.objects.keys import Key
 from pivot.plan.copies import Copies, CopyState
-from pivot.plan.steps import Action, Dag, Phase, Step, unordered
+from pivot.plan.steps import Action, Dag, Phase, Step
 from pivot.providers.model import Control
 
 
@@ -24,23 +24,6 @@ def plan_pause(fates: Fates) -> Dag:
     graph = fates.graph
     running = [key for key in pausable(fates) if not graph.rules.is_paused(graph.objects[key])]
     return ranked(graph, running, Phase.PAUSE, Action.PAUSE)
-
-
-def detachable(fates: Fates) -> list[Key]:
-    """Detaching needs a running controller, and pivot never ends a user's own pause."""
-    graph = fates.graph
-    return [
-        key
-        for key in fates.having(Fate.MOVE)
-        if (rule := graph.rules.kind(key)).detach
-        and rule.detach.applies(graph.objects[key])
-        and not rule.detach.done(graph.objects[key])
-        and not (rule.pause and rule.pause.is_set(graph.objects[key]))
-    ]
-
-
-def plan_detach(fates: Fates) -> Dag:
-    return unordered(Phase.PAUSE, Action.DETACH, SOURCE, detachable(fates))
 
 
 def to_pause_on_target(copies: Copies) -> list[Key]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from pivot.graph.fates import Fate
 from pivot.graph.model import TARGET
 from pivot.objects.keys import Key
-from pivot.plan import exemptions, pauses
+from pivot.plan import detaching, exemptions, pauses
 from pivot.plan.copies import CopyState
 from pivot.plan.model import Plan
 from pivot.plan.removals import plan_removal
@@ -42,7 +42,7 @@ class Preview:
         return self._copying(self._staged)
 
     def detach(self) -> list[Dag]:
-        return [pauses.plan_detach(self.plan.fates)]
+        return [detaching.plan_detach(self.plan.fates)]
 
     def pause(self) -> list[Dag]:
         return [pauses.plan_pause(self.plan.fates)]

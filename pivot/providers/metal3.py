@@ -7,11 +7,20 @@ A host that it sees unpaused and terminating is wiped.
 from collections.abc import Iterator
 
 from pivot.objects import meta, paths
-from pivot.objects.findings import Check, Finding
+from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import SECRET, GroupKind, Key, Obj, key_of
 from pivot.providers.cluster_api import CLUSTER, CONTROL_PLANE, CORE, INFRASTRUCTURE, OWN_PAUSE
 from pivot.providers.cluster_api_contract import CLAIM_WITHOUT_ADDRESS
-from pivot.providers.model import Anchor, Control, Controller, Fleet, Kind, Provider, StoredVersion
+from pivot.providers.model import (
+    Anchor,
+    Control,
+    Controller,
+    Fleet,
+    Kind,
+    Provider,
+    Settling,
+    StoredVersion,
+)
 from pivot.providers.pause import Detach, Pause
 from pivot.providers.references import Link, Ref, Relation, holds, joins, mentions
 
@@ -72,6 +81,12 @@ HOST_CONSUMER_STAYS = Check(
     "Add --include KIND/NAME to move the object that uses the host too, or --exclude KIND/NAME "
     "to leave the host behind.",
 )
+LIVE_ISO_HOST = Check(
+    "live-iso-host",
+    "The server keeps running, but its host will report an error and ignore spec.online, after a "
+    "rollback too. To cure that, set instance_info/boot_iso of its Ironic node to the ISO's URL.",
+    Severity.WARNING,
+)
 MACHINE_WITHOUT_PROVIDER_ID = Check(
     "machine-without-provider-id",
     "Add --wait 10m to wait until its host is provisioned, or --skip-unready to leave its "
@@ -108,6 +123,8 @@ def _check_host(host: Obj, fleet: Fleet) -> Iterator[Finding]:
         yield HOST_ERROR.on(key, f"Its status reports {error}.")
     elif change := _pending_change(host, state, detached=operational == "detached"):
         yield HOST_CHANGE_PENDING.on(key, change)
+    if state in _DEPLOYED_STATES and paths.get(host, "spec.image.format") == "live-iso":
+        yield LIVE_ISO_HOST.on(key, "It runs from a live ISO, which a new Ironic cannot adopt.")
     for link in _CONSUMER.links(host):
         if not fleet.goes(link.to):
             fate = "stays on the source" if fleet.get(link.to) else "was not found"
@@ -231,8 +248,10 @@ def _conditions(*types: str) -> tuple[tuple[str, str], ...]:
 _HEARTBEAT = ("status.lastUpdated",)
 _DETACH = Detach(
     "baremetalhost.metal3.io/detached",
-    applies=lambda host: _state(host) in (*_DEPLOYED_STATES, *_FREE_STATES),
-    done=lambda host: bool(paths.get(host, "status.operationalStatus") == "detached"),
+    "Ironic",
+    is_known=lambda host: _state(host) not in ("", "unmanaged"),
+    is_possible=lambda host: _state(host) in (*_DEPLOYED_STATES, *_FREE_STATES),
+    is_reported=lambda host: bool(paths.get(host, "status.operationalStatus") == "detached"),
 )
 _CREDENTIALS = ("status.goodCredentials", "status.triedCredentials")
 
@@ -262,7 +281,8 @@ PROVIDER = Provider(
             unhealthy=_host_unhealthy,
             health_probe=_REGISTERED,
             detach=_DETACH,
-            known_to="Ironic",
+            # Ironic adopts a host after its credentials have passed, and is asked every 10 s.
+            settling=Settling(25, "status.lastUpdated"),
             controller=Controller(
                 "baremetal-operator", "baremetal-operator", "baremetal-operator-controller-manager"
             ),
@@ -351,6 +371,7 @@ PROVIDER = Provider(
         HOST_ERROR,
         HOST_CHANGE_PENDING,
         HOST_CONSUMER_STAYS,
+        LIVE_ISO_HOST,
         MACHINE_WITHOUT_PROVIDER_ID,
         NAMESPACE_IN_PROVIDER_ID,
     ),

@@ -83,6 +83,15 @@ class Backup:
     check: Callable[[Obj], Iterable[Finding]]
 
 
+@dataclass(frozen=True, slots=True)
+class Settling:
+    """The controller calls an object healthy first, and may report a failure this much later."""
+
+    seconds: float
+    # The field that says when the controller last reported.
+    since: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Kind:
     control: Control = Control.THROUGH_ANCHOR
@@ -125,9 +134,8 @@ class Kind:
     # A status field that the controller fills in again once it has taken the object over. It is
     # left out of a copy whose health is awaited, since a carried status looks healthy by itself.
     health_probe: str = ""
+    settling: Settling | None = None
     detach: Detach | None = None
-    # The service that keeps its own record of the real machine until that is detached.
-    known_to: str = ""
     controller: Controller | None = None
     # Fields that hold the URL of a disk image.
     image_urls: tuple[str, ...] = ()

@@ -47,6 +47,15 @@ class Pause:
         mark = marks.PauseMark(run, paths.get(users, self.path), owners)
         return paths.put(paths.put(obj, self.path, self.value), _MARK_PATH, mark.encode())
 
+    def suspended(self, obj: Obj, run: str) -> Obj:
+        """The object unpaused for now. Its mark keeps the user's own pause, if there is one."""
+        if not self.is_set(obj):
+            return obj
+        users = self.without_pause(obj)
+        owners = managers.owners_of(managers.entries(users), self.path)
+        mark = marks.PauseMark(run, paths.get(users, self.path), owners)
+        return paths.put(self.removed(obj), _MARK_PATH, mark.encode())
+
     def removed(self, obj: Obj) -> Obj:
         """The object without this pause, whoever set it."""
         entries = managers.revoked(managers.entries(obj), self.path)
@@ -59,8 +68,12 @@ class Pause:
         if mark is None:
             return obj
         obj = _without(obj, marks.PAUSE)
+        ours = [self.value, mark.was]
+        if self.is_paused(paths.nest(self.path, mark.was)):
+            # Only `suspended` records a pause. It leaves none, and a controller may fill the gap.
+            ours += [None, *self.borrowed]
         # Any other value was set by someone else since, and is theirs.
-        if paths.get(obj, self.path) not in (self.value, mark.was):
+        if paths.get(obj, self.path) not in ours:
             return obj
         entries = managers.revoked(managers.entries(obj), self.path)
         entries = managers.granted(entries, self.path, mark.field_owners)
@@ -73,8 +86,22 @@ class Detach:
     """Makes the controller forget the real machine. It works only on an unpaused object."""
 
     annotation: str
-    applies: Callable[[Obj], bool]
-    done: Callable[[Obj], bool]
+    # What keeps its own record of the machine until then, and needs no controller to act on it.
+    service: str
+    # Whether that service may have a record of it, going by its status.
+    is_known: Callable[[Obj], bool]
+    # Whether the controller, on seeing the annotation, would detach it and do nothing else.
+    is_possible: Callable[[Obj], bool]
+    is_reported: Callable[[Obj], bool]
+
+    def is_attached(self, obj: Obj) -> bool:
+        # A status outlasts the annotation until the controller has looked again.
+        detached = self.annotation in meta.annotations(obj) and self.is_reported(obj)
+        return self.is_known(obj) and not detached
+
+    def can_apply(self, obj: Obj) -> bool:
+        """A terminating object must never lose its pause."""
+        return self.is_attached(obj) and self.is_possible(obj) and not meta.terminating(obj)
 
     def applied(self, obj: Obj, run: str) -> Obj:
         present = meta.annotations(obj)

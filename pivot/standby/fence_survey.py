@@ -1,6 +1,6 @@
 """What `fence` must do on an old source, from one reading of both clusters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -20,7 +20,7 @@ from pivot.move.history import unfinished
 from pivot.objects import marks, meta
 from pivot.objects.findings import Finding, Severity
 from pivot.objects.keys import Key
-from pivot.plan import checks, epochs, ownership, review, standby
+from pivot.plan import checks, detaching, epochs, ownership, review, standby
 from pivot.plan.epochs import Epoch
 from pivot.plan.ownership import Action, Answer, Command, Decision, Evidence
 from pivot.providers.described import PROVIDER_FILE_MISSING
@@ -37,6 +37,8 @@ class Survey:
     lost: list[Transfer]
     # What to pause: all that is theirs alone, and the allocators that they share with others.
     running: list[Key]
+    # Their hosts that the source's provisioning service still knows.
+    attached: list[Key]
     # The epochs that each cluster has yet to learn.
     source_news: dict[Key, Epoch]
     target_news: dict[Key, Epoch]
@@ -51,7 +53,9 @@ class Survey:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.running or self.source_news or self.to_standby or self.ended)
+        return bool(
+            self.running or self.attached or self.source_news or self.to_standby or self.ended
+        )
 
 
 async def survey(clusters: Clusters, request: Request) -> Survey:
@@ -175,6 +179,7 @@ class _Surveyor:
             graph=graph,
             lost=told,
             running=[key for key in sorted(stopped) if self._must_pause(key)],
+            attached=self._attached(stopped, transfers.values()),
             source_news={
                 key: epoch
                 for key, epoch in (each.seen_from(SOURCE) for each in told)
@@ -288,6 +293,16 @@ class _Surveyor:
             if not (run.state.finished or run.id in ended)
             for row in run.transfers
         )
+
+    def _attached(self, stopped: set[Key], lost: Iterable[Transfer]) -> list[Key]:
+        """A standby's hosts have never run here, or were detached before they became its."""
+        graph = self._graph
+        retiring = graph.parts([each.source for each in lost if self._is_retiring(each.source_uid)])
+        return [
+            key
+            for key in sorted(stopped.intersection(detaching.attached(graph)) - retiring)
+            if not self._ours.standby_with(key, graph.objects[key])
+        ]
 
     def _reach(self, units: set[Key]) -> tuple[set[Key], set[Key]]:
         """What is these units' alone, and the allocators that they share."""

@@ -1,7 +1,8 @@
-"""`fence`: on a source that has come back, pauses what was handed over while it was away."""
+"""`fence`: on a source that has come back, pauses and detaches what was handed over since."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import trio
 
@@ -11,7 +12,7 @@ from pivot.api.events import PhaseStarted
 from pivot.api.failures import ChecksRefusedError, FindingsError, StepDeclinedError, after_writing
 from pivot.api.results import JSON_VERSION, Result
 from pivot.api.specs import FenceSpec
-from pivot.apply import pausing
+from pivot.apply import detaching, pausing
 from pivot.apply.request import Request
 from pivot.apply.walker import walker_for
 from pivot.cluster.live import LiveCluster
@@ -20,10 +21,12 @@ from pivot.cluster.whole_namespaces import read_namespaces
 from pivot.graph.model import SOURCE
 from pivot.kube import DeniedError
 from pivot.move.opening import open_fleet
+from pivot.move.preflight.controllers import review_hosts
 from pivot.objects import marks
 from pivot.objects.findings import Finding
-from pivot.objects.keys import Obj
+from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, pauses
+from pivot.plan.detaching import detachable
 from pivot.plan.standby import NOT_FENCED
 from pivot.plan.steps import Action, Phase, Step
 from pivot.standby.becoming import become_standby
@@ -41,6 +44,7 @@ class FenceResult(Result):
     fenced: Sequence[Transfer]
     # How many objects.
     paused: int
+    detached: int
     ended_runs: Sequence[str]
     seconds: float
     findings: Sequence[Finding]
@@ -59,6 +63,7 @@ class FenceResult(Result):
             "target": self.target,
             "fenced": [{"object": t.source.to_json(), "epoch": t.epoch} for t in self.fenced],
             "paused": self.paused,
+            "detached": self.detached,
             "endedRuns": list(self.ended_runs),
             "seconds": round(self.seconds, 3),
             "findings": [finding.to_json() for finding in self.findings],
@@ -76,13 +81,16 @@ async def fence(spec: FenceSpec, controls: Controls) -> FenceResult:
             controls.listener(PhaseStarted(Phase.DISCOVER))
             found = await survey(clusters, request)
             if found.has_work and not dry_run:
-                found = await _stop(clusters, request, source, target, found)
-            elif not dry_run:
-                await record_epochs(target, found.target_news)
-    blocking = [each for each in found.findings if each.blocks]
+                found, hosts = await _stop(clusters, request, spec, found)
+            else:
+                hosts = await _review_hosts(source, request, spec, found)
+                if not dry_run:
+                    await record_epochs(target, found.target_news)
+    findings = [*found.findings, *hosts.findings]
+    blocking = [each for each in findings if each.blocks]
     refused = any(each.check is not NOT_FENCED for each in blocking) and not found.has_work
     if refused or (dry_run and blocking):
-        raise ChecksRefusedError(found.findings)
+        raise ChecksRefusedError(findings)
     back = request.commands.swapped
     way_on = [
         f"To keep the old source as the standby, run {back.of('sync')}.",
@@ -94,17 +102,25 @@ async def fence(spec: FenceSpec, controls: Controls) -> FenceResult:
         target=target.identity.server,
         fenced=found.lost,
         paused=len(found.running),
+        detached=len(hosts.detached),
         ended_runs=[record.id for record in found.ended],
         seconds=trio.current_time() - started,
-        findings=found.findings,
+        findings=findings,
         next_steps=way_on if found.lost and not (dry_run or blocking) else [],
     )
 
 
+class _Hosts(NamedTuple):
+    detached: list[Key]
+    findings: list[Finding]
+
+
 async def _stop(
-    clusters: Clusters, request: Request, source: LiveCluster, target: LiveCluster, found: Survey
-) -> Survey:
+    clusters: Clusters, request: Request, spec: FenceSpec, found: Survey
+) -> tuple[Survey, _Hosts]:
     """Returns the survey that it has carried out."""
+    source, target = clusters.source, clusters.target
+    assert source is not None and target is not None
     async with clusters.writing_only_to(source).leasing() as leases:
         leased: set[str] = set()
         while not leased or not leased >= _namespaces(found):
@@ -115,14 +131,34 @@ async def _stop(
         await _pause(clusters, source, found)
         await record_epochs(target, found.target_news)
         await record_epochs(source, found.source_news)
-        if found.to_standby or found.counterparts:
+        hosts = await _detach(clusters, request, await _review_hosts(source, request, spec, found))
+        # A sync would overwrite the status by which the operator finds a host that is attached.
+        is_quiet = not any(each.blocks for each in hosts.findings)
+        if is_quiet and (found.to_standby or found.counterparts):
             await become_standby(
                 source, found.graph, target.identity, found.counterparts, found.to_standby
             )
         if found.ended:
             with after_writing("The source is paused, but its unfinished run is not ended."):
                 await _end(clusters, request, source, found)
-    return found
+    return found, hosts
+
+
+async def _review_hosts(
+    source: LiveCluster, request: Request, spec: FenceSpec, found: Survey
+) -> _Hosts:
+    """What would be detached."""
+    findings = await review_hosts(source, found.graph, found.attached, spec.detach_hosts)
+    is_off = spec.detach_hosts is False or any(f.check is checks.NO_OPERATOR for f in findings)
+    hosts = [] if is_off else detachable(found.graph, found.attached)
+    return _Hosts(hosts, request.allowances.mark(findings))
+
+
+async def _detach(clusters: Clusters, request: Request, hosts: _Hosts) -> _Hosts:
+    """After the pause, since the old controllers must not run while the operator takes its time."""
+    failed = await detaching.detach(clusters, request.allowances, hosts.detached, marks.FENCE)
+    left = {each.key for each in failed}
+    return _Hosts([key for key in hosts.detached if key not in left], [*hosts.findings, *failed])
 
 
 def _namespaces(found: Survey) -> set[str]:

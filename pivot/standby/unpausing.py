@@ -8,6 +8,7 @@ from typing import Self
 from pivot import tasks
 from pivot.api.failures import ChecksRefusedError, FindingsError
 from pivot.api.options import HandoverOptions
+from pivot.apply.health import clear_probe
 from pivot.apply.request import Request
 from pivot.apply.walker import walker_for
 from pivot.cluster.live import LiveCluster
@@ -21,7 +22,7 @@ from pivot.move.announcing import announcing
 from pivot.move.handover import run_phases
 from pivot.move.phases.model import Handover, Verified
 from pivot.move.rereading import Rereading
-from pivot.objects import meta, paths
+from pivot.objects import meta
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, ownership, standby, unstoppable
 from pivot.plan.kept_copies import KeptCopies
@@ -173,20 +174,6 @@ class Unpausing:
         return replace(record, times=record.stamped("started"))
 
     async def _clear_probe(self, key: Key, uid: str) -> None:
-        cluster, probe = self.target, self.journals.clusters.rules.kind(key).health_probe
-
-        async def clear(obj: Obj) -> bool:
-            if meta.uid(obj) == uid and paths.get(obj, probe):
-                patch = paths.nest(paths.parse(probe), None)
-                patch["metadata"] = {"resourceVersion": meta.version(obj)}
-                resource = cluster.inventory.resource(key)
-                cluster.inventory.put(
-                    await cluster.client.patch(
-                        resource, key.namespace, key.name, patch, subresource="status"
-                    )
-                )
-            return meta.uid(obj) == uid
-
-        if probe and not await cluster.until_no_conflict(key, clear):
+        if not await clear_probe(self.target, self.journals.clusters.rules, key, uid):
             lost = checks.STEP_FAILED.on(key, "its copy was deleted or replaced just now")
             raise FindingsError("Nothing was unpaused.", [lost], "Run the same command again.")

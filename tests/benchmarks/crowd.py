@@ -23,7 +23,7 @@ def timed(planes, machines):
     namespace = f"fleet-{secrets.token_hex(3)}"
     seed(planes.source, metal3_fleet(namespace, 1, machines, 0))
     before = dump(planes.source, namespace)
-    result = measure(planes, [*PIVOT, "move", *between(*planes, namespace)])
+    result = measure(planes, [*PIVOT, "move", "--no-detach-hosts", *between(*planes, namespace)])
     assert_arrived(before, dump(planes.target, namespace))
     return result
 
@@ -50,7 +50,7 @@ def downloaded(planes, namespace):
             leaks.append(request.path)
 
     with FaultProxy(planes.source, inspect) as proxy:
-        measure(planes, [*PIVOT, "plan", *between(proxy, planes.target, namespace)])
+        measure(planes, [*PIVOT, "plan", "--no-detach-hosts", *between(proxy, planes.target, namespace)])
     assert not leaks, leaks
     return sum(request.size for request in proxy.log) / 1e6
 
@@ -86,7 +86,7 @@ def main():
 
         fleet = seed(planes.source, metal3_fleet("crowded", 1, given.machines, 0))
         megabytes = downloaded(planes, "crowded")
-        command = [*PIVOT, "move", *between(*planes, "crowded")]
+        command = [*PIVOT, "move", "--no-detach-hosts", *between(*planes, "crowded")]
         report("With the Secrets in the fleet's namespace", [measure(planes, command)])
         assert len(dump(planes.target, "crowded")) == len(fleet)
         print(f"Its plan downloads {megabytes:.1f} MB, and no unrelated Secret's content.")

@@ -13,7 +13,7 @@ from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.plane import start_planes
 from pivot.sandbox.seeding import seed
 from tests.benchmarks.meters import Watches, measure, rest
-from tests.support.commands import PIVOT, between
+from tests.support.commands import PIVOT, between, without_ironic
 from tests.support.dumps import assert_arrived, dump
 from tests.support.planes import Pair, schemas
 from tests.support.standbys import DOWN
@@ -66,7 +66,7 @@ def main():
         planes, directory = Pair(*started), started.directory
 
         def timed(name, *words):
-            seconds[name].append(measure(planes, [*PIVOT, *words])["total"])
+            seconds[name].append(measure(planes, [*PIVOT, *without_ironic(words)])["total"])
 
         seed(planes.source, metal3_fleet(NAMESPACE, 1, arguments.machines, 0))
         (directory / "store").mkdir()
@@ -103,7 +103,7 @@ def main():
             alone = ["--to-kubeconfig", standby.kubeconfig, "-n", NAMESPACE]
             timed("failover with the source down", "failover", *DOWN, *alone, *report)
             assert_arrived(before, dump(standby, NAMESPACE))
-            measure(planes, [*PIVOT, "fence", *between(live, standby, NAMESPACE)])
+            measure(planes, [*PIVOT, "fence", "--no-detach-hosts", *between(live, standby, NAMESPACE)])
             live, standby = standby, live
             measure(planes, [*PIVOT, "sync", *between(live, standby, NAMESPACE)])
 

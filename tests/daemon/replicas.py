@@ -21,12 +21,19 @@ def write_config(path, namespace, clusters, jobs, **settings):
         "status_interval": "2s",
         "clusters": {name: {"kubeconfig": str(each.kubeconfig)} for name, each in clusters.items()},
         "jobs": {
-            name: {"namespaces": [namespace], "retry_backoff": "1s", **job}
+            name: {"namespaces": [namespace], "retry_backoff": "1s", **_without_ironic(job)}
             for name, job in jobs.items()
         },
     }
     path.write_bytes(orjson.dumps(document | settings))
     return path
+
+
+def _without_ironic(job):
+    """A job leaves a key out by giving it as None."""
+    detaches = job["action"] in ("move", "failover", "sync")
+    job = {"no_detach_hosts": True, **job} if detaches else job
+    return {key: value for key, value in job.items() if value is not None}
 
 
 class Replica:

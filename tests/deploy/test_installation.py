@@ -174,7 +174,7 @@ def test_prometheus_scrapes_two_replicas_at_work_and_every_panel_has_data(site, 
         "snapshot": {"from": "read-only", "no_encryption": True, **store},
         "drill": {"to": "standby", **store},
         "sync": {"from": "read-only", "to": "standby"},
-        "move": {"from": "primary", "to": "standby"},
+        "move": {"from": "primary", "to": "standby", "no_detach_hosts": True},
     }
     ports, seen = [free_port(), free_port()], threading.Event()
 

@@ -2,11 +2,11 @@
 
 from tests.support.planes import start_pair
 
-_KINDS = (
+LEAN_KINDS = (
     *("Cluster", "Machine", "Metal3Cluster", "Metal3Machine"),
     *("BareMetalHost", "HardwareData", "IPPool"),
 )
 
 
 def lean_pair():
-    return start_pair(kinds=_KINDS)
+    return start_pair(kinds=LEAN_KINDS)

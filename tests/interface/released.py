@@ -39,7 +39,7 @@ class Released:
         )
 
     def run(self, *arguments):
-        return finish(start(*arguments, env=self.environment), timeout=600)
+        return finish(start(*arguments, as_typed=True, env=self.environment), timeout=600)
 
     def kill_at(self, tap, moment, *arguments):
         """SIGKILL, once that write has landed. The command must reach its clusters by the tap."""
@@ -49,5 +49,5 @@ class Released:
             return DROP
 
         tap.after(moment, kill)
-        with ending(start(*arguments, env=self.environment)) as process:
+        with ending(start(*arguments, as_typed=True, env=self.environment)) as process:
             finish(process, timeout=600).expect(-9)

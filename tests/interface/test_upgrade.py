@@ -128,12 +128,15 @@ def test_a_daemon_resumes_a_jobs_run(released, sites, before, history, tap, tmp_
     move = {"action": "move", "from": "a", "to": "b", "concurrency": 1, **selection}
     jobs = {"check": move | {"dry_run": True}, "evacuate": move}
     clusters = dict(zip("ab", tap, strict=True))
-    file = write_config(tmp_path / "daemon.json", sites.namespace, clusters, jobs)
+    old_jobs = {name: job | {"no_detach_hosts": None} for name, job in jobs.items()}
+    file = write_config(tmp_path / "daemon.json", sites.namespace, clusters, old_jobs)
     checked = released.run("run", "check", "--config", file, "-o", "json").expect(0).json
     released.kill_at(tap, PAUSED, "run", "evacuate", "--config", file)
     sites.expire_leases()
     (run,) = sites.run("status").json["runs"]
 
+    # The changelog's upgrade step, for a source that has no operator.
+    write_config(file, sites.namespace, clusters, jobs)
     with Replica(file, tmp_path / "log") as daemon:
         daemon.until(lambda: daemon.runs("evacuate", result="succeeded"), "the move", 600)
         assert daemon.logged("run resumed", job="evacuate") and not daemon.logged("run started")

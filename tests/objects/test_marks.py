@@ -76,7 +76,7 @@ def test_a_users_pause_is_left_alone_whenever_it_was_set():
 
 
 def test_only_pivots_own_detach_is_lifted():
-    detach = Detach("detached", lambda obj: True, lambda obj: True)
+    detach = Detach("detached", "Ironic", *[lambda obj: True] * 3)
     for obj in (widget(), widget(annotations={"detached": "by hand"})):
         assert "detached" in detach.applied(obj, "run")["metadata"]["annotations"]
         assert detach.without_pause(detach.applied(obj, "run")) == obj

@@ -49,16 +49,25 @@ def between(source, target, *namespaces):
     return [*flags, *(word for name in namespaces for word in ("-n", name))]
 
 
-def pivot(*arguments):
+def without_ironic(arguments):
+    """Most planes have no operator that could detach a host, so their user would say this."""
+    words = [str(argument) for argument in arguments]
+    detaches = words[:1] in (["move"], ["plan"], ["failover"], ["fence"])
+    if detaches and not any("detach-hosts" in word for word in words):
+        words.insert(1, "--no-detach-hosts")
+    return words
+
+
+def pivot(*arguments, as_typed=False):
     """On the main thread only, since pivot handles signals."""
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        code = run([str(argument) for argument in arguments])
+        code = run(list(map(str, arguments)) if as_typed else without_ironic(arguments))
     return Result(code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
 
 
-def start(*arguments, **options):
-    command = [*PIVOT, *map(str, arguments)]
+def start(*arguments, as_typed=False, **options):
+    command = [*PIVOT, *(map(str, arguments) if as_typed else without_ironic(arguments))]
     return subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
     )

@@ -8,6 +8,7 @@ Each duty is called again and again with `(api, object)`, for the objects of its
 
 import contextlib
 import threading
+from datetime import UTC, datetime
 
 from pivot.sandbox.api import ApiError, address
 from pivot.sandbox.parts import SETTLED_AT
@@ -15,6 +16,7 @@ from tests.support.promises import HOST_PAUSE
 
 CLUSTERS = ("cluster.x-k8s.io/v1beta2", "Cluster")
 HOSTS = ("metal3.io/v1alpha1", "BareMetalHost")
+CAPM3_PAUSE = "metal3.io/capm3"
 DETACHED = "baremetalhost.metal3.io/detached"
 
 
@@ -95,6 +97,36 @@ def register_host(api, host):
     version = {"credentialsVersion": secret["metadata"]["resourceVersion"]}
     good = host["status"]["goodCredentials"] | version
     _write_status(api, host, operationalStatus="OK", goodCredentials=good)
+
+
+@duty(HOSTS)
+def pause_hosts_of_paused_clusters(api, host):
+    """As CAPM3 does, again and again."""
+    metadata = host["metadata"]
+    if name := metadata.get("labels", {}).get("cluster.x-k8s.io/cluster-name"):
+        is_paused = api.get(*CLUSTERS, metadata["namespace"], name)["spec"].get("paused")
+        if is_paused and HOST_PAUSE not in annotations(host):
+            annotate(api, host, {HOST_PAUSE: CAPM3_PAUSE})
+        elif not is_paused and annotations(host).get(HOST_PAUSE) == CAPM3_PAUSE:
+            annotate(api, host, {HOST_PAUSE: None})
+
+
+@contextlib.contextmanager
+def baremetal_operator(plane, namespace, *duties):
+    """With the leader Lease by which pivot sees that it runs."""
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    lease = {
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": "baremetal-operator", "namespace": "kube-public"},
+        "spec": {"holderIdentity": "operator", "renewTime": now},
+    }
+    plane.api.create(lease)
+    try:
+        with operating(plane, namespace, register_host, *duties):
+            yield
+    finally:
+        plane.api.delete(*address(lease))
 
 
 def _write_status(api, body, **fields):

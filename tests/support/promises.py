@@ -44,6 +44,7 @@ _PAUSE_ECHOES = {
     "Metal3Machine": ("Ready", "AssociateBareMetalHost", "AssociateBMH"),
 }
 _CAPM3_PAUSE = "metal3.io/capm3"
+_DETACHED = "baremetalhost.metal3.io/detached"
 _DETACHED_BY_PIVOT = "pivot.internal/detach-v1"
 _SECRET_PURPOSES = ("kubeconfig", "ca", "etcd", "proxy", "sa", "apiserver-etcd-client")
 
@@ -262,7 +263,7 @@ class _Replay:
         rule = self.pausing.get(key[:2])
         ignored = {RETIRING, *NOT_COPIED, getattr(rule, "annotation", None)}
         if _DETACHED_BY_PIVOT in _annotations(body):
-            ignored.add("baremetalhost.metal3.io/detached")
+            ignored.add(_DETACHED)
         content = {field: value for field, value in body.items() if field != "metadata"}
         if isinstance(rule, OwnPause) and not rule.annotation:
             content["spec"] = body.get("spec", {}) | {"paused": None}
@@ -322,7 +323,10 @@ class _Replay:
         if rule == THROUGH_CLUSTER:
             cluster = self._cluster_of(side, key)
             return bool(cluster) and self._active(side, cluster)
-        return not rule.holds(body)
+        # Its operator does nothing with such a host but make Ironic forget it.
+        return not rule.holds(body) and not (
+            _DETACHED in _annotations(body) and _is_suspended(body)
+        )
 
     def _members(self, side, cluster):
         if cluster[:2] != CLUSTER:
@@ -426,3 +430,8 @@ def _without_probe(event):
 
 def _status_gaps(original, copy):
     return differences(_status(original), _status(copy), "status")
+
+
+def _is_suspended(host):
+    """pivot has taken its pause off, and still has the mark by which to put it back."""
+    return HOLD in _annotations(host) and not _terminating(host)

@@ -5,7 +5,7 @@ from pivot.apply.convergence import converge, still_differing
 from pivot.cluster.reading.survey import Reading
 from pivot.move.phases.commit import verified_by
 from pivot.move.phases.model import Handover
-from pivot.move.phases.pausing import pause_what_runs
+from pivot.move.phases.pausing import detach_latecomers, pause_what_runs
 from pivot.plan import checks, pauses
 from pivot.state import standby_updates
 from pivot.state.standby_store import Standbys
@@ -50,7 +50,9 @@ async def verify(handover: Handover) -> None:
 async def _read_paused(handover: Handover) -> bool:
     """Returns whether the source was paused and quiet. If it was not, it is now."""
     await _read_again(handover, frozen=True)
-    return handover.clusters.source is None or not await pause_what_runs(handover)
+    if handover.clusters.source is None:
+        return True
+    return not (await detach_latecomers(handover) or await pause_what_runs(handover))
 
 
 async def _read_again(handover: Handover, *, frozen: bool) -> None:

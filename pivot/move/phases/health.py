@@ -1,11 +1,9 @@
 """Waits for the target's controllers to show that they have taken the fleet over."""
 
-from collections.abc import Iterator
-
 import trio
 
 from pivot.api.failures import FindingsError
-from pivot.apply import pausing
+from pivot.apply.health import wait_until_healthy
 from pivot.apply.walker import walker_for
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.opened import Clusters
@@ -65,21 +63,9 @@ async def _unhealthy_after(
     ]
     await inventory.fetch(keys)
     kept_paused = await _kept_paused(target, rules, record, keys)
-
-    def unhealthy() -> Iterator[Finding]:
-        for key in keys:
-            obj, rule = inventory.objects.get(key), rules.kind(key)
-            if key in kept_paused:
-                continue
-            if obj is None:
-                yield checks.TARGET_UNHEALTHY.on(key, "it has gone from the target")
-            elif rule.pause and rule.pause.is_set(obj):
-                yield checks.TARGET_UNHEALTHY.on(key, "it is still paused")
-            elif rule.unhealthy and (reason := rule.unhealthy(obj)):
-                yield checks.TARGET_UNHEALTHY.on(key, reason)
-
-    return await pausing.wait_until_none(
-        target, unhealthy, allowances, walker_for(clusters), deadline
+    running = [key for key in keys if key not in kept_paused]
+    return await wait_until_healthy(
+        target, rules, running, checks.TARGET_UNHEALTHY, allowances, walker_for(clusters), deadline
     )
 
 

@@ -13,6 +13,7 @@ from pivot.cluster.opened import Clusters
 from pivot.cluster.run_leases import RunLeases
 from pivot.graph.model import ClusterGraph
 from pivot.objects.findings import Finding
+from pivot.plan import detaching
 from pivot.plan.model import Plan, namespaces_of
 from pivot.plan.precomputed import Precomputed
 from pivot.plan.previews import Conditions
@@ -100,7 +101,8 @@ def conditions_of(
         live_source=live_source,
         copies=plan is not None,
         stages=plan is not None and options.stage and live_source and not was_paused,
-        detaches=options.detach_hosts,
+        detaches=options.detach_hosts is not False
+        and bool(plan and detaching.plan_detach(plan.fates)),
         translates=bool(plan and plan.copies.mapping.translation),
         has_unstoppable=bool(plan and plan.fates.unstoppable),
         waits_for_health=options.wait_healthy is not None,

@@ -3,22 +3,18 @@
 import trio
 
 from pivot.api.failures import FindingsError
-from pivot.apply import pausing
+from pivot.apply import detaching, pausing
 from pivot.cluster.live import LiveCluster
 from pivot.move.phases.model import Handover
+from pivot.objects import meta
 from pivot.objects.findings import Finding
-from pivot.plan import pauses
+from pivot.objects.keys import Key
+from pivot.plan import checks, pauses
+from pivot.plan.detaching import plan_detach
 
 
 async def detach(handover: Handover) -> None:
-    source, rules, run = _source(handover), handover.clusters.rules, handover.journal.record.id
-    await handover.note(frozen=True)
-    dag = pauses.plan_detach(handover.work.plan.fates)
-    keys = [step.key for step in dag]
-    failed = await handover.walker.run(dag, lambda s: pausing.detach(source, rules, s.key, run))
-    failed = failed or await _wait(handover, lambda: pausing.attached(source, rules, keys))
-    if failed:
-        raise FindingsError("Not every host could be detached.", failed)
+    await _detach_what_is_attached(handover)
 
 
 async def pause(handover: Handover) -> None:
@@ -43,6 +39,34 @@ async def pause_what_runs(handover: Handover) -> bool:
             f"The source's controllers have not stopped work after {seconds:g} s.", busy
         )
     return True
+
+
+async def detach_latecomers(handover: Handover) -> bool:
+    """A host may have joined the fleet, or been attached again. Returns whether one had."""
+    return handover.options.detach_hosts is not False and await _detach_what_is_attached(handover)
+
+
+async def _detach_what_is_attached(handover: Handover) -> bool:
+    allowances, run = handover.request.allowances, handover.journal.record.id
+    hosts = [
+        step.key
+        for step in plan_detach(handover.work.plan.fates)
+        if not (
+            allowances.allows(checks.DETACH_FAILED, step.key) and _was_asked(handover, step.key)
+        )
+    ]
+    if not hosts:
+        return False
+    await handover.note(frozen=True)
+    if failed := await detaching.detach(handover.clusters, allowances, hosts, run):
+        raise FindingsError("Not every host could be detached.", failed)
+    return True
+
+
+def _was_asked(handover: Handover, key: Key) -> bool:
+    graph = handover.work.plan.fates.graph
+    own = graph.rules.kind(key).detach
+    return own is not None and own.annotation in meta.annotations(graph.objects[key])
 
 
 async def _wait(handover: Handover, pending: pausing.Pending) -> list[Finding]:

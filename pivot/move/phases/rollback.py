@@ -1,10 +1,15 @@
 """Before the commit: removes a run's copies, and gives the source back as it was."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import NamedTuple
 
-from pivot.api.events import PhaseStarted
+import trio
+
+from pivot.api.events import Notice, PhaseStarted
 from pivot.api.failures import FindingsError, StepDeclinedError
 from pivot.apply import pausing, relinking, target_pauses
+from pivot.apply.health import clear_probe, wait_until_healthy
 from pivot.apply.removal import Remover
 from pivot.apply.walker import Walker, walker_for
 from pivot.cluster.live import LiveCluster
@@ -13,9 +18,10 @@ from pivot.cluster.reading.survey import read_graph, scopes_in
 from pivot.graph.fates import decide
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph
 from pivot.graph.selection import Selection
-from pivot.objects import marks
+from pivot.kube import DeniedError, ForbiddenError
+from pivot.objects import marks, meta
 from pivot.objects.findings import Finding
-from pivot.objects.keys import GroupKind
+from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.plan import checks, pauses
 from pivot.plan.allowances import Allowances
 from pivot.plan.copies import OwnedCopies
@@ -25,9 +31,17 @@ from pivot.providers.rules import Rules
 from pivot.state.journal import Journal
 from pivot.state.records import Record, State
 from pivot.state.standby_store import Standbys
+from pivot.wording import counted
 
 # A create whose reply was lost can land after a reading, so the last reading must find nothing.
 _MOST_ROUNDS = 4
+
+
+class RolledBack(NamedTuple):
+    # The objects that stay paused on the source because someone is deleting them.
+    left_paused: list[Finding]
+    # The hosts that the source's operator has yet to adopt again.
+    to_adopt: list[Key]
 
 
 async def roll_back(
@@ -39,10 +53,8 @@ async def roll_back(
     *,
     allowances: Allowances,
     target_is_gone: bool = False,
-) -> list[Finding]:
-    """Returns the objects that stay paused on the source because someone is deleting them.
-
-    `target` is None if it cannot be reached. The source then gets its fleet back all the same:
+) -> RolledBack:
+    """`target` is None if it cannot be reached. The source then gets its fleet back all the same:
     once the abort is recorded there, no run can unpause the copies. If some copies have no pause,
     that takes the user's word that the `target_is_gone`.
     """
@@ -50,6 +62,7 @@ async def roll_back(
     await journal.abort()
     owned = OwnedCopies.of(journal.record.id)
     left: list[Finding] = []
+    to_adopt: list[Key] = []
     # The fleet gets its manager back first, unless an unstoppable copy would be a second.
     copies_first = journal.record.unstoppable and not target_is_gone
     # The user may vouch that the fleet has nothing in the kinds that cannot be listed.
@@ -80,6 +93,11 @@ async def roll_back(
 
         async def unpause(step: Step) -> None:
             try:
+                if _will_be_adopted(rules, obj := graph.objects[step.key]):
+                    to_adopt.append(step.key)
+                    # Without the right to do this, the wait for the adoption proves less.
+                    with suppress(ForbiddenError, DeniedError):
+                        await clear_probe(source, rules, step.key, meta.uid(obj))
                 await pausing.unpause(source, rules, step.key, owned.runs)
             except StepDeclinedError as error:
                 # One host that must stay paused is no reason to keep its Cluster waiting.
@@ -90,6 +108,9 @@ async def roll_back(
         dag = pauses.plan_unpause(graph, owned.runs, Phase.ROLLBACK)
         if failed := await walker.run(dag, unpause, persist=True):
             raise FindingsError("The source could not be unpaused.", failed)
+        if to_adopt:
+            hosts = counted(len(to_adopt), "host")
+            walker.listener(Notice(f"The source's operator has yet to adopt {hosts} again."))
         if "paused" in journal.record.times:
             await journal.update(times=journal.record.stamped("unpaused"), mirror=False)
 
@@ -130,7 +151,16 @@ async def roll_back(
     for part in reversed(order) if copies_first else order:
         await part()
     await journal.finish(State.ROLLED_BACK)
-    return left
+    return RolledBack(left, to_adopt)
+
+
+def _will_be_adopted(rules: Rules, obj: Obj) -> bool:
+    """Whether pivot has detached it, and its user has not paused it."""
+    rule = rules.of(obj)
+    if rule.detach is None or rule.detach.is_attached(obj) or meta.terminating(obj):
+        return False
+    users = rules.without_pause(obj)
+    return rule.detach.is_attached(users) and not (rule.pause and rule.pause.is_set(users))
 
 
 async def has_leftovers(cluster: LiveCluster, record: Record) -> bool:
@@ -147,6 +177,13 @@ async def has_leftovers(cluster: LiveCluster, record: Record) -> bool:
 async def roll_back_in(
     clusters: Clusters, allowances: Allowances, journal: Journal
 ) -> list[Finding]:
-    """`roll_back`, where both clusters answer."""
+    """`roll_back`, where both clusters answer. Returns what the source does not run again."""
     source, target, walker = clusters.source, clusters.target, walker_for(clusters)
-    return await roll_back(clusters.rules, source, target, journal, walker, allowances=allowances)
+    rules = clusters.rules
+    left, to_adopt = await roll_back(rules, source, target, journal, walker, allowances=allowances)
+    if source and to_adopt:
+        deadline = trio.current_time() + clusters.limits.pause_timeout
+        left += await wait_until_healthy(
+            source, rules, to_adopt, checks.NOT_ADOPTED, allowances, walker, deadline
+        )
+    return left

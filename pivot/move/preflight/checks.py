@@ -61,11 +61,6 @@ IMAGES_ON_SOURCE = Check(
     "Keep that address serving. Never change a provisioned host's image URL: that wipes the host.",
     _WARNING,
 )
-HOSTS_STILL_KNOWN = Check(
-    "hosts-still-known",
-    "Stop that service on the source before the move, or add --detach-hosts.",
-    _WARNING,
-)
 
 CHECKS = (
     *(value for value in list(globals().values()) if isinstance(value, Check)),

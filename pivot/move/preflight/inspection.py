@@ -1,7 +1,7 @@
 """Runs all the checks concurrently, and reports each cause once."""
 
 from pivot import tasks
-from pivot.move.preflight import checks, surroundings
+from pivot.move.preflight import checks, controllers, surroundings
 from pivot.move.preflight.dependents import review_dependents
 from pivot.move.preflight.gitops import review_gitops
 from pivot.move.preflight.permissions import review_permissions
@@ -18,9 +18,9 @@ _REVIEWS = (
     rehearse,
     review_gitops,
     surroundings.review_releases,
-    surroundings.review_controllers,
+    controllers.review_controllers,
     surroundings.review_images,
-    surroundings.review_hosts,
+    controllers.review_detaching,
 )
 _OF_A_CREATE = (checks.CREATE_MUTATED, checks.CREATE_UNCONFIRMED)
 

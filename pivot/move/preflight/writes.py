@@ -43,7 +43,8 @@ class PlannedWrites:
     # The namespaces that the user selected. The empty string stands for all.
     selected: Sequence[str]
     writes: Writes = Writes.MOVE
-    detach_hosts: bool = False
+    # As in `HandoverOptions`.
+    detach_hosts: bool | None = None
     # A run that has begun learns from its real writes, which wait for a webhook to come back.
     dry_runs: bool = True
 
