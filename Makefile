@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test-fast test test-all lint faults
+.PHONY: demo test-fast test test-all test-live lint faults
 
 demo: $(VENV)/installed
 	$(BIN)/pivot demo
@@ -10,10 +10,14 @@ demo: $(VENV)/installed
 test-fast: $(VENV)/installed
 	$(BIN)/pytest -n 2 --dist worksteal -m "not servers and not thorough"
 
-test: ONLY := -m "not thorough"
+test: ONLY := -m "not thorough and not live"
+test-all: ONLY := -m "not live"
 test test-all: $(VENV)/installed
 	$(BIN)/python -m compileall -q pivot
 	$(BIN)/pytest -n 3 --dist loadgroup $(ONLY)
+
+test-live: $(VENV)/installed
+	$(BIN)/pytest -s -m live tests/live
 
 faults: $(VENV)/installed
 	PIVOT_FAULT_POINTS="$${PIVOT_FAULT_POINTS:-all}" PIVOT_MODEL_DEPTH=deep PIVOT_SEQUENCES=long \
