@@ -8,7 +8,7 @@ from pivot.objects import managers, masking, meta, paths
 from pivot.objects.compare import Difference
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
-from pivot.plan import checks
+from pivot.plan import checks, content
 from pivot.plan.copies import Copies, CopyState
 from pivot.plan.steps import Action, Dag, Step
 
@@ -102,6 +102,8 @@ class Copier:
                 body = paths.put(
                     meta.with_metadata(actual, managedFields=None), ("status",), status
                 )
+                if status:
+                    body = content.with_conditions_of(actual, body, self._copies.rules)
                 writer = managers.first_writer(managers.entries(wanted), "status")
                 reply = await self._client.replace(
                     resource, body, subresource="status", manager=writer

@@ -11,6 +11,7 @@ from pivot.objects import meta, paths
 from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan.allowances import Allowances
+from pivot.plan.probes import without_probes
 from pivot.providers.rules import Rules
 
 # The controller's clock may be this far behind ours.
@@ -52,11 +53,11 @@ async def wait_until_healthy(
 
 async def clear_probe(cluster: LiveCluster, rules: Rules, key: Key, uid: str) -> bool:
     """Makes a controller show that it has taken the object over. False if the object is gone."""
-    probe = rules.kind(key).health_probe
+    rule = rules.kind(key)
 
     async def clear(obj: Obj) -> bool:
-        if meta.uid(obj) == uid and paths.get(obj, probe):
-            patch = paths.nest(paths.parse(probe), None)
+        patch = paths.merge_patch(obj, without_probes(obj, rule))
+        if meta.uid(obj) == uid and patch:
             patch["metadata"] = {"resourceVersion": meta.version(obj)}
             resource = cluster.inventory.resource(key)
             cluster.inventory.put(
@@ -66,7 +67,8 @@ async def clear_probe(cluster: LiveCluster, rules: Rules, key: Key, uid: str) ->
             )
         return meta.uid(obj) == uid
 
-    return not probe or bool(await cluster.until_no_conflict(key, clear))
+    has_probe = rule.health_probe or rule.health_conditions
+    return not has_probe or bool(await cluster.until_no_conflict(key, clear))
 
 
 def _settles_in(obj: Obj, rules: Rules) -> float:

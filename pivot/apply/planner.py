@@ -79,7 +79,7 @@ class Planner:
         )
         while True:
             await self._fetch_target(fates)
-            plan = await self.outside.reviewed(self._checked(fates))
+            plan = await self.outside.reviewed(self._checked(fates), self._source)
             if not self._skip_more(plan):
                 if reviewed := self.request.reviewed:
                     findings = [*plan.findings, *reviewed.staleness(plan)]

@@ -1,4 +1,8 @@
-"""Points what stays on the target at the translated copies, and back again in a rollback."""
+"""Points what stays on the target at the copies.
+
+A translation's edits come before the commit, and a rollback takes them back. Labels that hold a
+UID are corrected after it.
+"""
 
 from collections.abc import Callable, Iterable
 
@@ -8,7 +12,8 @@ from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.inventory import Scope
 from pivot.cluster.reading.survey import scopes_in
 from pivot.graph.model import TARGET
-from pivot.objects.keys import Key, Obj
+from pivot.objects import meta, paths
+from pivot.objects.keys import Key, Obj, key_of
 from pivot.plan import checks, relinks
 from pivot.plan.copies import Copies
 from pivot.plan.model import Plan
@@ -48,6 +53,41 @@ async def unmark(target: LiveCluster, rules: Rules, record: Record, walker: Walk
 async def roll_back(target: LiveCluster, rules: Rules, record: Record, walker: Walker) -> None:
     change = _if_marked(record, relinks.rolled_back)
     await _edit_all(target, rules, record, walker, (Phase.ROLLBACK, Action.RELINK), change)
+
+
+async def to_relabel(target: LiveCluster, plan: Plan) -> list[Key]:
+    """For a plan: the objects that `relabel` will edit."""
+    graph = plan.fates.graph
+    carried = filter(plan.fates.carried.__contains__, graph.where(lambda rule: rule.uid_label))
+    labels = relinks.uid_labels(map(graph.objects.__getitem__, carried), graph.rules)
+    objects = (await _fetched(target, labels)).inventory.objects
+    return sorted(key for key, obj in objects.items() if labels[key][0] in meta.labels(obj))
+
+
+async def relabel(target: LiveCluster, rules: Rules, copies: Iterable[Obj], walker: Walker) -> None:
+    """Gives each label that holds an original's UID that of its copy."""
+    labels = relinks.uid_labels(copies, rules)
+    cluster = await _fetched(target, labels)
+
+    def change(obj: Obj) -> Obj:
+        label, uid = labels[key_of(obj)]
+        is_there = label in meta.labels(obj)
+        return paths.put(obj, ("metadata", "labels", label), uid) if is_there else obj
+
+    keys = (key for key, obj in cluster.inventory.objects.items() if change(obj) != obj)
+    dag = unordered(Phase.UNPAUSE, Action.RELINK, TARGET, keys)
+    failed = await walker.run(dag, lambda each: cluster.edit(each.key, change), persist=True)
+    for key in sorted(cluster.inventory.unreadable):
+        message = "the target does not let this user read it"
+        failed.append(checks.STEP_FAILED.on(key, message))
+    if failed:
+        raise FindingsError("Some labels on the target still hold the UIDs of originals.", failed)
+
+
+async def _fetched(target: LiveCluster, keys: Iterable[Key]) -> LiveCluster:
+    cluster = target.with_own_inventory(target.name)
+    await cluster.inventory.fetch(keys)
+    return cluster
 
 
 def _if_marked(record: Record, change: _Change) -> _Change:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # Seconds between plain lines within one long phase.
 _HEARTBEAT = 10
 # A move carries finalizers and API versions as they are, so these warnings ask for nothing.
-_ROUTINE_WARNING = re.compile(r"prefer a domain-qualified finalizer name|is deprecated.*; use ")
+_ROUTINE_WARNING = re.compile(r"prefer a domain-qualified finalizer name|(is|are) deprecated")
 
 
 @dataclass(slots=True)

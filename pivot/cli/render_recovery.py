@@ -238,7 +238,7 @@ def _doubts(units: list[Obj], verbosity: int) -> Iterator[Line]:
 def _doubt(unit: Obj) -> str:
     if unit["damaged"]:
         return "copies are missing or damaged"
-    return "it was changing when it was copied" if unit["complete"] else "it is only partly synced"
+    return str(unit["unsettled"]) if unit["complete"] else "it is only partly synced"
 
 
 def _snapshot(snapshot: Obj) -> Line:

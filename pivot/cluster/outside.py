@@ -7,6 +7,7 @@ from http import HTTPStatus
 from pivot import tasks
 from pivot.api.failures import FindingsError
 from pivot.cluster.live import LiveCluster
+from pivot.cluster.reading.inventory import Inventory
 from pivot.cluster.reading.listing import KindFailsError
 from pivot.cluster.reading.sources import ClusterSource
 from pivot.graph.fates import Fate
@@ -15,7 +16,7 @@ from pivot.graph.mapping import KeyMapping
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph, Edge, EdgeKind
 from pivot.kube import ForbiddenError
 from pivot.objects.findings import Finding
-from pivot.objects.keys import Key, Obj, key_of
+from pivot.objects.keys import NAMESPACE, Key, Obj, key_of
 from pivot.plan import relinks
 from pivot.plan.allowances import Allowances
 from pivot.plan.model import Plan
@@ -37,13 +38,14 @@ class OutsideReader:
         self._mapping = mapping
         self._allowances = allowances
 
-    async def reviewed(self, plan: Plan) -> Plan:
+    async def reviewed(self, plan: Plan, source: Inventory) -> Plan:
         """With the providers' findings, and with what the fleet refers to in third clusters."""
         fates = plan.fates
         going = fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
         scene = self._scene(
             {key: self._rules.without_pause(fates.graph.objects[key]) for key in going}
         )
+        await self._note_namespaces(scene, plan, source)
         found = await self._answered(scene, self._inspect)
         names = sorted(self._clusters.keys() - {SOURCE, TARGET})
         third = [self._third_cluster(name, scene) for name in names]
@@ -65,6 +67,17 @@ class OutsideReader:
         """The controllers that must be stopped for these objects' sake, and are not."""
         found = await self._answered(self._scene(objects), self._running)
         return [each for each in found if each.blocks]
+
+    async def _note_namespaces(self, scene: Scene, plan: Plan, source: Inventory) -> None:
+        """Those that no cluster can be asked for: the ones to be created, and a stored source's."""
+        known = [(TARGET, each) for each in plan.new_namespaces.values()]
+        if TARGET in self._clusters and SOURCE not in self._clusters:
+            for name in plan.source_namespaces:
+                if stored := await source.peek(Key(*NAMESPACE, "", name)):
+                    known.append((SOURCE, stored))
+        for cluster, namespace in known:
+            key = key_of(namespace)
+            scene.answers[Look(cluster, NAMESPACE, "", key.name)] = {key: namespace}
 
     def _scene(self, objects: Mapping[Key, Obj]) -> Scene:
         return Scene(

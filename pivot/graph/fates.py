@@ -238,7 +238,8 @@ class _Decision:
                 continue
             # A move label counts wherever discovery looks, as it does for clusterctl.
             in_scope = self.selection.covers(key.namespace) or not key.namespace
-            if not (in_scope or (label and not rule.allocator)) or key in self.immovable:
+            allocates = key in self.graph.allocators
+            if not (in_scope or (label and not allocates)) or key in self.immovable:
                 continue
             if self.selection.wave is not None and key not in self.ours:
                 self.postponed.add(key)
@@ -247,7 +248,7 @@ class _Decision:
             elif key in self.included:
                 roots.add(key)
                 self.reasons[key] = _INCLUDED
-            elif key in self.theirs or (rule.allocator and key in needed):
+            elif key in self.theirs or (allocates and key in needed):
                 continue
             elif not self.selection.narrowed:
                 roots.add(key)
@@ -279,7 +280,7 @@ class _Decision:
 
     def _runs_once_only(self, key: Key) -> bool:
         """Whether a spare copy would do harm."""
-        return self.rules.kind(key).allocator or key in self.graph.unstoppable
+        return key in self.graph.allocators or key in self.graph.unstoppable
 
     def _is_built_in(self, kind: GroupKind) -> bool:
         """A workload or the like: nothing pauses it, and it belongs to the cluster that runs it."""

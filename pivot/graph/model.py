@@ -101,6 +101,17 @@ class ClusterGraph:
         links, control = self.rules.links(obj), self.rules.control(obj)
         return meta.uid(obj), meta.owners(obj), meta.labels(obj), links, control
 
+    @cached_property
+    def allocators(self) -> frozenset[Key]:
+        """The objects of an allocator's kind, and whatever a claim names as its pool."""
+        pools = (
+            self.resolve(link.to)
+            for key in self.where(lambda rule: rule.pool)
+            if (pool := self.rules.kind(key).pool)
+            for link in pool.links(self.objects[key])
+        )
+        return frozenset(self.where(lambda rule: rule.allocator)) | (self.objects.keys() & pools)
+
     def where(self, holds: Callable[[Kind], object]) -> list[Key]:
         """In order, the objects of those kinds whose rule passes the test."""
         kinds = filter(lambda kind: holds(self.rules.kind(kind)), self.by_kind)
@@ -205,7 +216,10 @@ class ClusterGraph:
                     yield Edge(owner, key, EdgeKind.OWNS, "an owner reference")
                 else:
                     self.orphans.add(key)
-            for link in links(obj, rule):
+            found = links(obj, rule)
+            if rule.links_among:
+                found += rule.links_among(obj, self.objects)
+            for link in found:
                 to, relation, via, _, first, shared = link
                 if (kind := _EDGE_KINDS.get(relation)) is None:
                     continue

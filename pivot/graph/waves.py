@@ -73,6 +73,11 @@ def _taken_along(
 def _can_be_shared(fates: Fates, key: Key) -> bool:
     """Whether the source and the target can each run one."""
     rule, control = fates.graph.rules.kind(key), fates.graph.controls[key]
-    if rule.anchor or rule.allocator or rule.one_shot or control is Control.UNSTOPPABLE:
+    if (
+        rule.anchor
+        or key in fates.graph.allocators
+        or rule.one_shot
+        or control is Control.UNSTOPPABLE
+    ):
         return False
     return control is not Control.THROUGH_ANCHOR or key not in fates.anchors

@@ -1,5 +1,6 @@
 """Which cluster to talk to, and how hard. Plain values that are cheap to import."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -39,6 +40,7 @@ class ClientSettings:
     qps: float | None = None
     on_request: Callable[[RequestRecord], None] | None = None
     on_warning: Callable[[str], None] | None = None
+    ignored_warnings: re.Pattern[str] | None = None
 
     def __post_init__(self) -> None:
         for what, value in (

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field, replace
@@ -127,6 +128,12 @@ class Client:
         sender.settings = replace(
             usual, retry_for=min(retry_for, usual.retry_for), timeout=min(timeout, usual.timeout)
         )
+        return Client(sender)
+
+    def ignoring(self, warnings: re.Pattern[str] | None) -> "Client":
+        """The same client, except that it does not pass on the warnings that match."""
+        sender = copy.copy(self._sender)
+        sender.settings = replace(sender.settings, ignored_warnings=warnings)
         return Client(sender)
 
     async def answers(self, timeout: float) -> bool:

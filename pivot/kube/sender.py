@@ -233,9 +233,10 @@ class Sender:
         if not (listener := self.settings.on_warning):
             return
         headers, seen = self.profile.warning_headers, self.profile.warnings_seen
+        ignored = self.settings.ignored_warnings
         for header in head.all(b"warning"):
             # Most come again for every object of a kind, and masking one is slow.
-            if hash(header) in headers:
+            if hash(header) in headers or (ignored and ignored.search(header)):
                 continue
             if max(len(headers), len(seen)) >= MAX_WARNINGS:
                 headers.clear()

@@ -9,7 +9,7 @@ from pivot.api.options import contradiction
 from pivot.api.results import JSON_VERSION, Result
 from pivot.api.specs import PlanSpec
 from pivot.apply.planner import planner_for
-from pivot.apply.relinking import to_relink
+from pivot.apply.relinking import to_relabel, to_relink
 from pivot.errors import RefusedError, UsageError
 from pivot.graph.model import TARGET
 from pivot.graph.waves import divide
@@ -119,6 +119,7 @@ async def plan_move(
             planner = planner_for(clusters, request, owned_by(history), earlier)
             plan = await checker.check(planner, history)
             relinked = await to_relink(clusters.target, plan) if clusters.target else []
+            relabelled = await to_relabel(clusters.target, plan) if clusters.target else []
     command = None
     if spec.out and not plan.blocking:
         # pydantic takes a tenth of a second to import.
@@ -134,7 +135,10 @@ async def plan_move(
         target=clusters.target.identity.server if clusters.target else None,
         request=request.as_stored,
         preview=Preview(
-            plan, conditions_of(clusters, options, plan, was_paused=was_paused), relinked
+            plan,
+            conditions_of(clusters, options, plan, was_paused=was_paused),
+            relinked,
+            relabelled,
         ),
         state_namespaces={each.name: each.state_namespace for each in clusters.writable},
         waves=waves if waves[1:] else [],

@@ -1,6 +1,6 @@
 """What a check reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from pivot.objects.keys import Key, Obj
@@ -24,6 +24,9 @@ class Check:
     overridable: bool = True
     # It lasts, but concerns one cluster or host alone.
     local: bool = False
+    # Unpausing any copy does the harm. So a snapshot warns of it, and a standby holds the copy back
+    # until the user allows it.
+    harms_copy: bool = False
     # Seconds of pause after which a run says it again.
     urgent_after: float = 0
 
@@ -52,6 +55,9 @@ class Finding:
     @property
     def blocks(self) -> bool:
         return self.check.severity is Severity.ERROR and not self.allowed
+
+    def as_warning(self) -> "Finding":
+        return replace(self, check=replace(self.check, severity=Severity.WARNING))
 
     def __str__(self) -> str:
         about = f"{self.key}: " if self.key else ""

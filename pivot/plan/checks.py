@@ -57,6 +57,12 @@ LIVE_ON_BOTH_SIDES = Check(
     "live-on-both-sides",
     "Move everything that uses it in one run, or give the source and the target one each.",
 )
+POOL_NOT_KNOWN = Check(
+    "pool-not-known",
+    "Describe its kind and its pause in a provider file, and add --provider-file. Or stop its "
+    "controller in the cluster that does not manage the fleet, and add --allow pool-not-known.",
+    harms_copy=True,
+)
 REFERENCE_STAYS = Check(
     "reference-stays", "Select that object too, or make sure that the target has its own."
 )

@@ -14,16 +14,15 @@ _NOT_CONTENT = ("apiVersion", "kind", "metadata")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
-def content(obj: Obj, rules: Rules) -> Obj:
+def content(obj: Obj, rules: Rules, *, kinds_conditions: bool = False) -> Obj:
     """Everything but finalizers, owners and field managers, which are compared as sets."""
     obj = meta.without_annotations(rules.without_pause(obj), rules.local_annotations)
     for pattern in rules.of(obj).controller_fields:
         for at, _ in reversed(paths.find(obj, pattern)):
             obj = paths.put(obj, at, None)
-    for list_at, kind in (*rules.controller_conditions, *rules.of(obj).controller_conditions):
-        if meta.condition(obj, kind, list_at):
-            others = [c for c in paths.get(obj, list_at) if c.get("type") != kind]
-            obj = _pruned(obj, paths.parse(list_at), others or None)
+    of_kind = () if kinds_conditions else rules.of(obj).controller_conditions
+    for list_at, kind in (*rules.controller_conditions, *of_kind):
+        obj = with_condition(obj, list_at, kind, None)
     # The API server drops an empty map in some places and adds one in others.
     fields = {
         name: value for name, value in obj.items() if name not in _NOT_CONTENT and value != {}
@@ -32,6 +31,26 @@ def content(obj: Obj, rules: Rules) -> Obj:
         **fields,
         "metadata": {"labels": meta.labels(obj), "annotations": meta.annotations(obj)},
     }
+
+
+def with_condition(obj: Obj, list_at: str, kind: str, condition: Obj | None) -> Obj:
+    """The object with this condition in place of its own of that type. None removes it."""
+    own = meta.condition(obj, kind, list_at)
+    if own == condition:
+        return obj
+    listed = paths.get(obj, list_at, [])
+    edited = (
+        [condition if each is own else each for each in listed] if own else [*listed, condition]
+    )
+    return _pruned(obj, paths.parse(list_at), list(filter(None, edited)) or None)
+
+
+def with_conditions_of(actual: Obj, wanted: Obj, rules: Rules) -> Obj:
+    """`wanted`, with what the copy's own controller has reported while the copy was paused."""
+    for list_at, kind in (*rules.controller_conditions, *rules.of(wanted).controller_conditions):
+        if reported := meta.condition(actual, kind, list_at):
+            wanted = with_condition(wanted, list_at, kind, reported)
+    return wanted
 
 
 def drift(wanted: Obj, actual: Obj, rules: Rules) -> list[Difference]:
@@ -98,15 +117,20 @@ def secret_content(obj: Obj, rules: Rules) -> dict[paths.FieldPath, Any]:
     return {at: value for pattern in patterns for at, value in paths.find(obj, pattern)}
 
 
-def digest(obj: Obj, rules: Rules) -> str:
+def digest(obj: Obj, rules: Rules, *, kinds_conditions: bool = False) -> str:
     """Covers all content but `secret_content`: the hash of a password can be guessed at."""
     public = obj
     for at in reversed(secret_content(obj, rules)):
         public = paths.put(public, at, None)
-    fields = content(public, rules)
+    fields = content(public, rules, kinds_conditions=kinds_conditions)
     labels = {k: v for k, v in meta.labels(obj).items() if k not in rules.controller_labels}
     fields = paths.put(fields, ("metadata", "labels"), labels)
     return hashlib.sha256(orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+
+
+def has_digest(obj: Obj, journalled: str, rules: Rules) -> bool:
+    """The first release's digest of a Cluster covers the conditions that its kind now lists."""
+    return any(digest(obj, rules, kinds_conditions=each) == journalled for each in (False, True))
 
 
 def _raw_content(obj: Obj) -> Obj:

@@ -12,6 +12,7 @@ from pivot.objects.compare import Difference
 from pivot.objects.keys import Key, Obj
 from pivot.plan import content, exemptions
 from pivot.plan.identifiers import with_target_uids
+from pivot.plan.probes import without_probes
 from pivot.plan.versions import Versions
 
 _CARRIED_METADATA = ("name", "namespace", "generateName", "labels", "annotations", "finalizers")
@@ -213,9 +214,7 @@ class Copies:
                 copy = self.target.get(self.mapping.key(link.to))
                 if source and copy and paths.get(original, stored.path) == meta.version(source):
                     obj = paths.put(obj, paths.parse(stored.path), meta.version(copy))
-        if self._probe_health and rule.health_probe:
-            obj = paths.put(obj, paths.parse(rule.health_probe), None)
-        return obj
+        return without_probes(obj, rule) if self._probe_health else obj
 
     def _remapped(self, value: Any, current: int, generation: int) -> Any:
         """Give observed generations and UIDs their meaning on the target."""

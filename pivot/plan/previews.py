@@ -37,6 +37,8 @@ class Preview:
     conditions: Conditions
     # What a translation edits on the target, besides the copies.
     relinked: Sequence[Key] = ()
+    # What on the target has a label that must hold a copy's UID.
+    relabelled: Sequence[Key] = ()
 
     def staging(self) -> list[Dag]:
         return self._copying(self._staged)
@@ -80,6 +82,7 @@ class Preview:
             {on_target(step): set(map(on_target, after)) for step, after in ranked.items()},
             pauses.ranked(graph, kept, Phase.UNPAUSE, Action.UNPAUSE),
             unordered(Phase.UNPAUSE, Action.END_EXEMPTION, TARGET, self._exempt()),
+            unordered(Phase.UNPAUSE, Action.RELINK, TARGET, self.relabelled),
             unordered(Phase.UNPAUSE, Action.UNMARK, TARGET, self.relinked),
         ]
 

@@ -1,6 +1,6 @@
-"""What a translation does to objects that are not copies: they are edited where they are.
+"""What a run does to objects that are not copies: they are edited where they are.
 
-Each edit carries the earlier values in an annotation, until the run commits.
+Each edit of a translation carries the earlier values in an annotation, until the run commits.
 """
 
 from collections.abc import Iterable
@@ -15,6 +15,7 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj, group_of, key_of
 from pivot.plan import checks
 from pivot.plan.copies import Copies
+from pivot.providers.rules import Rules
 
 MARK = "pivot.internal/relink-v1"
 
@@ -84,6 +85,15 @@ def relinked(obj: Obj, copies: Copies) -> Obj:
     }
     annotations = {**meta.annotations(edited), MARK: orjson.dumps(mark).decode()}
     return meta.with_metadata(edited, ownerReferences=owners, annotations=annotations)
+
+
+def uid_labels(objects: Iterable[Obj], rules: Rules) -> dict[Key, tuple[str, str]]:
+    """By the object that may bear it: a label that names one of these, and that one's UID."""
+    return {
+        at[0]: (at[1], meta.uid(obj))
+        for obj in objects
+        if (locate := rules.of(obj).uid_label) and (at := locate(obj))
+    }
 
 
 def marked_by(obj: Obj) -> str | None:

@@ -132,6 +132,14 @@ def review_source(fates: Fates, mapping: KeyMapping, owned: OwnedCopies) -> Iter
             yield checks.LIVE_ON_BOTH_SIDES.on(
                 key, f"it would run in both clusters: {fates.reasons[key]}"
             )
+        if key in graph.allocators and not (
+            rule.allocator or rule.pause or key in graph.unstoppable
+        ):
+            yield checks.POOL_NOT_KNOWN.on(
+                key,
+                "A claim names it as its pool, and pivot does not know how to pause it. "
+                "It could hand out the same address in both clusters.",
+            )
         if key in at_a_border:
             yield from _review_edges(fates, key, staying, moves=key not in kept)
         if mapping.namespaces and key in fates.carried:
@@ -219,7 +227,7 @@ def _paused_by_another_run(key: Key, run: str, where: str = "") -> Finding:
 
 def _is_exclusive(fates: Fates, key: Key) -> bool:
     graph = fates.graph
-    return graph.rules.kind(key).allocator or key in graph.unstoppable
+    return key in graph.allocators or key in graph.unstoppable
 
 
 def _is_member(fates: Fates, key: Key) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from pivot.graph.fates import Fate, Fates, decide
 from pivot.graph.mapping import KeyMapping
@@ -77,6 +78,18 @@ PART_STAYS = Check(
 CHECKS = tuple(value for value in list(globals().values()) if isinstance(value, Check))
 
 
+class Hazard(NamedTuple):
+    """A finding of the last sync that says what unpausing the copy would harm."""
+
+    check: str
+    # The object's key on the target.
+    key: Key
+    message: str
+
+    def __str__(self) -> str:
+        return f"[{self.check}] {self.key}: {self.message}"
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Unit:
     """What a standby knows of one Cluster or spare host."""
@@ -91,6 +104,7 @@ class Unit:
     synced_at: str = ""
     # Why it was in mid-change then, if it was.
     unsettled: str = ""
+    hazards: tuple[Hazard, ...] = ()
     self_hosted: bool = False
     # `fingerprint` of its copies after that sync.
     members: str = ""

@@ -42,7 +42,7 @@ class Action(StrEnum):
     LINK = "link"
     # Use an object that the target already has, and give it the copies as owners.
     ADOPT = "adopt"
-    # For a translation: point an object that stays at the copies. Later, drop the mark of that.
+    # Point an object that stays at the copies. After a translation, drop the mark of that.
     RELINK = "relink"
     UNMARK = "unmark"
     UNPAUSE = "unpause"

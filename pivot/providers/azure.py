@@ -8,12 +8,13 @@ from dataclasses import replace
 
 from pivot.objects import managers, marks, meta, paths
 from pivot.objects.findings import Check, Finding, Severity
-from pivot.objects.keys import CONFIG_MAP, SECRET, GroupKind, Key, Obj, group_of, key_of
+from pivot.objects.keys import CONFIG_MAP, NAMESPACE, SECRET, GroupKind, Key, Obj, group_of, key_of
 from pivot.providers import cluster_api_contract as contract
 from pivot.providers.cluster_api import CLUSTER, INFRASTRUCTURE
 from pivot.providers.model import Control, Fleet, Kind, Provider
 from pivot.providers.pause import Pause
 from pivot.providers.references import Link, Ref, Relation
+from pivot.providers.scene import SOURCE, TARGET, Scene
 from pivot.wording import shortened
 
 ASO = "serviceoperator.azure.com"
@@ -28,6 +29,7 @@ _POLICY_PATH = ("metadata", "annotations", POLICY)
 _STORED_PATH = ("metadata", "annotations", STORED_POLICY)
 _CREDENTIAL = Ref(f"metadata.annotations[{ASO}/credential-from]", SECRET, shared=True)
 _NAMESPACE_CREDENTIAL = "aso-credential"
+_MANAGE = "manage"
 _MOST_NAMED = 10
 
 OPERATION_IN_PROGRESS = Check(
@@ -48,6 +50,14 @@ POLICY_BLOCKS_PAUSE = Check(
     "azure-policy-blocks-pause",
     "Remove the reconcile-policy annotation from spec.resources. "
     "To go on without CAPZ confirming the pause, add --allow azure-policy-blocks-pause.",
+)
+POLICY_DIFFERS = Check(
+    "azure-policy-differs",
+    f"Give the target's namespace the same annotation {POLICY} as the source's, or put that "
+    "annotation on the resource. If the target's policy is right, add --allow "
+    "azure-policy-differs.",
+    local=True,
+    harms_copy=True,
 )
 IDENTITY_IS_EXTERNAL = Check(
     "azure-identity-external",
@@ -166,6 +176,35 @@ def _review_the_rest(fleet: Fleet) -> Iterator[Finding]:
         )
 
 
+def _inspect_policies(scene: Scene) -> Iterator[Finding]:
+    """A resource with no policy of its own has its Namespace's, and a Namespace is never moved."""
+    if scene.in_place:
+        return
+    for key, resource in scene.objects.items():
+        if not (_in_aso_group(key.group) and _is_asos(resource)):
+            continue
+        own = meta.annotations(resource)
+        if own.get(STORED_POLICY, own.get(POLICY)):
+            continue
+        name = scene.target_key(key).namespace
+        if (after := _inherited(scene, TARGET, name)) is None:
+            continue
+        before = _inherited(scene, SOURCE, key.namespace)
+        if before != after:
+            was = f"is {before}" if before else "could not be read"
+            risk = " A later delete would remove it from Azure." if after == _MANAGE else ""
+            yield POLICY_DIFFERS.on(
+                key,
+                f"It takes its reconcile policy from its namespace. That policy {was} on the "
+                f"source, and is {after} in the target's namespace {name}.{risk}",
+            )
+
+
+def _inherited(scene: Scene, cluster: str, namespace: str) -> str | None:
+    found = scene.look(cluster, NAMESPACE, "", namespace) or {}
+    return next((meta.annotations(each).get(POLICY) or _MANAGE for each in found.values()), None)
+
+
 def _is_asos(obj: Obj) -> bool:
     """Other operators have groups under azure.com too."""
     names = (*meta.finalizers(obj), *meta.annotations(obj))
@@ -268,10 +307,12 @@ PROVIDER = Provider(
         RESOURCES_STAY,
         OWNER_LEAVES,
         POLICY_BLOCKS_PAUSE,
+        POLICY_DIFFERS,
         IDENTITY_IS_EXTERNAL,
         NAMESPACE_NOT_ALLOWED,
     ),
     review=_review_the_rest,
+    inspect=_inspect_policies,
     fallback=lambda kind: _RESOURCE if _in_aso_group(kind.group) else None,
     # An ASO in another namespace would ignore the copy, and the generation is the source's.
     local_annotations=(f"{ASO}/operator-namespace", f"{ASO}/latest-reconciled-generation"),

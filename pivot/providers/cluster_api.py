@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from pivot.objects import meta, paths
+from pivot.objects.findings import Finding
 from pivot.objects.keys import SECRET, GroupKind, Key, Obj, key_of
 from pivot.providers import cluster_api_readiness as readiness
-from pivot.providers.model import Anchor, Control, Controller, Kind, Provider
+from pivot.providers import cluster_api_topology as topology
+from pivot.providers.model import Anchor, Control, Controller, Fleet, Kind, Provider
 from pivot.providers.pause import Pause
 from pivot.providers.references import Link, Ref, Relation, holds, joins
 
@@ -19,7 +21,7 @@ IPAM = f"ipam.{CORE}"
 CLUSTERCTL = f"clusterctl.{CORE}"
 
 CLUSTER = GroupKind(CORE, "Cluster")
-CLUSTER_CLASS = GroupKind(CORE, "ClusterClass")
+CLUSTER_CLASS = topology.CLUSTER_CLASS
 MACHINE = GroupKind(CORE, "Machine")
 RESOURCE_SET = GroupKind(ADDONS, "ClusterResourceSet")
 INVENTORY = GroupKind(CLUSTERCTL, "Provider")
@@ -31,17 +33,16 @@ MOVE_LABEL = f"{CLUSTERCTL}/move"
 
 OWN_PAUSE = Pause.annotation(PAUSED)
 
+_PROBE = "RemoteConnectionProbe"
 _SECRET_SUFFIXES = ("kubeconfig", "ca", "etcd", "sa", "proxy", "apiserver-etcd-client")
 
 
-def _paused_condition(obj: Obj) -> Obj | None:
-    return next(
-        filter(None, (meta.condition(obj, "Paused", at) for at in readiness.CONDITIONS)), None
-    )
+def _condition(obj: Obj, kind: str) -> Obj | None:
+    return next(filter(None, (meta.condition(obj, kind, at) for at in readiness.CONDITIONS)), None)
 
 
 def _unacknowledged(obj: Obj) -> str | None:
-    reported = _paused_condition(obj)
+    reported = _condition(obj, "Paused")
     if reported is None:
         return None
     generation = obj["metadata"].get("generation")
@@ -57,9 +58,17 @@ def _cluster_unhealthy(cluster: Obj) -> str | None:
     # Unpausing raised the generation, so only the target's controller can have observed it.
     if paths.get(cluster, "status.observedGeneration") != cluster["metadata"].get("generation"):
         return "No controller has reconciled it yet."
-    if (_paused_condition(cluster) or {}).get("status") == "True":
+    if (_condition(cluster, "Paused") or {}).get("status") == "True":
         return "Its controller still reports it as paused."
+    # A controller that has this condition writes it before it records the generation.
+    if (probe := _condition(cluster, _PROBE)) and probe.get("status") != "True":
+        return f"Its controller cannot reach the workload cluster: {_PROBE} is not True."
     return None
+
+
+def _check_cluster(cluster: Obj, fleet: Fleet) -> Iterator[Finding]:
+    yield from readiness.check_cluster(cluster, fleet)
+    yield from topology.check_class(cluster, fleet)
 
 
 def _named_secrets(cluster: Obj) -> Iterator[Link]:
@@ -157,20 +166,20 @@ PROVIDER = Provider(
                     for part in ("controlPlane", "workers.machineDeployments[]")
                     for field in _REMEDIATION
                 ),
-                Ref("spec.topology.classRef", CLUSTER_CLASS, first=True),
-                Ref(
-                    "spec.topology.class",
-                    CLUSTER_CLASS,
-                    first=True,
-                    namespace_field="classNamespace",
-                ),
+                *topology.CLASS_REFS,
             ),
             links=_named_secrets,
-            check=readiness.check_cluster,
+            check=_check_cluster,
             controller=Controller(
                 "Cluster API", "controller-leader-election-capi", "capi-controller-manager"
             ),
             unhealthy=_cluster_unhealthy,
+            # A controller that has never connected leaves a carried one alone for five probes.
+            health_conditions=tuple((at, _PROBE) for at in readiness.CONDITIONS),
+            controller_conditions=tuple(
+                (at, "TopologyReconciled")
+                for at in (*readiness.CONDITIONS, "status.deprecated.v1beta1.conditions")
+            ),
             kubeconfig_at=lambda key: (
                 Key(*SECRET, key.namespace, f"{key.name}-kubeconfig"),
                 "value",
@@ -238,7 +247,8 @@ PROVIDER = Provider(
             control=Control.INERT, everywhere=True, scopes=_provider_secrets, release=_release
         ),
     },
-    checks=readiness.CHECKS,
+    checks=(*readiness.CHECKS, topology.CLASS_READS_UID),
+    inspect=topology.inspect_external_patches,
     metadata_links=_cluster_label,
     root_labels=(MOVE_LABEL, f"{CLUSTERCTL}/move-hierarchy"),
     block_annotations=(BLOCK_MOVE,),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pivot.objects import paths
-from pivot.objects.findings import Check, Finding, Severity
+from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import SECRET, GroupKind, Obj, key_of
 from pivot.providers.cluster_api import CLUSTER, CORE, INFRASTRUCTURE, IPAM, OWN_PAUSE
 from pivot.providers.model import Control, Fleet, Kind, Provider
@@ -19,8 +19,13 @@ _PROVIDER_GROUP = re.compile(
     rf"(.+\.)?{re.escape(CORE)}|(infrastructure|bootstrap|controlplane|ipam)\.cluster\..+"
 )
 _NAMES_A_SECRET = re.compile(r"(secret|.+Secret)(Ref|Name)|credentialsRef")
-# Each is reported to tag its cloud resources with the Cluster's UID.
-_TAGS_BY_UID = ("DOCluster", "OscCluster", "OCICluster")
+# Each tags its cloud resources with a UID, unless this field holds an id that a copy keeps.
+_TAGS_BY_UID = {
+    "DOCluster": None,
+    "OscCluster": "metadata.labels[outscale.com/clusterUID]",
+    "OCICluster": "spec.ociResourceIdentifier",
+}
+_POOL_REF = Ref("spec.poolRef")
 
 CLAIM_WITHOUT_ADDRESS = Check(
     "claim-without-address",
@@ -28,17 +33,12 @@ CLAIM_WITHOUT_ADDRESS = Check(
     "behind.",
     transient=True,
 )
-POOL_NOT_KNOWN = Check(
-    "pool-not-known",
-    "Write a provider file that gives the pool's kind `allocator: "
-    "true` and its pause, and pass it with --provider-file.",
-    Severity.WARNING,
-)
 UID_IN_CLOUD_TAGS = Check(
     "uid-in-cloud-tags",
-    "After the move, check the cloud resources' tags and the load balancer before you replace a "
-    "machine.",
-    Severity.WARNING,
+    "Add --allow uid-in-cloud-tags only if you will put the new UID into the cloud's tags and load "
+    "balancer before any machine is replaced.",
+    local=True,
+    harms_copy=True,
 )
 
 
@@ -64,28 +64,31 @@ def _secret_fields(value: object, at: paths.FieldPath) -> Iterator[paths.FieldPa
 
 def _pool(obj: Obj) -> Iterator[Link]:
     # A claim that names no Cluster is paused through its pool alone, so that must be there first.
-    for link in Ref("spec.poolRef").links(obj):
+    for link in _POOL_REF.links(obj):
         yield link._replace(first=link.to.group == IPAM)
 
 
-def _check_claim(claim: Obj, fleet: Fleet) -> Iterator[Finding]:
-    key = key_of(claim)
+def _check_claim(claim: Obj, _: Fleet) -> Iterator[Finding]:
     if not paths.get(claim, "status.addressRef.name"):
-        yield CLAIM_WITHOUT_ADDRESS.on(key, "It has no IP address yet.")
-    for link in _pool(claim):
-        if fleet.goes(link.to) and not fleet.rule(link.to).allocator:
-            yield POOL_NOT_KNOWN.on(
-                None,
-                f"pivot does not know how to pause {link.to}, so it could hand out addresses in "
-                "both clusters.",
-            )
+        yield CLAIM_WITHOUT_ADDRESS.on(key_of(claim), "It has no IP address yet.")
 
 
-def _warn_of_tags(obj: Obj, _: Fleet) -> Iterator[Finding]:
-    yield UID_IN_CLOUD_TAGS.on(
-        key_of(obj),
-        "Its provider may find cloud resources by the Cluster's UID, and the copy gets a new UID.",
-    )
+def _check_tags(obj: Obj, _: Fleet) -> Iterator[Finding]:
+    stable = _TAGS_BY_UID[obj["kind"]]
+    if stable is None:
+        yield UID_IN_CLOUD_TAGS.on(
+            key_of(obj),
+            "Its load balancer selects control planes by a tag that holds the Cluster's UID. "
+            "A copy gets a new UID, so new control planes would get no traffic.",
+        )
+    elif not paths.get(obj, stable):
+        yield UID_IN_CLOUD_TAGS.on(
+            key_of(obj),
+            f"It has no {stable}, so its provider finds cloud resources by a UID. "
+            "A copy gets a new UID, so the target would not find them.",
+            remedy="Set that field to the UID in the cloud's tags, and run a version of the "
+            "provider that reads it.",
+        )
 
 
 # Some providers wake only when a Cluster is unpaused, so their Paused=False would stay for ever.
@@ -123,7 +126,7 @@ def _by_contract(kind: GroupKind) -> Kind | None:
     if kind.group.startswith("ipam.") and kind.kind.endswith("Pool"):
         return _POOL
     if kind.group == INFRASTRUCTURE and kind.kind in _TAGS_BY_UID:
-        return replace(OBJECT, check=_warn_of_tags)
+        return replace(OBJECT, check=_check_tags)
     return OBJECT
 
 
@@ -133,11 +136,14 @@ PROVIDER = Provider(
         CLAIM: Kind(
             refs=(joins("spec.clusterName", CLUSTER), holds("status.addressRef", ADDRESS)),
             links=_pool,
+            pool=_POOL_REF,
             check=_check_claim,
         ),
         # A pool takes all its addresses along, and an address is nothing without its claim.
-        ADDRESS: Kind(refs=(Ref("spec.claimRef", CLAIM, optional=True),), links=_pool),
+        ADDRESS: Kind(
+            refs=(Ref("spec.claimRef", CLAIM, optional=True),), links=_pool, pool=_POOL_REF
+        ),
     },
-    checks=(CLAIM_WITHOUT_ADDRESS, POOL_NOT_KNOWN, UID_IN_CLOUD_TAGS),
+    checks=(CLAIM_WITHOUT_ADDRESS, UID_IN_CLOUD_TAGS),
     fallback=_by_contract,
 )

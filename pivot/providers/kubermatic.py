@@ -11,7 +11,7 @@ from pivot.providers.controllers import Controllers
 from pivot.providers.machines import INSTANCE_BY_UID, OLD_GROUP, Dialect, provider_spec
 from pivot.providers.model import Fleet, Provider
 from pivot.providers.references import Link, Relation
-from pivot.providers.scene import Scene
+from pivot.providers.scene import NODE, Scene
 from pivot.providers.supply import Supply
 from pivot.providers.tinkerbell import HARDWARE, TINKERBELL
 
@@ -103,6 +103,12 @@ def _check(obj: Obj, fleet: Fleet) -> Iterator[Finding]:
             yield MACHINE_NOT_PROVISIONED.on(key, "It has no Node yet.")
 
 
+def _node_label(obj: Obj) -> tuple[Key, str] | None:
+    """A Node's events go to the Machine whose UID it bears. Nothing corrects a ready Node's."""
+    node = paths.get(obj, "status.nodeRef.name")
+    return (Key(*NODE, "", node), "machine-controller/owned-by") if node else None
+
+
 def _inspect(scene: Scene) -> Iterator[Finding]:
     for key, obj in scene.of_kind(DEPLOYMENT, MACHINE).items():
         for link in _hardware(obj):
@@ -136,7 +142,10 @@ def _state(hardware: Obj) -> str:
 
 
 DIALECT = Dialect(
-    controllers=Controllers(("kube-system/machine-controller",)), links=_links, check=_check
+    controllers=Controllers(("kube-system/machine-controller",)),
+    links=_links,
+    check=_check,
+    uid_label=_node_label,
 )
 
 HARDWARE_SUPPLY = Supply(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pivot.objects import meta, paths
 from pivot.objects.findings import Check, Finding
-from pivot.objects.keys import GroupKind, Obj
+from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.providers.controllers import Controllers
 from pivot.providers.model import Control, Fleet, Kind
 from pivot.providers.references import Link
@@ -50,6 +50,7 @@ class Dialect:
     links: Callable[[Obj], Iterable[Link]]
     check: Callable[[Obj, Fleet], Iterable[Finding]]
     rewrite: Callable[[Obj, Rename], Obj] = lambda obj, _: obj
+    uid_label: Callable[[Obj], tuple[Key, str] | None] = lambda _: None
 
 
 def machine_kind(dialect: Callable[[Obj], Dialect]) -> Kind:
@@ -60,6 +61,7 @@ def machine_kind(dialect: Callable[[Obj], Dialect]) -> Kind:
         links=lambda obj: dialect(obj).links(obj),
         check=lambda obj, fleet: dialect(obj).check(obj, fleet),
         rewrite=lambda obj, rename: dialect(obj).rewrite(obj, rename),
+        uid_label=lambda obj: dialect(obj).uid_label(obj),
         # Free-form, and cloud credentials and kubeconfigs may be inline anywhere in it.
         secret_fields=(*(f"{spec}.providerSpec.value" for spec in SPECS), "providerSpec"),
     )

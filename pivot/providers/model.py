@@ -103,6 +103,8 @@ class Kind:
     root: bool = False
     # Hands out addresses, indexes or the like, so it must not be live in both clusters.
     allocator: bool = False
+    # For a claim: names what serves it, which is an allocator whatever its kind.
+    pool: Ref | None = None
     # Always copied, and kept on the source.
     shared: bool = False
     # A job that would run again if it were created: never carried.
@@ -124,6 +126,8 @@ class Kind:
     everywhere: bool = False
     refs: tuple[Ref, ...] = ()
     links: Callable[[Obj], Iterable[Link]] | None = None
+    # References that several objects spell out together. Each must have a link for its share.
+    links_among: Callable[[Obj, Mapping[Key, Obj]], Iterable[Link]] | None = None
     # More (kind, namespace) pairs that discovery must list because this object exists.
     scopes: Callable[[Obj], Iterable[tuple[GroupKind, str]]] | None = None
     check: Callable[[Obj, Fleet], Iterable[Finding]] | None = None
@@ -134,6 +138,8 @@ class Kind:
     # A status field that the controller fills in again once it has taken the object over. It is
     # left out of a copy whose health is awaited, since a carried status looks healthy by itself.
     health_probe: str = ""
+    # Conditions that are left out for the same reason: (list, type).
+    health_conditions: tuple[tuple[str, str], ...] = ()
     settling: Settling | None = None
     detach: Detach | None = None
     controller: Controller | None = None
@@ -145,6 +151,8 @@ class Kind:
     is_idle: Callable[[Obj], bool] | None = None
     # For a machine: the field that names its Node.
     node_names: str = ""
+    # An object on the target that never moves, and its label that must hold the copy's UID.
+    uid_label: Callable[[Obj], tuple[Key, str] | None] | None = None
     # For a cluster: the Secret, and the key in it, that holds its workload kubeconfig.
     kubeconfig_at: Callable[[Key], tuple[Key, str]] | None = None
     stored_versions: tuple[StoredVersion, ...] = ()

@@ -4,13 +4,13 @@ A Workflow, Job or Task without status runs again: it power-cycles the host and 
 So does a TinkerbellMachine that finds no Hardware labelled as its own and marked as provisioned.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from pivot.objects import meta, paths
 from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import CONFIG_MAP, SECRET, GroupKind, Key, Obj, key_of
 from pivot.objects.resources import CRDS
-from pivot.providers.cluster_api import INFRASTRUCTURE
+from pivot.providers.cluster_api import CLUSTER, CLUSTER_NAME, INFRASTRUCTURE
 from pivot.providers.metal3 import HOST_CONSUMER_STAYS, NAMESPACE_IN_PROVIDER_ID
 from pivot.providers.model import Anchor, Control, Fleet, Kind, Provider
 from pivot.providers.pause import Pause
@@ -94,6 +94,13 @@ _MADE_FOR = Ref(
     optional=True,
     namespace_field=f"capt.{GROUP}/machine-namespace",
 )
+_OVERRIDE = Ref(f"metadata.annotations[hardware.{GROUP}/capt-template-override]", TEMPLATE)
+# CAPT has renamed the first to the second. With no namespace, each means that of the Hardware.
+_TEMPLATE_REFS = tuple(
+    Ref(f"spec.{field}", TEMPLATE, optional=True)
+    for field in ("templateOverrideRef", "templateRef")
+)
+_INLINE_TEMPLATES = ("spec.templateOverride", "spec.templateInline")
 _BMC_REF = holds("spec.bmcRef", BMC_MACHINE)
 _JOB_MACHINE = joins("spec.machineRef", BMC_MACHINE)
 _RPC = "spec.connection.providerOptions.rpc"
@@ -146,6 +153,17 @@ def _hardware_of(machine: Obj) -> Iterator[Link]:
     namespace, _, name = path.partition("/")
     if scheme == "tinkerbell" and name:
         yield Link(Key(*HARDWARE, namespace, name), Relation.HOLDS, "spec.providerID", True)
+
+
+def _templates_of(machine: Obj, objects: Mapping[Key, Obj]) -> Iterator[Link]:
+    """Those that the machine or its TinkerbellCluster names, where CAPT looks for them."""
+    home = Key(*CLUSTER, key_of(machine).namespace, meta.labels(machine).get(CLUSTER_NAME, ""))
+    above = Ref("spec.infrastructureRef").links(objects[home]) if home in objects else ()
+    for user in (machine, *(objects[link.to] for link in above if link.to in objects)):
+        for hardware in _hardware_of(machine):
+            beside = meta.with_metadata(user, namespace=hardware.to.namespace)
+            for link in (link for ref in _TEMPLATE_REFS for link in ref.links(beside)):
+                yield link._replace(via=f"{link.via} of {key_of(user)}")
 
 
 def _check_machine(machine: Obj, _: Fleet) -> Iterator[Finding]:
@@ -301,7 +319,7 @@ PROVIDER = Provider(
         HARDWARE: Kind(
             control=Control.UNSTOPPABLE,
             anchor=Anchor.HOST,
-            refs=(_CLAIM, _BMC_REF, mentions("spec.references.*")),
+            refs=(_CLAIM, _BMC_REF, _OVERRIDE, mentions("spec.references.*")),
             links=_hardware_references,
             check=_check_hardware,
             secret_fields=(
@@ -352,18 +370,20 @@ PROVIDER = Provider(
         JOB: _one_shot(_MADE_FOR, _JOB_MACHINE),
         TASK: _one_shot(),
         MACHINE: Kind(
+            refs=_TEMPLATE_REFS,
             links=_hardware_of,
+            links_among=_templates_of,
             scopes=lambda machine: [(HARDWARE, x.to.namespace) for x in _hardware_of(machine)],
             check=_check_machine,
-            secret_fields=("spec.templateOverride",),
+            secret_fields=_INLINE_TEMPLATES,
         ),
         GroupKind(INFRASTRUCTURE, "TinkerbellCluster"): Kind(
-            # With no namespace, it means that of each machine's Hardware.
-            refs=(Ref("spec.templateOverrideRef", TEMPLATE, optional=True),),
-            secret_fields=("spec.templateOverride",),
+            refs=_TEMPLATE_REFS, secret_fields=_INLINE_TEMPLATES
         ),
         GroupKind(INFRASTRUCTURE, "TinkerbellMachineTemplate"): Kind(
-            control=Control.INERT, secret_fields=("spec.template.spec.templateOverride",)
+            control=Control.INERT,
+            refs=(Ref("spec.template.spec.templateRef", TEMPLATE, optional=True),),
+            secret_fields=tuple(f"spec.template.{field}" for field in _INLINE_TEMPLATES),
         ),
     },
     checks=(

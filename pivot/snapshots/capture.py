@@ -62,6 +62,11 @@ async def capture(
             "Take the snapshot on the cluster that manages them.",
         )
     objects, unsettled = contents(reading)
+    findings += [
+        each.as_warning()
+        for each in reading.findings
+        if each.check.harms_copy and each.key in fates.carried
+    ]
     surroundings, hosting = await tasks.both(
         lambda: _surroundings(cluster, reading, findings),
         lambda: self_hosted(cluster, fates),

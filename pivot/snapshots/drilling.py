@@ -179,7 +179,7 @@ def _in_use(clusters: Clusters, plan: Plan) -> list[Finding]:
         standby.SCRATCH_IN_USE.on(key, "the scratch cluster has it already")
         for key, source in copies.sources.items()
         if copies.state(key) is CopyState.FOREIGN
-        and (source in taken or copies.rules.kind(key).allocator)
+        and (source in taken or source in plan.fates.graph.allocators)
     ]
 
 

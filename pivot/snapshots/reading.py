@@ -151,6 +151,7 @@ def _unsettled(reading: Reading, objects: Mapping[Key, Obj]) -> Iterator[tuple[K
             finding.key
             and finding.key in objects
             and finding.check is not checks.LIVE_ON_BOTH_SIDES
+            and not finding.check.harms_copy
             and finding.blocks
         ):
             yield finding.key, finding.message

@@ -313,7 +313,7 @@ class _Surveyor:
         # Classes and add-ons that no lost cluster leads to carry on.
         reached = walks.origins(graph, lost, lambda edge: edge.head in fates.carried)
         own = {key for key in reached if fates.of[key] is Fate.MOVE}
-        return own, {key for key in reached if self._rules.kind(key).allocator} - own
+        return own, (reached.keys() & graph.allocators) - own
 
     def _counterparts(self, units: set[Key], unknown: list[Key]) -> dict[Key, str]:
         # Nothing else may record the server that such a host runs, so no sync may prune it.

@@ -12,6 +12,7 @@ from pivot.graph.fates import Fate, decide
 from pivot.graph.model import ClusterGraph
 from pivot.move.advice import to_finish
 from pivot.move.history import unfinished
+from pivot.move.opening import all_checks
 from pivot.move.status.standbys import age_at, age_of
 from pivot.objects import marks
 from pivot.objects.findings import Finding
@@ -23,6 +24,10 @@ from pivot.providers.model import Anchor
 from pivot.state.evidence import ClusterState
 from pivot.state.standby import Standby
 from pivot.state.standby_graph import with_needs
+
+_IF_ACCEPTED = (
+    "Remove the cause on the target, or accept what follows from it. Then add --allow {}."
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -221,6 +226,8 @@ class ReadinessReview:
             for key in keys
             if (why := standby.why_held_back(units[key], graph, key, age_of(units[key]), max_age))
         }
+        hazards = {key: found[0] for key in keys if (found := self._hazards(key))}
+        held = {key: f"its last sync found {each}" for key, each in hazards.items()} | held
         old = [key for key in keys if key not in held and node_check.is_due(age_of(units[key]))]
         differing = await node_check.compare(self._inventory, graph, old, self._allowances)
         failures = []
@@ -229,7 +236,9 @@ class ReadinessReview:
         for key, why in held.items():
             waits = own == [key] and not standby.incompleteness(units[key], graph, key)
             if not (waits or units[key].spare):
-                failures.append(standby.HELD_BACK.on(key, why, remedy=self._to_release(key)))
+                hazard = hazards.get(key)
+                remedy = self._to_accept(key, hazard) if hazard else self._to_release(key)
+                failures.append(standby.HELD_BACK.on(key, why, remedy=remedy))
         for each in differing:
             assert each.key is not None
             held[each.key] = f"its copy is over an hour old, and {each.message}"
@@ -260,6 +269,7 @@ class ReadinessReview:
             )
         findings = []
         for key in vouched:
+            findings += self._hazards(key)
             if defect := standby.defect(graph, key):
                 findings.append(standby.STANDBY_DEFECTIVE.on(key, defect))
             elif gap := standby.incompleteness(units[key], graph, key):
@@ -272,6 +282,17 @@ class ReadinessReview:
         held |= dict.fromkeys(unvouched, "no failover has taken it from its source")
         return Readiness(vouched, held, [key for key in held if units[key].source_down])
 
+    def _hazards(self, key: Key) -> list[Finding]:
+        """Those that the user has not allowed."""
+        if not (recorded := self._units[key].hazards):
+            return []
+        known = {check.id: check for check in all_checks(self._graph.rules)}
+        found = (
+            known.get(check, standby.HELD_BACK).on(on, message, remedy=_IF_ACCEPTED.format(check))
+            for check, on, message in recorded
+        )
+        return [each for each in self._allowances.mark(found) if each.blocks]
+
     def _named(self, key: Key) -> bool:
         """Whether the user has asked for a unit that is meant to wait."""
         selection = self._request.selection
@@ -282,6 +303,13 @@ class ReadinessReview:
 
     def _is_spare(self, key: Key) -> bool:
         return self._graph.rules.kind(key).anchor is Anchor.HOST
+
+    def _to_accept(self, key: Key, hazard: Finding) -> str:
+        flags = ("--only", str(key), "--allow", hazard.check.id)
+        release = self._request.commands.whole.on_target("release", *flags)
+        return (
+            f"Remove the cause on the target, or accept what follows from it. Then run {release}."
+        )
 
     def _to_release(self, key: Key) -> str:
         release = self._request.commands.whole.on_target("release", "--only", str(key))

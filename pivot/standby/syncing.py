@@ -28,7 +28,7 @@ from pivot.move.history import History, read_history, rivals
 from pivot.move.opening import Stored, open_fleet
 from pivot.move.preflight.checks import CREATE_DENIED, WEBHOOK_DOWN
 from pivot.move.status.standbys import describe_units
-from pivot.objects.findings import Finding, Severity
+from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, standby
 from pivot.plan.model import Plan, namespaces_concerned, namespaces_of
@@ -51,6 +51,8 @@ _REFUSED_FOR = frozenset(
         checks.ALREADY_ON_TARGET,
         checks.CANNOT_READ,
         checks.PATTERN_UNUSED,
+        # Its copy would not be paused.
+        checks.POOL_NOT_KNOWN,
         checks.NAMESPACE_TERMINATING,
         checks.UNFINISHED_RUN,
         standby.SOURCE_SHRANK,
@@ -147,15 +149,11 @@ def triaged(clusters: Clusters, planner: Planner, plan: Plan) -> list[Finding]:
     return [
         *failed.values(),
         *(
-            _as_warning(each)
+            each.as_warning()
             for each in findings
             if not (each.check is checks.SKIPPED and each.key in failed)
         ),
     ]
-
-
-def _as_warning(finding: Finding) -> Finding:
-    return replace(finding, check=replace(finding.check, severity=Severity.WARNING))
 
 
 class Syncer:
@@ -254,7 +252,7 @@ class Syncer:
         self._inspected = True
         # What the target rejects fails at its real write, and keeps no other cluster waiting.
         return [
-            each if dry_run and each.check in _REJECTIONS else _as_warning(each) for each in found
+            each if dry_run and each.check in _REJECTIONS else each.as_warning() for each in found
         ]
 
     async def _write(

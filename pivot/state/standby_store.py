@@ -16,7 +16,7 @@ from pivot.kube import ForbiddenError
 from pivot.objects.identity import Identity
 from pivot.objects.keys import Key, Obj
 from pivot.objects.resources import SECRETS
-from pivot.plan.standby import Unit
+from pivot.plan.standby import Hazard, Unit
 from pivot.state import parts
 from pivot.state.parts import Parts
 from pivot.state.standby import Standby, StandbyData
@@ -141,8 +141,14 @@ class Standbys:
     def _decode(self, document: Obj) -> Standby:
         """Without the data in its Secrets."""
         try:
+            hazards = {
+                Key(*key): tuple(Hazard(check, Key(*on), text) for check, on, text in found)
+                for key, found in document.get("hazards", ())
+            }
             units = {
-                Key(*key): Unit(**unit | {"source": Key(*unit["source"])})
+                Key(*key): Unit(
+                    **unit | {"source": Key(*unit["source"]), "hazards": hazards.get(Key(*key), ())}
+                )
                 for key, unit in document["units"]
             }
             peaks = {name: (size, when) for name, (size, when) in document["peaks"].items()}
@@ -186,17 +192,27 @@ class Standbys:
 
 
 def _encode(standby: Standby) -> Obj:
+    units = sorted(standby.units.items())
     return {
         "id": standby.id,
         "source": standby.source.to_json(),
         "authority": standby.source.authority,
         "serverName": standby.source.server_name,
         "peaks": {name: list(peak) for name, peak in standby.peaks.items()},
-        "units": [
-            [list(key), asdict(unit) | {"source": list(unit.source)}]
-            for key, unit in sorted(standby.units.items())
+        "units": [[list(key), _encode_unit(unit)] for key, unit in units],
+        # Apart from the units, in which the first release would take a new field for damage.
+        "hazards": [
+            [list(key), [[check, list(on), text] for check, on, text in unit.hazards]]
+            for key, unit in units
+            if unit.hazards
         ],
     }
+
+
+def _encode_unit(unit: Unit) -> Obj:
+    fields = asdict(unit) | {"source": list(unit.source)}
+    del fields["hazards"]
+    return fields
 
 
 def _packed(standby_id: str, data: StandbyData) -> dict[str, bytes]:

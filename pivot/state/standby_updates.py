@@ -17,7 +17,7 @@ from pivot.objects import meta
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, epochs, standby, unstoppable
 from pivot.plan.model import Plan
-from pivot.plan.standby import Unit
+from pivot.plan.standby import Hazard, Unit
 from pivot.providers.model import Anchor
 from pivot.state.records import Record
 from pivot.state.standby import Standby
@@ -34,11 +34,18 @@ def units_of(plan: Plan, self_hosted: Sequence[Key] = ()) -> dict[Key, Unit]:
     graph = fates.graph
     keys = {key for key in epochs.units(graph, fates.anchors) if fates.of[key] is Fate.MOVE}
     unsettled: dict[Key, str] = {}
+    hazards: dict[Key, list[Hazard]] = {}
     for finding in plan.blocking:
         key = finding.key
         if finding.check in _HARMLESS or (key and key not in fates.of):
             continue
         concerned = keys if key is None else {key} & keys or outermost_anchors(fates, key)
+        if key and finding.check.harms_copy:
+            hazard = Hazard(finding.check.id, plan.copies.mapping.key(key), finding.message)
+            # What is part of no unit is unpaused with the first that takes over.
+            for each in concerned or keys:
+                hazards.setdefault(each, []).append(hazard)
+            continue
         for each in concerned:
             unsettled.setdefault(each, str(finding))
     return {
@@ -49,6 +56,7 @@ def units_of(plan: Plan, self_hosted: Sequence[Key] = ()) -> dict[Key, Unit]:
             spare=graph.rules.kind(key).anchor is Anchor.HOST,
             complete=False,
             unsettled=unsettled.get(key, ""),
+            hazards=tuple(hazards.get(key, ())),
             self_hosted=key in self_hosted,
         )
         for key in sorted(keys)

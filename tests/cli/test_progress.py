@@ -34,6 +34,15 @@ def test_hide_api_warnings(hide, shown, capsys):
     assert not shown or lines[-1] == 'The target warns: unknown field "spec.x"'
 
 
+@pytest.mark.parametrize(
+    "text", ["infra.io/v1beta2 DockerCluster is deprecated", "A and the A API are deprecated."]
+)
+def test_a_deprecated_kind_with_no_successor_is_routine_too(text, capsys):
+    with progress_display(0, quiet=True, hide="default") as progress:
+        progress.on_api_warning("source", text)
+    assert capsys.readouterr().err == ""
+
+
 @pytest.mark.parametrize("terminal", [True, False])
 def test_control_characters_and_markup_stay_text(terminal):
     ours, theirs = pty.openpty() if terminal else os.pipe()

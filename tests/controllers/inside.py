@@ -36,6 +36,8 @@ def sides(pair):
 def move(source, target, *flags):
     with History((source, target), FLEET) as history:
         arguments = [*between(source, target, FLEET), "--wait-healthy", "5m", *flags]
+        # No workload cluster answers here.
+        arguments += ["--allow", "target-unhealthy=Cluster/*"]
         report = pivot("move", *arguments, "-o", "json").expect(0).json
         controllers.settle(target, FLEET)
 

@@ -7,10 +7,13 @@ from functools import partial
 import pytest
 
 from pivot.objects import marks
+from pivot.objects.keys import NAMESPACE, key_of
 from pivot.providers import load_rules
+from pivot.providers.azure import PROVIDER
+from pivot.providers.scene import Look, Scene
 from pivot.sandbox import crds
 from pivot.sandbox.api import address, wait_for
-from pivot.sandbox.parts import owner
+from pivot.sandbox.parts import build, owner
 from pivot.sandbox.seeding import seed
 from pivot.sandbox.systems import Size, azure
 from pivot.sandbox.systems.azure import ASO_KINDS, CAPZ_KINDS, POLICY
@@ -21,6 +24,7 @@ from tests.support.dumps import assert_arrived, assert_unchanged, dump
 from tests.support.history import History
 from tests.support.planes import SHARED_CRDS, has_real_schemas
 from tests.support.promises import PAUSING, THROUGH_CLUSTER, OwnPause, assert_promises
+from tests.support.standbys import Sites
 
 STORED = "sigs.k8s.io/cluster-api-provider-azure-pre-pause-reconcile-policy"
 OPERATOR = "serviceoperator.azure.com/operator-namespace"
@@ -295,3 +299,74 @@ def test_the_policy_survives_any_order_of_pivots_and_capzs_writes(policy):
         final = annotations(capz_resumes(copy.deepcopy(pause.without_pause(body))))
         assert final.get(POLICY, "") == policy
         assert marks.PAUSE not in final
+
+
+@pytest.mark.parametrize(
+    ("own", "source", "target", "refused"),
+    [
+        ({}, "skip", "", True),
+        ({}, "detach-on-delete", "manage", True),
+        ({}, "", "skip", True),
+        ({}, None, "", True),
+        ({POLICY: ""}, "skip", "", True),
+        ({POLICY: "skip", STORED: ""}, "detach-on-delete", "", True),
+        ({POLICY: "skip", STORED: "manage"}, "detach-on-delete", "", False),
+        ({POLICY: "manage"}, "skip", "", False),
+        ({}, "skip", "skip", False),
+        ({}, "", "manage", False),
+    ],
+)
+def test_a_resource_must_inherit_the_same_policy_on_the_target(own, source, target, refused):
+    group = azure.resource("ResourceGroup", "old", "b", "c", None)
+    annotations(group).update(own)
+    scene = Scene(
+        objects={key_of(group): group},
+        clusters=(),
+        target_key=lambda key: key._replace(namespace="new"),
+    )
+    for side, name, policy in (("source", "old", source), ("target", "new", target)):
+        body = build("v1", "Namespace", "", name, annotations={POLICY: policy} if policy else {})
+        if policy is not None:
+            scene.answers[Look(side, NAMESPACE, "", name)] = {key_of(body): body}
+
+    assert [each.key for each in PROVIDER.inspect(scene)] == [key_of(group)] * refused
+
+
+def inheriting(pair, namespace):
+    seed(pair.source, azure.fleet(Size(namespace, machines=0)))
+    body = build("v1", "Namespace", "", namespace)
+    annotate(pair.source, body, {POLICY: "detach-on-delete"})
+    return body, Sites(*pair, namespace)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("restored", [False, True], ids=["synced", "restored"])
+def test_no_command_lets_a_resource_lose_its_namespaces_policy(pair, namespace, tmp_path, restored):
+    body, sites = inheriting(pair, namespace)
+    pair.target.api.create(body)
+    differs = ("azure-policy-differs", "VirtualNetworksSubnet/cluster-0")
+    store = sites.snapshot(tmp_path) if restored else ()
+
+    def copy():
+        return pivot("restore", *sites.alone, *store).expect(0) if restored else sites.sync()
+
+    assert sites.run("move", code=3).findings() == {differs}
+    assert differs in copy().findings("warning")
+    assert sites.run("failover", code=3).findings() == {differs}
+    assert sites.lose_source(code=1).findings() == {("held-back", "Cluster/cluster-0")}
+    assert {annotations(each)[POLICY] for each in resources(pair.target, namespace)} == {"skip"}
+
+    annotate(pair.target, body, {POLICY: "detach-on-delete"})
+    copy()
+    sites.lose_source()
+    assert policies(pair.target, namespace) == USERS
+
+
+@pytest.mark.thorough
+def test_a_namespace_that_pivot_creates_has_the_policy(pair, namespace):
+    body, sites = inheriting(pair, namespace)
+
+    sites.run("move")
+
+    assert annotations(pair.target.api.get(*address(body)))[POLICY] == "detach-on-delete"
+    assert policies(pair.target, namespace) == USERS

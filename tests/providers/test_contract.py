@@ -5,19 +5,26 @@ from types import SimpleNamespace
 
 import pytest
 
+from pivot.graph.waves import divide
 from pivot.objects.keys import GroupKind, key_of
 from pivot.objects.resources import Catalog, ServedKind
 from pivot.providers import load_rules
 from pivot.providers.model import Control
 from pivot.sandbox.api import address
-from pivot.sandbox.parts import owner
+from pivot.sandbox.definitions import definition
+from pivot.sandbox.parts import build, owner
 from pivot.sandbox.seeding import seed
 from pivot.sandbox.systems import Size, cluster_api
 from pivot.sandbox.workloads import Workload
+from tests.graph.memory import found, plan_of
 from tests.providers.kinds import INFRA, named, serve
 from tests.support.commands import between, pivot
+from tests.support.dumps import assert_empty, dump
+from tests.support.standbys import Sites
 
 RULES = load_rules()
+POOLS = "addresses.example.com/v1"
+UNKNOWN_POOL = ("pool-not-known", "Subnet/edge")
 BOTH_SAY = {"ready": True, "initialization": {"provisioned": False}}
 
 
@@ -110,3 +117,57 @@ def test_uids_in_references_are_remapped_and_the_rest_are_reported(planes, names
     assert copy["spec"]["tags"] == [f"cluster:{uid}"]
     assert copy["status"]["clusterUID"] == new_cluster["metadata"]["uid"]
     assert copy["status"]["cloudID"] == "id-cluster-0"
+
+
+@pytest.mark.parametrize(
+    ("kind", "labels", "spec", "refused"),
+    [
+        ("DOCluster", {}, {}, True),
+        ("OscCluster", {}, {}, True),
+        ("OscCluster", {"outscale.com/clusterUID": "first"}, {}, False),
+        ("OCICluster", {}, {}, True),
+        ("OCICluster", {}, {"ociResourceIdentifier": "first"}, False),
+    ],
+)
+def test_a_cloud_that_goes_by_the_clusters_uid_is_refused(kind, labels, spec, refused):
+    infra = build(cluster_api.INFRA, kind, "fleet", "a", labels=labels)
+    plan = plan_of(Workload(infra | {"spec": spec, "status": {"ready": True}}).objects)
+
+    assert found(plan) == ({("uid-in-cloud-tags", f"{kind}/a")} if refused else set())
+    assert all(each.blocks and each.check.overridable for each in plan.findings)
+
+
+def sharing_a_pool(namespace):
+    objects = [pool := build(POOLS, "Subnet", namespace, "edge")]
+    for number, name in enumerate("ab", 1):
+        workload = Workload(cluster_api.part("Cluster", namespace, name))
+        workload.add_machine(machine := cluster_api.part("Machine", namespace, f"{name}-0"))
+        workload.add_address(machine, pool, f"127.1.0.{number}")
+        objects += workload.objects
+    return objects
+
+
+def test_whatever_a_claim_names_as_its_pool_is_an_allocator():
+    whole, part = (plan_of(sharing_a_pool("fleet"), clusters=names) for names in ((), ("a",)))
+
+    assert [each.check.id for each in whole.blocking] == ["pool-not-known"]
+    assert found(part) >= {UNKNOWN_POOL, ("live-on-both-sides", "Subnet/edge")}
+    assert len(divide(whole.fates, 1)) == 1
+
+
+@pytest.mark.thorough
+def test_a_pool_that_nothing_pauses_is_copied_only_when_allowed(planes, namespace, tmp_path):
+    serve(planes, [*cluster_api.provider_crds(), definition(POOLS, "Subnet")])
+    seed(planes.source, sharing_a_pool(namespace))
+    sites, allow = Sites(*planes, namespace), ("--allow", "pool-not-known=Subnet/edge")
+
+    for command in ("move", "sync"):
+        assert sites.run(command, code=3).findings() == {UNKNOWN_POOL}
+    restored = pivot("restore", *sites.alone, *sites.snapshot(tmp_path))
+    assert restored.expect(3).findings() == {UNKNOWN_POOL}
+    shared = sites.run("move", *allow, "--cluster", "a", code=3)
+    assert shared.findings() == {("live-on-both-sides", "Subnet/edge")}
+    assert_empty(dump(planes.target, namespace))
+
+    sites.run("move", *allow)
+    assert_empty(dump(planes.source, namespace))

@@ -17,9 +17,10 @@ from tests.support.history import History
 from tests.support.machines import assert_sets_stay_whole, refusals, writes
 from tests.support.promises import assert_promises
 from tests.support.proxy import FaultProxy
-from tests.support.standbys import Sites
+from tests.support.standbys import DOWN, Sites
 
 MACHINE = "Machine/worker-0-a-0"
+OWNED_BY = "machine-controller/owned-by"
 RUNNING = ("controller-running", "Deployment/machine-controller")
 
 
@@ -254,3 +255,36 @@ def test_a_standby_of_machines_alone_takes_over(three, namespace, tmp_path, plan
             assert sites.lose_source(*report).json["outcome"] == outcome
         assert ("not-fenced", MACHINE) in sites.run("fence", code=1).findings()
     assert_arrived(before, dump(three.target, namespace))
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        "move",
+        *(pytest.param(x, marks=pytest.mark.thorough) for x in ("failover", "down", "restore")),
+    ],
+)
+def test_a_node_names_the_copy_of_its_machine(three, namespace, tmp_path, how):
+    seeded(three, namespace, machines=2)
+    sites, api = Sites(*three.pair, namespace), three.target.api
+    machine = ("cluster.k8s.io/v1alpha1", "Machine", namespace, "worker-0-a-0")
+    node, unlabelled = (("v1", "Node", "", f"{namespace}-worker-{n}") for n in range(2))
+    old = three.source.api.get(*machine)["metadata"]["uid"]
+    api.patch(*node, {"metadata": {"labels": {OWNED_BY: old}}})
+
+    with History(three.pair, namespace, [node[:2]]) as history:
+        if how == "move":
+            steps = sites.run("plan").json["steps"]
+            listed = [each["object"] for each in steps if each["object"]["kind"] == "Node"]
+            assert [each["name"] for each in listed] == [node[3]]
+            sites.run("move")
+        elif how == "restore":
+            pivot("restore", *sites.alone, *sites.snapshot(tmp_path), *DOWN).expect(0)
+        else:
+            sites.sync()
+            assert api.get(*node)["metadata"]["labels"] == {OWNED_BY: old}
+            sites.lose_source() if how == "down" else sites.run("failover")
+
+    assert api.get(*node)["metadata"]["labels"] == {OWNED_BY: api.get(*machine)["metadata"]["uid"]}
+    assert "labels" not in api.get(*unlabelled)["metadata"]
+    assert len([e for e in writes(history.events, "target") if e.key.kind == "Node"]) == 1

@@ -3,9 +3,11 @@
 import pytest
 
 from pivot.sandbox.api import address, wait_for
+from pivot.sandbox.parts import build
 from pivot.sandbox.seeding import seed
 from pivot.sandbox.systems import Size, tinkerbell
 from pivot.sandbox.systems.tinkerbell import BMC, TINK
+from tests.graph.memory import fates_of, find, named
 from tests.support.commands import between, pivot
 from tests.support.dumps import Dump, assert_arrived, assert_empty, assert_unchanged, dump
 from tests.support.history import History
@@ -208,3 +210,50 @@ def test_external_mode_checks_the_third_cluster_and_never_writes_it(three, names
     assert not any("secrets" in request.path for request in proxy.log)
     assert_empty(dump(three.target, where))
     assert dump(three.target, namespace).one("TinkerbellMachine", "cluster-0-0")
+
+
+OVERRIDE = "hardware.tinkerbell.org/capt-template-override"
+
+
+def overriding(namespace, where, *hosts):
+    objects = tinkerbell.fleet(Size(namespace, clusters=2, spares=0), where)
+    for host in hosts:
+        find(objects, "Hardware", host)["metadata"]["annotations"][OVERRIDE] = "special"
+    return [*objects, build(TINK, "Template", where, "special") | {"spec": {"data": "special"}}]
+
+
+@pytest.mark.parametrize(
+    ("hosts", "fate"),
+    [(["server-0"], "move"), (["server-0", "server-1"], "copy"), (["server-1"], "stay")],
+)
+def test_hardware_takes_the_template_that_overrides_its_own(hosts, fate):
+    fates = fates_of(overriding("fleet", "fleet", *hosts), clusters=("cluster-0",))
+    assert named(fates)["Template/special"] == fate
+
+
+@pytest.mark.parametrize("namespace", [{}, {"namespace": "hardware"}])
+@pytest.mark.parametrize(
+    ("kind", "name", "field"),
+    [
+        ("TinkerbellCluster", "cluster-0", "templateOverrideRef"),
+        ("TinkerbellCluster", "cluster-0", "templateRef"),
+        ("TinkerbellMachine", "cluster-0-0", "templateRef"),
+    ],
+)
+def test_a_named_template_is_looked_for_beside_the_hardware(kind, name, field, namespace):
+    objects = overriding("fleet", "hardware")
+    find(objects, kind, name)["spec"][field] = {"name": "special", **namespace}
+    assert named(fates_of(objects, clusters=("cluster-0",)))["Template/special"] == "copy"
+
+
+@pytest.mark.thorough
+def test_one_cluster_arrives_with_the_templates_that_capt_would_load(three, namespace):
+    where = f"{namespace}-hw"
+    objects = overriding(namespace, where, "server-0")
+    find(objects, "TinkerbellCluster", "cluster-0")["spec"]["templateOverrideRef"] = {"name": "all"}
+    seed(three.source, [*objects, build(TINK, "Template", where, "all") | {"spec": {"data": "a"}}])
+
+    pivot("move", *between(*three.pair, namespace), "--cluster", "cluster-0").expect(0)
+
+    arrived = three.target.api.list(TINK, "Template", where)
+    assert {each["metadata"]["name"] for each in arrived} == {"all", "special", "cluster-0-0"}

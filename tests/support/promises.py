@@ -40,6 +40,7 @@ _INFRA = "infrastructure.cluster.x-k8s.io"
 # CAPM3 stamps these kinds at each reconcile, and works these conditions out again under a pause.
 _HEARTBEATS = ("Metal3Cluster", "Metal3Machine", "Metal3DataTemplate")
 _PAUSE_ECHOES = {
+    "Cluster": ("TopologyReconciled",),
     "Metal3Cluster": ("Ready",),
     "Metal3Machine": ("Ready", "AssociateBareMetalHost", "AssociateBMH"),
 }
@@ -422,6 +423,9 @@ def _without_generations(value):
 
 def _without_probe(event):
     status = event.object.get("status", {})
+    if event.key.kind == "Cluster" and "conditions" in status:
+        kept = [each for each in status["conditions"] if each["type"] != "RemoteConnectionProbe"]
+        return replace(event, object=event.object | {"status": status | {"conditions": kept}})
     if "goodCredentials" not in status:
         return event
     good = {k: v for k, v in status["goodCredentials"].items() if k != "credentialsVersion"}

@@ -40,6 +40,7 @@ class Call:
     object: dict | None = field(repr=False)  # None for a DELETE
     old: dict | None = field(repr=False)  # None for a CREATE
     denied: bool = False
+    warnings: list = field(default_factory=list)  # the callback may add to these
 
 
 class Webhook:
@@ -180,6 +181,7 @@ class Webhook:
         except BaseException as error:
             self._errors.append(error)
             return None
+        response["warnings"] = call.warnings
         if denial is not None:
             call.denied = True
             return response | {"allowed": False, "status": {"code": 403, "message": denial}}

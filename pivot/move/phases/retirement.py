@@ -202,7 +202,7 @@ class Retirement:
         rules = self._rules
         if meta.version(obj) == entry.version or meta.uid(obj) != entry.uid:
             return None
-        if content.digest(obj, rules) != entry.digest:
+        if not content.has_digest(obj, entry.digest, rules):
             return "it changed after its copy was verified"
         added = set(meta.finalizers(obj)).difference(entry.finalizers)
         if is_orphaning(obj):

@@ -18,6 +18,7 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, exemptions, pauses
 from pivot.plan.allowances import Allowances
+from pivot.plan.copies import OwnedCopies
 from pivot.plan.steps import Action, Phase, unordered
 from pivot.providers.rules import Rules
 from pivot.state.epochs import Transfer, record_transfers
@@ -86,6 +87,10 @@ class Unpause:
         await tasks.each(
             lambda cluster: record_transfers(cluster, cluster.name, _all(record)), clusters
         )
+        if not target_is_done:
+            objects = graphs[TARGET].objects
+            copies = (objects[e.copy] for e in verified.values() if e.copy and e.copy in objects)
+            await relinking.relabel(self.target, self.rules, copies, self.walker)
         await relinking.unmark(self.target, self.rules, record, self.walker)
         await self.journal.update(state=State.RELEASED, times=times)
 
@@ -96,6 +101,8 @@ class Unpause:
         if failed := await self._unpause(graph, frozenset({record.id}), with_status=anchors):
             raise FindingsError(_STILL_PAUSED, failed)
         await record_transfers(self.target, TARGET, _all(record))
+        copies = filter(OwnedCopies.of(record.id).covers, graph.objects.values())
+        await relinking.relabel(self.target, self.rules, copies, self.walker)
         await self.journal.update(state=State.RELEASED, times=record.stamped("unpaused"))
 
     def lost_copies(self, verified: Manifest) -> list[Finding]:

@@ -12,7 +12,7 @@ from pivot.objects import meta
 from pivot.objects.findings import Finding
 from pivot.objects.resources import CONFIG_MAPS, LEASES, NAMESPACES, SECRETS
 from pivot.plan import checks as plan_checks
-from pivot.plan import removals
+from pivot.plan import relinks, removals
 from pivot.plan.copies import CopyState
 
 
@@ -102,6 +102,9 @@ def _of_target(planned: PlannedWrites, cluster: LiveCluster) -> Iterator[set[Nee
     for link in copies.mapping.translation.backlinks if copies.mapping.translation else ():
         if link.on in cluster.catalog.kinds:
             yield needs(cluster.inventory.resource(link.on), "", "get", "list", "patch")
+    if Writes.UNPAUSE in planned.writes:
+        for key in relinks.uid_labels(map(copies.original, planned.placed), planned.rules):
+            yield needs(cluster.inventory.resource(key), key.namespace, "get", "patch")
     for key, state in planned.placed.items():
         resource, original = planned.target_resource(key), copies.original(key)
         # Without these, what the target holds would read as absent.

@@ -46,6 +46,8 @@ _LACKS_SOMETHING = re.compile(
     r"|(could ?n.t|can ?n.t) (be )?(get|find|found|retrieve)",
     re.IGNORECASE,
 )
+_IN_USE = re.compile(r"in use|(used|referenced) by", re.IGNORECASE)
+_NAMESPACED_NAME = re.compile(r"[a-z0-9][-a-z0-9]*/[-a-z0-9.]*[a-z0-9]")
 _CHANGES_BEFORE_DELETE = re.compile(
     r"annotat|for-move|paus|finalizer|owner|in use|(used|referenced) by|depend|still|at least one",
     re.IGNORECASE,
@@ -116,8 +118,10 @@ class _DryRuns:
         except ApiError as error:
             graph = self._planned.plan.fates.graph
             # Its users go first, and it is paused and marked as moved by then.
-            in_use = any(edge.first == key for edge in graph.edges_to(key))
-            if in_use or _CHANGES_BEFORE_DELETE.search(_reason(error)):
+            users = {edge.tail for edge in graph.edges_to(key) if edge.first == key}
+            if self._is_only_about(users, error):
+                return []
+            if users or _CHANGES_BEFORE_DELETE.search(_reason(error)):
                 return self._refused(
                     checks.DELETE_UNCONFIRMED, key, "delete it as it is now", error
                 )
@@ -145,9 +149,11 @@ class _DryRuns:
             meta.with_metadata(wanted, managedFields=entries[-1:]),
             managers.first_writer(entries),
         )
+        # If what it needs is still missing at the real create, that gets the same warning.
+        moot = _LACKS_SOMETHING if elsewhere or self._missing_around(source) else None
         try:
             reply = await self._send(
-                lambda client: client.create(resource, body, manager=writer, dry_run=True)
+                lambda c: c.ignoring(moot).create(resource, body, manager=writer, dry_run=True)
             )
         except ApiError as error:
             if elsewhere and isinstance(error, ForbiddenError):
@@ -167,17 +173,29 @@ class _DryRuns:
         check = checks.CREATE_UNCONFIRMED if elsewhere else checks.CREATE_MUTATED
         return [check.on(source, f"the target would {effect} its copy{where}", *details)]
 
-    def _may_lack_something(self, source: Key, error: ApiError) -> bool:
-        """Whether the denial may be about a related object that has not been copied yet."""
+    def _is_only_about(self, users: set[Key], error: ApiError) -> bool:
+        """Whether the denial says that the object is in use, and only by what is deleted first."""
+        reason = _reason(error)
+        return (
+            isinstance(error, DeniedError)
+            and bool(users and _IN_USE.search(reason))
+            and users.issubset(self._planned.deleted)
+            and {user.path for user in users}.issuperset(_NAMESPACED_NAME.findall(reason))
+        )
+
+    def _missing_around(self, source: Key) -> set[Key]:
+        """The related objects that have not been copied yet."""
         fates, placed = self._planned.plan.fates, self._planned.placed
         edges = (*fates.graph.edges_from(source), *fates.graph.edges_to(source))
-        missing = {
+        return {
             other
             for edge in edges
             for other in (edge.head, edge.tail)
             if other != source and placed.get(self._copies.mapping.key(other)) is CopyState.MISSING
         }
-        reason = _reason(error)
+
+    def _may_lack_something(self, source: Key, error: ApiError) -> bool:
+        missing, reason = self._missing_around(source), _reason(error)
         named = set(re.findall(r"[a-z0-9][-a-z0-9.]*[a-z0-9]", reason)) - {source.name}
         return bool(missing) and bool(
             _LACKS_SOMETHING.search(reason) or named & {other.name for other in missing}

@@ -45,7 +45,7 @@ def describe_units(
             "damaged": key in damaged,
             "syncedAt": unit.synced_at or None,
             "ageSeconds": oldest(standby, [key]),
-            "unsettled": unit.unsettled or None,
+            "unsettled": next(map(str, unit.hazards), unit.unsettled) or None,
             "selfHosted": unit.self_hosted,
         }
         for key in sorted(keys)
