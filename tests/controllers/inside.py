@@ -15,6 +15,8 @@ from tests.support.history import History
 from tests.support.promises import assert_promises
 from tests.support.webhooks import Webhook
 
+pytestmark = pytest.mark.servers
+
 FLEET = "fleet"
 HOSTS = ("metal3.io/v1alpha1", "BareMetalHost", FLEET)
 

@@ -85,7 +85,7 @@ def settle(plane, namespace, quiet=3.0):
         nonlocal last, since
         time.sleep(quiet / 3)
         for name in MANAGERS:
-            _assert_running(plane, name)
+            assert_running(plane, name)
         objects = dump(plane, namespace)
         versions = {key: body["metadata"]["resourceVersion"] for key, body in objects.items()}
         if versions != last:
@@ -126,13 +126,13 @@ def _start(plane, name):
             "--skip-crd-migration-phases=StorageVersionMigration",
             "--skip-crd-migration-phases=CleanupManagedFields",
         ]
-    _register_webhooks(plane, MANAGERS[name], port)
+    register_webhooks(plane, MANAGERS[name], port)
     environment = ["env", "-i", f"KUBECONFIG={plane.kubeconfig}", f"TMPDIR={home}"]
     processes.spawn(plane.directory, home.name, [*environment, shutil.which(name), *flags])
     return port
 
 
-def _register_webhooks(plane, release, port):
+def register_webhooks(plane, release, port):
     authority = base64.b64encode(plane.ca_cert.read_bytes()).decode()
     for body in filter(None, yaml.safe_load_all((_WEBHOOKS / f"{release}.yaml").read_text())):
         body["metadata"]["name"] = release
@@ -144,14 +144,14 @@ def _register_webhooks(plane, release, port):
 
 def _await_webhooks(plane, name, port):
     def listens():
-        _assert_running(plane, name)
+        assert_running(plane, name)
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
     wait_for(listens, f"the webhooks of {name} on the {plane.name}")
 
 
-def _assert_running(plane, name):
+def assert_running(plane, name):
     process = f"{plane.name}.{name}"
     if not processes.running(plane.directory, process):
         raise AssertionError(f"{process} exited:\n{processes.last_words(plane.directory, process)}")
