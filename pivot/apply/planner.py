@@ -265,6 +265,7 @@ class Planner:
             self._left |= dict.fromkeys({key, *outermost_anchors(fates, key)}, decision)
         for finding in plan.blocking:
             skip = finding.check in request.skip or (request.skip_unready and finding.check.unready)
+            skip = skip or (finding.check.uncopyable and request.command is Command.SYNC)
             skip = skip or (finding.key in left and finding.check is left[finding.key].check)
             if skip and finding.key and finding.key in fates.of:
                 for anchor in outermost_anchors(fates, finding.key):

@@ -106,7 +106,7 @@ class Remover:
             # A controller that puts its finalizer back would win every race, but it cannot add
             # one to a terminating object. That order is safe only for what is paused.
             strip_last = (
-                stripped and control is not Control.UNSTOPPABLE and not meta.terminating(obj)
+                stripped and not self._rules.delete_acts(first) and not meta.terminating(obj)
             )
             prepared = removals.prepared(obj, self._rules, strip=not strip_last)
             if patch := paths.merge_patch(obj, prepared):
@@ -146,7 +146,9 @@ class Remover:
         ):
             raise StepDeclinedError(unread.dependents_unseen(self._cluster.name, kinds))
         forbidden = unseen_dependents(inventory, key.namespace).forbidden
-        return bool(forbidden) and unread.can_orphan(self._graph, key)
+        # What is cluster-scoped may have dependents in any namespace.
+        unseen = bool(forbidden) or self._rules.kind(key).cluster_wide
+        return unseen and unread.can_orphan(self._graph, key)
 
     async def _await_orphaning(self, key: Key) -> None:
         interval, deadline = _FIRST_POLL, trio.current_time() + ORPHAN_PATIENCE

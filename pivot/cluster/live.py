@@ -9,6 +9,7 @@ from pivot import tasks
 from pivot.api.failures import StepDeclinedError
 from pivot.cluster.leases import LapsedError, Leases
 from pivot.cluster.reading.inventory import Inventory
+from pivot.cluster.reading.schemas import with_schema_references
 from pivot.cluster.reading.sources import ClusterSource
 from pivot.kube import (
     Access,
@@ -26,6 +27,7 @@ from pivot.objects.identity import Identity
 from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.objects.resources import NAMESPACES, Catalog
 from pivot.plan import checks
+from pivot.providers import load_rules
 from pivot.providers.rules import Rules
 
 T = TypeVar("T")
@@ -136,4 +138,5 @@ async def identify(client: Client) -> Identity:
 
 async def open_cluster(client: Client, state_namespace: str) -> LiveCluster:
     identity, catalog = await tasks.both(lambda: identify(client), lambda: read_catalog(client))
+    catalog = await with_schema_references(client, catalog, load_rules())
     return LiveCluster(client, catalog, identity, state_namespace)

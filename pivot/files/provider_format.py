@@ -13,6 +13,7 @@ FORMAT_VERSION = 1
 
 _PATH = re.compile(r"[\w$*-]+(\.[\w$*-]+|\[[A-Za-z0-9_./-]*\])*", re.ASCII)
 _DOMAIN = r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?"
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _MARK = re.compile(rf"({_DOMAIN}/)?[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?", re.ASCII)
 
 
@@ -45,6 +46,7 @@ _Mark = Annotated[str, _matching(_MARK, "must be a name such as example.com/paus
 _KindName = Annotated[
     str, _matching(r"[A-Z][A-Za-z0-9]*", "must be the kind alone, as objects spell it: Widget")
 ]
+_Deployment = Annotated[str, _matching(rf"{_LABEL}/{_DOMAIN}", "must be NAMESPACE/NAME")]
 _Group = Annotated[
     str,
     _matching(
@@ -86,6 +88,20 @@ class PauseEntry(_Model):
         return paths.parse(self.field) or ("metadata", "annotations", self.annotation)
 
 
+class ReadyEntry(_Model):
+    condition: _Mark = ""
+    field: _Path = ""
+    one_of: list[_Value] = Field([], min_length=1)
+    unset: bool = False
+
+    @model_validator(mode="after")
+    def _is_one_test(self) -> Self:
+        of_a_field = self.one_of or self.unset
+        if bool(self.condition) == bool(self.field) or (self.condition and of_a_field):
+            raise ValueError("needs either a condition, or a field and maybe oneOf or unset")
+        return self
+
+
 class ReferenceEntry(_Model):
     path: _Path
     group: _Group = ""
@@ -95,6 +111,8 @@ class ReferenceEntry(_Model):
     first: bool = False
     shared: bool = False
     namespace_field: Annotated[str, _matching(r"\w+", "must be one field's name")] = ""
+    namespace: Annotated[str, _matching(_LABEL, "must be the name of a namespace")] = ""
+    when: ReadyEntry | None = None
 
     @model_validator(mode="after")
     def _names_its_kind_whole(self) -> Self:
@@ -105,16 +123,11 @@ class ReferenceEntry(_Model):
         return self
 
 
-class ReadyEntry(_Model):
-    condition: _Mark = ""
-    field: _Path = ""
-    one_of: list[_Value] = Field([], min_length=1)
-
-    @model_validator(mode="after")
-    def _is_one_test(self) -> Self:
-        if bool(self.condition) == bool(self.field) or (self.condition and self.one_of):
-            raise ValueError("needs either a condition, or a field and maybe oneOf")
-        return self
+class SelectsEntry(_Model):
+    path: _Path
+    group: _Group
+    kind: _KindName
+    same: _Path = ""
 
 
 class StoredVersionEntry(_Model):
@@ -138,7 +151,14 @@ class KindEntry(_Model):
     allocator: bool = False
     shared: bool = False
     one_shot: bool = False
+    host: bool = False
+    last: bool = False
+    cluster_wide: bool = False
+    delete_acts: bool | None = None
+    stop: list[_Deployment] = Field([])
+    refuse: str = ""
     references: list[ReferenceEntry] = Field([])
+    selects: list[SelectsEntry] = Field([])
     ready: list[ReadyEntry] = Field([])
     secret_fields: list[_Path] = Field([])
     controller_fields: list[_Path] = Field([])
@@ -148,9 +168,12 @@ class KindEntry(_Model):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         # No default is safe: a guess could leave a controller running in both clusters.
-        if (self.pause is None) == (self.controller is None):
+        unstoppable = self.controller == "unstoppable"
+        if (self.pause is None) == (self.controller is None) and not unstoppable:
             raise ValueError("needs either a pause or a controller, and not both")
-        if self.shared and (self.allocator or self.one_shot or self.controller == "unstoppable"):
+        if (self.host or self.last or self.stop) and not unstoppable:
+            raise ValueError("needs `controller: unstoppable` to have host, last or stop")
+        if self.shared and (self.allocator or self.one_shot or self.cluster_wide or unstoppable):
             raise ValueError("cannot be shared, since it must not be live in both clusters")
         if self.allocator and self.controller == "none":
             raise ValueError("is an allocator, so it cannot have `controller: none`")

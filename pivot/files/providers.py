@@ -14,14 +14,17 @@ from pivot.files.provider_format import (
     KindEntry,
     PauseEntry,
     ProviderFile,
+    ReadyEntry,
     ReferenceEntry,
 )
 from pivot.objects.findings import Finding
 from pivot.objects.keys import GroupKind, Obj
 from pivot.providers import described, load_rules
-from pivot.providers.model import Control, Fleet, Kind, Provider, StoredVersion
+from pivot.providers.controllers import Controllers
+from pivot.providers.model import Anchor, Control, Fleet, Kind, Provider, StoredVersion
 from pivot.providers.pause import Pause
-from pivot.providers.references import Ref, Relation
+from pivot.providers.references import Ref, Relation, Selects
+from pivot.providers.requirements import Requirement
 
 # Every run's journal record holds the descriptions.
 MAX_DESCRIPTION_BYTES = 64 * 1024
@@ -57,7 +60,7 @@ def load_providers(files: Sequence[Path], stored: Sequence[str] = ()) -> list[Pr
         for index, entry in enumerate(file.kinds):
             kind, at = GroupKind(entry.group, entry.kind), ("kinds", index)
             base = built_in.kind(kind)
-            if built_in.lists(kind) or base.follows_owner:
+            if built_in.is_final(kind) or base.follows_owner:
                 raise document.error(at, f"pivot knows {kind} already.", "Remove it from the file.")
             if kind in seen:
                 raise document.error(
@@ -88,26 +91,40 @@ def _validated(documents: Sequence[Document]) -> Iterator[tuple[Document, Provid
 
 
 def _kind(entry: KindEntry, base: Kind) -> Kind:
-    """`base` is what a contract says of the kind, which the entry adds to."""
-    requirements = [
-        described.Requirement(each.condition, each.field, tuple(each.one_of))
-        for each in entry.ready
-    ]
+    """`base` is what a contract or a table says of the kind, which the entry adds to."""
+    checks = [base.check, described.requiring(*map(_requirement, entry.ready))]
+    checks += [described.refusing(entry.refuse)] if entry.refuse else []
+    stopped = Controllers(tuple(entry.stop))
+    # What pivot knows to be needed, such as an IP pool's pause, is never taken away.
+    control = _CONTROLS[entry.controller]
+    if base.control is Control.UNSTOPPABLE or (
+        base.pause and not entry.pause and control is not Control.UNSTOPPABLE
+    ):
+        control = base.control
 
     def check(obj: Obj, fleet: Fleet) -> Iterator[Finding]:
-        yield from base.check(obj, fleet) if base.check else ()
-        yield from described.unready(obj, requirements)
+        for each in filter(None, checks):
+            yield from each(obj, fleet)
 
     return replace(
         base,
-        # A pause that the contract gives, as to an IP pool, is never taken away.
-        control=base.control if base.pause and not entry.pause else _CONTROLS[entry.controller],
+        control=control,
+        control_of=None if control is Control.UNSTOPPABLE else base.control_of,
         pause=_pause(entry.pause) if entry.pause else base.pause,
-        root=entry.root,
+        anchor=Anchor.HOST if entry.host else base.anchor,
+        root=entry.root or base.root,
+        last=entry.last or base.last,
+        cluster_wide=entry.cluster_wide or base.cluster_wide,
+        delete_acts=base.delete_acts if entry.delete_acts is None else entry.delete_acts,
+        controllers=(lambda _: stopped) if entry.stop else base.controllers,
         allocator=entry.allocator or base.allocator,
         shared=entry.shared or base.shared,
         one_shot=entry.one_shot,
         refs=(*base.refs, *map(_ref, entry.references)),
+        selects=(
+            *base.selects,
+            *(Selects(x.path, GroupKind(x.group, x.kind), x.same) for x in entry.selects),
+        ),
         check=check,
         secret_fields=(*base.secret_fields, *entry.secret_fields),
         controller_fields=(*base.controller_fields, *entry.controller_fields),
@@ -133,4 +150,10 @@ def _ref(entry: ReferenceEntry) -> Ref:
         first=entry.first,
         namespace_field=entry.namespace_field,
         shared=entry.shared,
+        namespace=entry.namespace,
+        when=_requirement(entry.when) if entry.when else None,
     )
+
+
+def _requirement(entry: ReadyEntry) -> Requirement:
+    return Requirement(entry.condition, entry.field, tuple(entry.one_of), entry.unset)

@@ -236,6 +236,10 @@ class _Decision:
             rule, label = self.rules.kind(key), self._root_label(key)
             if rule.anchor:
                 continue
+            # Any namespace may come to need it, so only a move of them all takes it unasked.
+            is_asked_for = key in self.included or (rule.root and not self.selection.namespaces)
+            if rule.cluster_wide and not is_asked_for:
+                continue
             # A move label counts wherever discovery looks, as it does for clusterctl.
             in_scope = self.selection.covers(key.namespace) or not key.namespace
             allocates = key in self.graph.allocators
@@ -314,7 +318,8 @@ class _Decision:
             if key in needed:
                 seeds[key] = f"{needed[key]} stays and needs it"
             elif not key.namespace:
-                seeds[key] = "it is cluster-scoped"
+                if not self.rules.kind(key).cluster_wide:
+                    seeds[key] = "it is cluster-scoped"
             elif key in shared:
                 seeds[key] = "objects of its kind may serve others"
             elif key not in self.ours and not self.selection.covers(key.namespace):

@@ -13,6 +13,7 @@ from pivot.objects import meta
 from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import GroupKind, Key, Obj, group_of
 from pivot.objects.resources import Catalog
+from pivot.providers import schemas
 from pivot.providers.model import Control, Kind
 from pivot.providers.references import Link, Relation
 from pivot.providers.rules import Rules
@@ -65,6 +66,9 @@ class ClusterGraph:
         self._cluster_scoped: set[tuple[str, str]] = {
             kind for kind, served in catalog.kinds.items() if not served.preferred.namespaced
         }
+        self._by_schema: dict[tuple[str, str], tuple[schemas.SchemaReference, ...]] = {
+            kind: served.references for kind, served in catalog.kinds.items() if served.references
+        }
         self.by_uid = {meta.uid(obj): key for key, obj in self.objects.items()}
         # References to objects that discovery has not seen.
         self.unresolved: dict[Key, list[Link]] = {}
@@ -90,15 +94,15 @@ class ClusterGraph:
             return None
         for key, obj in objects.items():
             known = self.objects[key]
-            if known is not obj and self._shape(known) != self._shape(obj):
+            if known is not obj and self._shape(key, known) != self._shape(key, obj):
                 return None
         graph = copy.copy(self)
         graph.objects = dict(objects)
         return graph
 
-    def _shape(self, obj: Obj) -> object:
+    def _shape(self, key: Key, obj: Obj) -> object:
         """All of an object that its edges and its fate depend on."""
-        links, control = self.rules.links(obj), self.rules.control(obj)
+        links, control = self.links(key, obj), self.rules.control(obj)
         return meta.uid(obj), meta.owners(obj), meta.labels(obj), links, control
 
     @cached_property
@@ -111,6 +115,19 @@ class ClusterGraph:
             for link in pool.links(self.objects[key])
         )
         return frozenset(self.where(lambda rule: rule.allocator)) | (self.objects.keys() & pools)
+
+    def links(self, key: Key, obj: Obj, rule: Kind | None = None) -> list[Link]:
+        """The rules' links, and those that need the other objects or the kind's schema."""
+        rule = rule or self.rules.kind(key)
+        found = self.rules.links(obj, rule)
+        if rule.links_among:
+            found += rule.links_among(obj, self.objects)
+        for selects in rule.selects:
+            found += selects.links(obj, self.by_kind.get(selects.of, ()), self.objects)
+        if self._by_schema and (references := self._by_schema.get(key[:2])):
+            named = {link.via for link in found}
+            found += (link for link in schemas.links(obj, references) if link.via not in named)
+        return found
 
     def where(self, holds: Callable[[Kind], object]) -> list[Key]:
         """In order, the objects of those kinds whose rule passes the test."""
@@ -206,7 +223,7 @@ class ClusterGraph:
         """Also notes each object's owners, and the references that are shared or lead nowhere."""
         # Edges name an object by one and the same key, which makes every later look-up quicker.
         known = dict(zip(self.keys, self.keys, strict=True))
-        links, by_uid = self.rules.links, self.by_uid
+        links, by_uid = self.links, self.by_uid
         for key, rule in self.with_rules():
             obj = self.objects[key]
             owners = self._owners[key] = []
@@ -216,10 +233,7 @@ class ClusterGraph:
                     yield Edge(owner, key, EdgeKind.OWNS, "an owner reference")
                 else:
                     self.orphans.add(key)
-            found = links(obj, rule)
-            if rule.links_among:
-                found += rule.links_among(obj, self.objects)
-            for link in found:
+            for link in links(key, obj, rule):
                 to, relation, via, _, first, shared = link
                 if (kind := _EDGE_KINDS.get(relation)) is None:
                     continue

@@ -27,6 +27,8 @@ class Check:
     # Unpausing any copy does the harm. So a snapshot warns of it, and a standby holds the copy back
     # until the user allows it.
     harms_copy: bool = False
+    # Not even a paused copy is of use, so a sync leaves that cluster out and goes on.
+    uncopyable: bool = False
     # Seconds of pause after which a run says it again.
     urgent_after: float = 0
 

@@ -42,6 +42,8 @@ class ServedKind:
     collected: bool = True
     # Served by an API server of its own, as far as is known.
     aggregated: bool = False
+    # Of an undescribed provider: each field that its schema says names a core kind, and that kind.
+    references: tuple[tuple[str, str], ...] = ()
 
     @property
     def preferred(self) -> Resource:

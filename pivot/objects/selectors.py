@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 from pivot.errors import UsageError
 
@@ -74,6 +75,28 @@ class Selector:
 
 def parse_selector(text: str) -> Selector:
     return _Parser(text).selector()
+
+
+def label_selector(fields: Mapping[str, Any]) -> Selector:
+    """From the `matchLabels` and `matchExpressions` of an object. An unknown operator is `In`."""
+    operators = {
+        "NotIn": Operator.NOT_IN,
+        "Exists": Operator.EXISTS,
+        "DoesNotExist": Operator.ABSENT,
+    }
+    labels = (
+        Requirement(key, Operator.EQUALS, (value,))
+        for key, value in (fields.get("matchLabels") or {}).items()
+    )
+    expressions = (
+        Requirement(
+            each.get("key", ""),
+            operators.get(each.get("operator"), Operator.IN),
+            tuple(each.get("values") or ()),
+        )
+        for each in fields.get("matchExpressions") or ()
+    )
+    return Selector((*labels, *expressions))
 
 
 def _integer(text: str) -> int | None:

@@ -68,6 +68,12 @@ REFERENCE_STAYS = Check(
 )
 CANNOT_READ = Check("cannot-read", "Grant this user get and list on it.")
 REFERENCE_MISSING = Check("reference-missing", "Check that nothing needs it.", _WARNING)
+REFERENCE_MAY_STAY = Check(
+    "reference-may-stay",
+    "If the target needs that object, add --include KIND/NAME, or describe the reference in a "
+    "provider file.",
+    _WARNING,
+)
 OWNER_STAYS = Check(
     "owner-stays", "If the owner should move too, select it with --include.", _WARNING
 )

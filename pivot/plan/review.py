@@ -17,6 +17,7 @@ from pivot.objects.selectors import parse_selector
 from pivot.plan import checks, content
 from pivot.plan.copies import Copies, CopyState, OwnedCopies
 from pivot.plan.editing import leftover_namespaces
+from pivot.plan.unfollowed import review_unfollowed
 from pivot.providers.model import Anchor, Control, Kind
 from pivot.providers.references import Relation
 from pivot.wording import counted
@@ -117,6 +118,7 @@ def review_source(fates: Fates, mapping: KeyMapping, owned: OwnedCopies) -> Iter
     kept, staying = set(fates.having(Fate.COPY)), set(fates.having(Fate.STAY))
     for provider in graph.rules.providers:
         yield from provider.review(view) if provider.review else ()
+    yield from review_unfollowed(fates)
     at_a_border = graph.orphans.union(graph.unresolved, graph.tails(staying), graph.heads(staying))
     for key, rule in graph.with_rules():
         if key in staying:
@@ -251,7 +253,7 @@ def _review_edges(fates: Fates, key: Key, staying: Set[Key], *, moves: bool) -> 
             what = f"{owner} stays" if owner else f"{owner_key(key, reference)} was not found"
             yield checks.OWNER_STAYS.on(key, f"its owner {what}, so the copy drops that reference")
     for link in graph.unresolved.get(key, ()):
-        if not link.optional:
+        if not link.optional and not _owns_namesake(fates, key, link.to):
             yield checks.REFERENCE_MISSING.on(
                 key, f"{link.via} names {link.to}, which was not found"
             )
@@ -272,10 +274,17 @@ def _review_edges(fates: Fates, key: Key, staying: Set[Key], *, moves: bool) -> 
             )
 
 
+def _owns_namesake(fates: Fates, key: Key, named: Key) -> bool:
+    """A global identity owns its Secret, in whichever namespace its controller runs."""
+    return not key.namespace and any(
+        each._replace(namespace=named.namespace) == named for each in fates.graph.dependents(key)
+    )
+
+
 def _is_needed(fates: Fates, key: Key, other: Key) -> bool:
     """Whether the object itself names the other, rather than the other claiming to be its part."""
     graph = fates.graph
     return any(
         graph.resolve(link.to) == other and link.relation in (Relation.USES, Relation.HOLDS)
-        for link in graph.rules.links(graph.objects[key])
+        for link in graph.links(key, graph.objects[key])
     )

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from pivot.objects import paths
 from pivot.objects.findings import Check, Finding
-from pivot.objects.keys import SECRET, GroupKind, Obj, key_of
+from pivot.objects.keys import GroupKind, Obj, key_of
+from pivot.providers import conventions
 from pivot.providers.cluster_api import CLUSTER, CORE, INFRASTRUCTURE, IPAM, OWN_PAUSE
 from pivot.providers.model import Control, Fleet, Kind, Provider
 from pivot.providers.references import Link, Ref, holds, joins
@@ -18,7 +19,6 @@ ADDRESS = GroupKind(IPAM, "IPAddress")
 _PROVIDER_GROUP = re.compile(
     rf"(.+\.)?{re.escape(CORE)}|(infrastructure|bootstrap|controlplane|ipam)\.cluster\..+"
 )
-_NAMES_A_SECRET = re.compile(r"(secret|.+Secret)(Ref|Name)|credentialsRef")
 # Each tags its cloud resources with a UID, unless this field holds an id that a copy keeps.
 _TAGS_BY_UID = {
     "DOCluster": None,
@@ -40,26 +40,6 @@ UID_IN_CLOUD_TAGS = Check(
     local=True,
     harms_copy=True,
 )
-
-
-def _secrets(obj: Obj) -> Iterator[Link]:
-    """Credentials have no field in the contract, but providers name theirs alike."""
-    for at in dict.fromkeys(_secret_fields(obj.get("spec"), ("spec",))):
-        yield from Ref(paths.show(at), SECRET, optional=True, shared=True).links(obj)
-
-
-def _secret_fields(value: object, at: paths.FieldPath) -> Iterator[paths.FieldPath]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _secret_fields(item, (*at, paths.EVERY))
-    elif isinstance(value, dict):
-        for field, item in value.items():
-            if not field.isidentifier():
-                continue
-            if _NAMES_A_SECRET.fullmatch(field):
-                yield (*at, field)
-            else:
-                yield from _secret_fields(item, (*at, field))
 
 
 def _pool(obj: Obj) -> Iterator[Link]:
@@ -93,24 +73,26 @@ def _check_tags(obj: Obj, _: Fleet) -> Iterator[Finding]:
 
 # Some providers wake only when a Cluster is unpaused, so their Paused=False would stay for ever.
 # One that needs time to stop says so with block-move.
-OBJECT = Kind(refs=(Ref("spec.identityRef", shared=True),), links=_secrets, reports_pause=False)
+OBJECT = Kind(
+    refs=(Ref("spec.identityRef", shared=True),), links=conventions.links, reports_pause=False
+)
 TEMPLATE = Kind(
     control=Control.INERT,
     refs=(Ref("spec.template.spec.identityRef", shared=True),),
-    links=_secrets,
+    links=conventions.links,
 )
 IDENTITY = Kind(
     control=Control.INERT,
     shared=True,
     refs=(Ref("spec.sourceIdentityRef"),),
-    links=_secrets,
+    links=conventions.links,
     gains_owners=True,
 )
 _POOL = Kind(
     control=Control.OWN_PAUSE,
     pause=OWN_PAUSE,
     allocator=True,
-    links=_secrets,
+    links=conventions.links,
     # Its counts follow the addresses as they are created and deleted.
     controller_fields=("status",),
 )

@@ -1,21 +1,25 @@
-"""What the kinds that users describe in a provider file are checked for."""
+"""The checks that a table, or a provider file, asks for without code of its own."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
-import orjson
-
-from pivot.objects import marks, meta, paths
+from pivot.objects import marks, meta
 from pivot.objects.findings import Check, Finding, Severity
 from pivot.objects.keys import GroupKind, Obj, key_of
 from pivot.providers.model import Fleet, Provider
+from pivot.providers.requirements import Requirement
 from pivot.providers.rules import Rules
 
 NOT_READY = Check(
     "not-ready",
     "Add --wait 10m to wait until it is ready, or --skip-unready to leave its Cluster behind.",
     transient=True,
+)
+NO_SAFE_MOVE = Check(
+    "no-safe-move",
+    "Leave its Cluster on the source, with --exclude Cluster.cluster.x-k8s.io/NAME.",
+    overridable=False,
+    local=True,
+    uncopyable=True,
 )
 DESCRIBED_KIND_UNKNOWN = Check(
     "described-kind-unknown", "Check the group and the kind in the provider file.", Severity.WARNING
@@ -28,31 +32,21 @@ PROVIDER_FILE_MISSING = Check(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Requirement:
-    """A condition that is true, or a field that has one of the values or, with none, any."""
+def requiring(*requirements: Requirement) -> Callable[[Obj, Fleet], Iterator[Finding]]:
+    def check(obj: Obj, _: Fleet) -> Iterator[Finding]:
+        if problem := next(filter(None, (each.unmet(obj) for each in requirements)), None):
+            yield NOT_READY.on(key_of(obj), problem)
 
-    condition: str = ""
-    field: str = ""
-    values: tuple[Any, ...] = ()
-
-    def unmet(self, obj: Obj) -> str | None:
-        if self.condition:
-            met = meta.is_true(obj, self.condition)
-            return None if met else f"Its condition {self.condition} is not True."
-        # What the field does hold may be secret, and is not shown.
-        found = [value for _, value in paths.find(obj, self.field)]
-        if not self.values:
-            return None if found and all(found) else f"Its {self.field} is not set."
-        if found and all(value in self.values for value in found):
-            return None
-        wanted = " or ".join(orjson.dumps(value).decode() for value in self.values)
-        return f"Its {self.field} is not {wanted}."
+    return check
 
 
-def unready(obj: Obj, requirements: Iterable[Requirement]) -> Iterator[Finding]:
-    if problem := next(filter(None, (each.unmet(obj) for each in requirements)), None):
-        yield NOT_READY.on(key_of(obj), problem)
+def refusing(why: str, instead: str = "") -> Callable[[Obj, Fleet], Iterator[Finding]]:
+    """`instead` is the provider's own way to move the thing, if it has one."""
+
+    def check(obj: Obj, _: Fleet) -> Iterator[Finding]:
+        yield NO_SAFE_MOVE.on(key_of(obj), why, remedy=f"{NO_SAFE_MOVE.remedy} {instead}".strip())
+
+    return check
 
 
 def unknown_kinds(fleet: Fleet, places: dict[GroupKind, str]) -> Iterator[Finding]:
@@ -79,5 +73,6 @@ def paused_by_other_rules(copies: Iterable[Obj], rules: Rules) -> Iterator[Findi
 
 
 PROVIDER = Provider(
-    name="described", checks=(NOT_READY, DESCRIBED_KIND_UNKNOWN, PROVIDER_FILE_MISSING)
+    name="described",
+    checks=(NOT_READY, NO_SAFE_MOVE, DESCRIBED_KIND_UNKNOWN, PROVIDER_FILE_MISSING),
 )

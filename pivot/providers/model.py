@@ -10,7 +10,7 @@ from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.objects.resources import Catalog
 from pivot.providers.controllers import Controllers
 from pivot.providers.pause import Detach, Pause
-from pivot.providers.references import Link, Ref
+from pivot.providers.references import Link, Ref, Selects
 from pivot.providers.scene import Rename, Scene
 from pivot.providers.translation import Translation
 
@@ -107,6 +107,11 @@ class Kind:
     pool: Ref | None = None
     # Always copied, and kept on the source.
     shared: bool = False
+    # Cluster-scoped, yet it must not be live in both clusters. So it moves with what needs it.
+    cluster_wide: bool = False
+    # Whether a delete under its finalizer reaches the real thing, whatever is paused. Then the
+    # finalizer always comes off first. By default this holds for what is unstoppable.
+    delete_acts: bool | None = None
     # A job that would run again if it were created: never carried.
     one_shot: bool = False
     # Acts on whatever it finds missing, so it is created after all else and deleted first.
@@ -125,6 +130,7 @@ class Kind:
     # Listed in every namespace, since those elsewhere may need what is here.
     everywhere: bool = False
     refs: tuple[Ref, ...] = ()
+    selects: tuple[Selects, ...] = ()
     links: Callable[[Obj], Iterable[Link]] | None = None
     # References that several objects spell out together. Each must have a link for its share.
     links_among: Callable[[Obj, Mapping[Key, Obj]], Iterable[Link]] | None = None
@@ -171,7 +177,8 @@ class Kind:
     @property
     def needs_content(self) -> bool:
         """Whether metadata is too little to place the object in the graph."""
-        return bool(self.refs or self.links or self.scopes or self.pause or self.control_of)
+        linked = self.refs or self.selects or self.links or self.scopes
+        return bool(linked or self.pause or self.control_of)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -180,6 +187,11 @@ class Provider:
     # For one that a user described: that description as JSON, however the file was laid out.
     description: str = ""
     kinds: Mapping[GroupKind, Kind] = field(default_factory=dict)
+    # Whether a provider file may add to these kinds. Files and snapshots that are older than
+    # the table may describe them, and must keep opening.
+    extensible: bool = False
+    # Changes to the rules of another table's kinds, on which this system acts too.
+    amends: Mapping[GroupKind, Callable[[Kind], Kind]] = field(default_factory=dict)
     checks: tuple[Check, ...] = ()
     backups: Mapping[GroupKind, Backup] = field(default_factory=dict)
     # Checks that need the whole fleet at once, or objects that are no part of it.

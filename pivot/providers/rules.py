@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from pivot.objects import meta
 from pivot.objects.keys import CONFIG_MAP, SECRET, GroupKind, Obj, group_of
+from pivot.providers import conventions
 from pivot.providers.model import Control, Kind, Provider
 from pivot.providers.references import Link
 
@@ -22,6 +23,9 @@ class Rules:
     def __init__(self, providers: Sequence[Provider]) -> None:
         self.providers = tuple(providers)
         self._listed = _CORE | {name: kind for p in providers for name, kind in p.kinds.items()}
+        for name, amend in (each for p in providers for each in p.amends.items()):
+            self._listed[name] = amend(self._listed[name])
+        self._extensible = {name for p in providers if p.extensible for name in p.kinds}
         self._kinds: dict[tuple[str, str], Kind] = {}
         self._by_type: dict[tuple[str, str], Kind] = {}
         self._metadata_links = [p.metadata_links for p in providers if p.metadata_links]
@@ -57,13 +61,22 @@ class Rules:
     def knows(self, kind: GroupKind) -> bool:
         return self.kind(kind) is not _UNKNOWN
 
-    def lists(self, kind: GroupKind) -> bool:
-        """Whether a table names the kind itself, rather than a contract covering it."""
-        return kind in self._listed
+    def is_final(self, kind: GroupKind) -> bool:
+        """Whether a table names the kind, and no provider file may add to it."""
+        return kind in self._listed and kind not in self._extensible
+
+    def is_undescribed(self, kind: GroupKind) -> bool:
+        """Whether its references can only be guessed."""
+        rule = self.kind(kind)
+        return kind not in self._listed and (rule is _UNKNOWN or rule.links is conventions.links)
 
     def control(self, obj: Obj) -> Control:
         rule = self.of(obj)
         return rule.control_of(obj) if rule.control_of else rule.control
+
+    def delete_acts(self, obj: Obj) -> bool:
+        acts = self.of(obj).delete_acts
+        return self.control(obj) is Control.UNSTOPPABLE if acts is None else acts
 
     def links(self, obj: Obj, rule: Kind | None = None) -> list[Link]:
         """`rule` is the object's, if the caller has it at hand."""
@@ -71,7 +84,11 @@ class Rules:
         found: list[Link] = []
         for ref in rule.refs:
             found += ref.links(obj)
-        if rule.links:
+        if rule.links is conventions.links:
+            # What a table says of a field goes before what its name suggests.
+            declared = {link.via for link in found}
+            found += (link for link in rule.links(obj) if link.via not in declared)
+        elif rule.links:
             found += rule.links(obj)
         if not rule.anchor and rule is not _UNKNOWN:
             for links in self._metadata_links:

@@ -12,11 +12,12 @@ from pivot.cluster.self_hosting import self_hosted
 from pivot.errors import RefusedError
 from pivot.files.rules import descriptions
 from pivot.kube import ForbiddenError
-from pivot.objects.findings import Finding
+from pivot.objects.findings import Finding, Severity
 from pivot.objects.keys import Key, Obj
 from pivot.objects.resources import CRDS, NAMESPACES, Resource
 from pivot.plan import checks
 from pivot.plan.epochs import units
+from pivot.providers.described import NO_SAFE_MOVE
 from pivot.providers.installed import installed_providers
 from pivot.snapshots.model import Snapshot
 from pivot.snapshots.reading import Reading, contents, decisions_on, read_fleet, without_foreign
@@ -29,7 +30,9 @@ _REFUSING = (
     checks.PATTERN_UNUSED,
     checks.CANNOT_READ,
 )
-_REPORTED = (*_REFUSING, checks.KINDS_NOT_SEEN)
+# With these, a restore would lack something that the fleet needs.
+_WARNED_OF = (NO_SAFE_MOVE, checks.REFERENCE_STAYS, checks.REFERENCE_MAY_STAY)
+_REPORTED = (*_REFUSING, checks.KINDS_NOT_SEEN, *_WARNED_OF)
 
 
 async def capture(
@@ -98,6 +101,12 @@ def _with_own_remedy(finding: Finding) -> Finding:
         return replace(
             finding, remedy="If the fleet has objects of these kinds, grant list on them."
         )
+    if finding.check is NO_SAFE_MOVE:
+        finding = replace(
+            finding, remedy="pivot cannot restore its Cluster, so back that up in another way too."
+        )
+    if finding.check in _WARNED_OF:
+        return replace(finding, check=replace(finding.check, severity=Severity.WARNING))
     return finding
 
 

@@ -50,7 +50,9 @@ def downloaded(planes, namespace):
             leaks.append(request.path)
 
     with FaultProxy(planes.source, inspect) as proxy:
-        measure(planes, [*PIVOT, "plan", "--no-detach-hosts", *between(proxy, planes.target, namespace)])
+        measure(
+            planes, [*PIVOT, "plan", "--no-detach-hosts", *between(proxy, planes.target, namespace)]
+        )
     assert not leaks, leaks
     return sum(request.size for request in proxy.log) / 1e6
 

@@ -103,7 +103,9 @@ def main():
             alone = ["--to-kubeconfig", standby.kubeconfig, "-n", NAMESPACE]
             timed("failover with the source down", "failover", *DOWN, *alone, *report)
             assert_arrived(before, dump(standby, NAMESPACE))
-            measure(planes, [*PIVOT, "fence", "--no-detach-hosts", *between(live, standby, NAMESPACE)])
+            measure(
+                planes, [*PIVOT, "fence", "--no-detach-hosts", *between(live, standby, NAMESPACE)]
+            )
             live, standby = standby, live
             measure(planes, [*PIVOT, "sync", *between(live, standby, NAMESPACE)])
 

@@ -54,11 +54,11 @@ def start_pair(sets=crds.DEFAULT_SETS, *, flags=(), directory=None, kinds=None):
 
 
 @contextlib.contextmanager
-def session_pair():
+def session_pair(sets=crds.DEFAULT_SETS):
     if directory := os.environ.get("PIVOT_TEST_PLANES"):
         yield Pair(*attach(Path(directory)))
     else:
-        with start_pair() as planes:
+        with start_pair(sets) as planes:
             yield Pair(*planes)
 
 

@@ -40,6 +40,10 @@ rules:
       - ipam.metal3.io
       - tinkerbell.org
       - bmc.tinkerbell.org
+      - openstack.k-orc.cloud
+      - metal.sidero.dev
+      - kamaji.clastix.io
+      - k0smotron.io
     resources: ["*"]
     verbs: [get, list, watch]
 ---
@@ -81,6 +85,7 @@ rules:
       - ipam.metal3.io
       - tinkerbell.org
       - bmc.tinkerbell.org
+      - openstack.k-orc.cloud
     resources: ["*"]
     verbs: [create, update, patch, delete]
 ---

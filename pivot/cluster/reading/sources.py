@@ -132,7 +132,9 @@ def _served(objects: list[Obj], known: ServedKind | None) -> ServedKind:
     resource = Resource(key.group, versions[0], key.kind, plural, namespaced=bool(key.namespace))
     if known is None:
         return ServedKind((resource,), custom="." in key.group)
-    return ServedKind((resource,), known.custom, known.labels, known.short_names)
+    return ServedKind(
+        (resource,), known.custom, known.labels, known.short_names, references=known.references
+    )
 
 
 def _with_uids(objects: dict[Key, Obj]) -> dict[Key, Obj]:

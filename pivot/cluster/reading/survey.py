@@ -196,12 +196,13 @@ class Surveyor:
             if link.relation is not Relation.JOINS
             and not inventory.covers(link.to)
             and link.to.group_kind in inventory.catalog.kinds
+            and (link.to.namespace or not inventory.resource(link.to).namespaced)
         }
 
     def _further_scopes(self, fates: Fates) -> set[Scope]:
         inventory = self.inventory
         # Wherever something will be deleted, its dependents must be known.
-        leaving = {key.namespace for key in fates.having(Fate.MOVE, Fate.DROP)}
+        leaving = {key.namespace for key in fates.having(Fate.MOVE, Fate.DROP)} - {""}
         scopes = scopes_in(inventory.catalog, leaving)
         for key, obj in fates.graph.objects.items():
             if more := self._rules.kind(key).scopes:
