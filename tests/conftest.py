@@ -13,7 +13,8 @@ from tests.support.three_planes import three_planes
 # Idle planes use CPU too, so the folders that share a set of them run in one process.
 _LANES = {
     "faults": ("faults", "files", "objects", "plan", "ownership"),
-    "systems": ("providers", "move", "controllers", "graph", "recovery"),
+    "systems": ("providers", "move", "controllers", "graph"),
+    "recovery": ("recovery",),
 }
 
 

@@ -194,7 +194,7 @@ class _Decision:
         return {
             key
             for key in self.graph.where(
-                lambda rule: rule.controllers and not self.selection.narrowed
+                lambda rule: rule.controllers and not (rule.anchor or self.selection.narrowed)
             )
             if self.selection.covers(key.namespace) and key not in self.immovable
         }
@@ -320,6 +320,8 @@ class _Decision:
             elif not key.namespace:
                 if not self.rules.kind(key).cluster_wide:
                     seeds[key] = "it is cluster-scoped"
+                elif user := self._user_among_the_rest(key, wanted):
+                    seeds[key] = f"{user} stays and needs it"
             elif key in shared:
                 seeds[key] = "objects of its kind may serve others"
             elif key not in self.ours and not self.selection.covers(key.namespace):
@@ -338,6 +340,11 @@ class _Decision:
             for key in closure
             if key in wanted
         }
+
+    def _user_among_the_rest(self, key: Key, wanted: Mapping[Key, object]) -> Key | None:
+        """In a namespace that was only partly read, no edge may lead from a user to its Cluster."""
+        users = (edge.tail for edge in self.graph.edges_to(key) if edge.kind is EdgeKind.USES)
+        return next((each for each in users if each not in wanted), None)
 
     def _why_it_stays(self, key: Key) -> str:
         if key in self.excluded:

@@ -367,6 +367,7 @@ def kamaji(ns):
     spec = {
         "controlPlane": {"service": {"serviceType": "ClusterIP"}},
         "kubernetes": {"kubelet": {}, "version": "v1.34.1"},
+        "networkProfile": {"address": "127.0.0.1"},
     }
     tenant = make("kamaji.clastix.io/v1alpha1", "TenantControlPlane", ns, "hosted", **spec)
     workload.adopt(tenant, control_plane)

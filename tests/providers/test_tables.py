@@ -215,16 +215,16 @@ def test_a_hetzner_host_finds_its_key_under_the_new_namespace():
     assert paths.get(host, "spec.status.sshStatus.currentOS.credentials.namespace") == "new"
 
 
-@pytest.mark.parametrize("has_cluster", [True, False])
-def test_a_global_pool_that_serves_another_namespace_is_refused(has_cluster):
+@pytest.mark.parametrize("seen", ["its Cluster", "its address", "only its claim"])
+def test_a_global_pool_that_serves_another_namespace_is_refused(seen):
     fleet, other = fleets.ipam(NS), fleets.plain("other", "o")
     pool = fleet.one("GlobalInClusterIPPool", NS)
     claim = other.add_address(other.objects[1], pool, "127.0.1.9")
-    del claim["metadata"]["ownerReferences"]
-    claim["spec"]["clusterName"] = "o"
-    objects = [*fleet.everything, *(other.objects if has_cluster else other.objects[-2:])]
+    theirs = {"its Cluster": other.objects, "its address": other.objects[-2:]}.get(seen, [claim])
+    objects = [*fleet.everything, *theirs]
     assert ("live-on-both-sides", f"{pool['kind']}/{NS}") in found(plan_of(objects))
-    assert has_cluster is False or found(plan_of(objects, (NS, "other"))) == set()
+    if seen == "its Cluster":
+        assert found(plan_of(objects, (NS, "other"))) == set()
 
 
 def test_an_unused_global_pool_goes_only_with_every_namespace_or_by_name():
