@@ -1,14 +1,16 @@
 """Which hosts a provisioning service still knows, and which of those can be detached from it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from pivot.graph.fates import Fate, Fates
 from pivot.graph.model import SOURCE, ClusterGraph
+from pivot.objects import marks, meta
 from pivot.objects.findings import Finding
-from pivot.objects.keys import Key
+from pivot.objects.keys import Key, Obj
 from pivot.plan import checks
 from pivot.plan.steps import Action, Dag, Phase, unordered
+from pivot.providers.rules import Rules
 
 
 def attached(graph: ClusterGraph) -> list[Key]:
@@ -58,3 +60,15 @@ def service_of(graph: ClusterGraph, key: Key) -> str:
     detach = graph.rules.kind(key).detach
     assert detach is not None
     return detach.service
+
+
+def review_half_fenced(
+    target: Mapping[Key, Obj], rules: Rules, adopted: Mapping[str, str], remedy: str
+) -> Iterator[Finding]:
+    """A sync would overwrite the status by which the operator finds a host in its service."""
+    for key, obj in target.items() if adopted else ():
+        detach = rules.kind(key).detach
+        is_fenced = meta.uid(obj) in adopted and marks.paused_by(obj) == marks.FENCE
+        if detach and is_fenced and detach.is_attached(obj):
+            message = f"a fence has paused it on the target, but {detach.service} still knows it"
+            yield checks.NOT_DETACHED.on(key, message, remedy=remedy)

@@ -12,7 +12,7 @@ from pivot.cluster.self_hosting import self_hosted
 from pivot.errors import RefusedError
 from pivot.files.rules import descriptions
 from pivot.kube import ForbiddenError
-from pivot.objects.findings import Finding, Severity
+from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.objects.resources import CRDS, NAMESPACES, Resource
 from pivot.plan import checks
@@ -106,7 +106,7 @@ def _with_own_remedy(finding: Finding) -> Finding:
             finding, remedy="pivot cannot restore its Cluster, so back that up in another way too."
         )
     if finding.check in _WARNED_OF:
-        return replace(finding, check=replace(finding.check, severity=Severity.WARNING))
+        return finding.as_warning()
     return finding
 
 

@@ -31,6 +31,7 @@ from pivot.move.status.standbys import describe_units
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, standby
+from pivot.plan.detaching import review_half_fenced
 from pivot.plan.model import Plan, namespaces_concerned, namespaces_of
 from pivot.plan.ownership import HANDED_OVER, Command
 from pivot.plan.standby import Unit
@@ -54,6 +55,7 @@ _REFUSED_FOR = frozenset(
         # Its copy would not be paused.
         checks.POOL_NOT_KNOWN,
         checks.NAMESPACE_TERMINATING,
+        checks.NOT_DETACHED,
         checks.UNFINISHED_RUN,
         standby.SOURCE_SHRANK,
         standby.STANDBY_IS_NEWER,
@@ -224,6 +226,10 @@ class Syncer:
         # No run is a sync's own, not even a move with the same flags.
         others = replace(history, latest=None)
         more = list(rivals(others, self.request.commands, namespaces_concerned(plan)))
+        remedy = f"Finish the fence first: run {self.request.commands.swapped.of('fence')}."
+        more += self.request.allowances.mark(
+            review_half_fenced(plan.copies.target, self.clusters.rules, plan.adopted, remedy)
+        )
         if self._origin and history.standby:
             newer = standby.review_age(history.standby.units, plan.copies, read_at.isoformat())
             more += self.request.allowances.mark(newer)

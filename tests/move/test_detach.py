@@ -56,7 +56,7 @@ def retired(history):
 def assert_never_free(history, name):
     """Unpaused and without the annotation, the operator would act on the host."""
     for event in history.events:
-        if event.key.name == name and event.key.kind == "BareMetalHost":
+        if (event.side, event.key.kind, event.key.name) == ("source", "BareMetalHost", name):
             assert {HOST_PAUSE, DETACHED} & annotations(event.object).keys(), event
 
 
@@ -173,8 +173,9 @@ def test_a_rollback_waits_until_the_source_has_adopted_its_hosts_again(planes, n
         HOST: ("OK", {}),
         "spare-0": ("detached", USERS_PAUSE),
     }
-    spare = ("BareMetalHost", "spare-0")
-    assert_unchanged(before.without(spare), after.without(spare))
+    played = [("BareMetalHost", name) for name in (HOST, "spare-0")]
+    assert_unchanged(before.without(*played), after.without(*played))
+    assert before.one(*played[0])["status"] == after.one(*played[0])["status"]
     assert_empty(dump(planes.target, namespace))
 
 

@@ -124,7 +124,8 @@ def test_fence_takes_the_selection(sites):
     sites.lose_source()
 
     fenced = sites.run("fence", "-l", "env=prod")
-    assert fenced.findings("warning") == {("skipped", "Cluster/cluster-0")}
+    warnings = {("skipped", "Cluster/cluster-0"), ("hosts-still-known", None)}
+    assert fenced.findings("warning") == warnings
     assert sites.running(sites.source) == CLUSTER | {"spare-0"}
     assert sites.run("fence", "--cluster", "typo", code=3).findings() == {
         ("cluster-not-found", None)

@@ -267,7 +267,10 @@ def test_promise_4_no_sync_prunes_a_host_that_only_the_fenced_source_knows(small
     small.lose_source()
 
     fenced = pivot("fence", *small.both).expect(0)
-    assert fenced.findings("warning") == {("only-on-old-source", "BareMetalHost/late-spare-0")}
+    assert fenced.findings("warning") == {
+        ("only-on-old-source", "BareMetalHost/late-spare-0"),
+        ("hosts-still-known", None),
+    }
     assert small.running(small.source) == {"spare-0"}
     small.swapped.sync("--cluster", "cluster-0")
     assert len([key for key in small.on(small.source) if key.name.startswith("late-")]) == 3

@@ -57,9 +57,7 @@ def test_without_an_operator_it_pauses_and_fails_and_later_detaches(planes, take
     assert sites.running(sites.source) == set() and old_hosts(sites) == {(False, True)}
 
     # A sync would overwrite the id by which the operator finds each node.
-    with History(planes, sites.namespace) as history:
-        assert run(back, "sync").code != 0
-    assert not [event for event in history.events if event.key.kind == "BareMetalHost"][4:]
+    assert {check for check, _ in back.sync(code=3).findings()} == {"not-detached"}
 
     with (
         baremetal_operator(sites.source, sites.namespace, pause_hosts_of_paused_clusters),

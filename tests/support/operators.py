@@ -87,7 +87,7 @@ def reconcile_cluster(api, cluster):
 @duty(HOSTS)
 def register_host(api, host):
     """As baremetal-operator does: it leaves a paused host alone, and detaches one on request."""
-    if HOST_PAUSE in annotations(host):
+    if HOST_PAUSE in annotations(host) or "status" not in host:
         return
     if DETACHED in annotations(host):
         _write_status(api, host, operationalStatus="detached")
