@@ -69,8 +69,8 @@ class Pause:
             return obj
         obj = _without(obj, marks.PAUSE)
         ours = [self.value, mark.was]
-        if self.is_paused(paths.nest(self.path, mark.was)):
-            # Only `suspended` records a pause. It leaves none, and a controller may fill the gap.
+        if self.any_value and mark.was not in (None, *self.borrowed):
+            # `suspended` has recorded a pause. It left none, and a controller may fill the gap.
             ours += [None, *self.borrowed]
         # Any other value was set by someone else since, and is theirs.
         if paths.get(obj, self.path) not in ours:
