@@ -120,9 +120,9 @@ def read_plan(path: Path) -> PlanFile:
 
 def write_plan(path: Path, plan: PlanFile) -> None:
     """One object a line, so that two plans can be compared with diff."""
-    fields = plan.model_dump(
-        by_alias=True, exclude=None if plan.third_clusters else {"third_clusters"}
-    )
+    # The first release refuses a key that it does not know, so these are written only if set.
+    unset = {name for name in ("third_clusters", "no_detach_hosts") if not getattr(plan, name)}
+    fields = plan.model_dump(by_alias=True, exclude=unset)
     objects = b",\n".join(b"    " + orjson.dumps(each) for each in fields.pop("objects"))
     head = orjson.dumps(fields, option=orjson.OPT_INDENT_2).removesuffix(b"\n}")
     data = b'%b,\n  "objects": [\n%b\n  ]\n}\n' % (head, objects)

@@ -154,12 +154,27 @@ def test_a_version_1_plan_still_reads_and_still_matches_its_fleet(tmp_path):
         (spec(to_namespace="new"), "--to-namespace"),
         (spec(patch_files=("x.yaml",)), "--patch"),
         (spec(allow=("host-error",)), "--allow"),
-        (MoveSpec(handover=HandoverOptions(detach_hosts=True)), "--detach-hosts"),
+        (MoveSpec(handover=HandoverOptions(stage=False)), "--no-stage"),
     ],
 )
 def test_a_flag_that_contradicts_the_plan_is_refused(options, flag):
     with pytest.raises(UsageError, match=f"not made with this {flag}"):
         following(VERSION_1, options)
+
+
+@pytest.mark.parametrize("typed", [None, True, False])
+@pytest.mark.parametrize("planned", [None, True, False])
+def test_a_plan_leaves_detaching_to_its_move_unless_it_was_made_with_a_flag(
+    tmp_path, planned, typed
+):
+    flags = {"detach_hosts": planned is True, "no_detach_hosts": planned is False}
+    write_plan(file := tmp_path / "plan.json", read_plan(VERSION_1).model_copy(update=flags))
+    move = MoveSpec(handover=HandoverOptions(detach_hosts=typed))
+    if {planned, typed} == {True, False}:
+        with pytest.raises(UsageError, match=r"not made with this --(no-)?detach-hosts"):
+            following(file, move)
+    else:
+        assert following(file, move)[1].detach_hosts is (typed if planned is None else planned)
 
 
 def test_a_patch_with_secret_content_is_pinned_by_its_size_and_time(tmp_path):

@@ -91,7 +91,7 @@ def test_the_printed_order_hands_a_host_from_one_loop_to_the_other(planes, names
         messages = [f["message"] for f in refused(planes, namespace).json["findings"]]
         for side in ("source", "target"):
             tracked = f"it tracks BareMetalHost/{namespace}/spare-0"
-            assert f"On the {side}, it is not suspended, and {tracked}" in messages
+            assert f"On the {side}, it is not suspended, and {tracked}." in messages
         source.suspend(True)
         target.suspend(True)
 

@@ -74,4 +74,8 @@ def test_ironic_is_no_concern_once_hosts_are_detached(planes, namespace, spare):
     assert "hosts-still-known" not in ids(planned(planes, namespace, "--detach-hosts"))
     detached = {"status": {"operationalStatus": "detached"}}
     planes.source.api.patch(*HOST, namespace, "spare-0", detached, subresource="status")
+    # The status alone may be left over, and the operator about to enrol the host again.
+    assert "hosts-still-known" in ids(planned(planes, namespace))
+    asked = {"metadata": {"annotations": {"baremetalhost.metal3.io/detached": ""}}}
+    planes.source.api.patch(*HOST, namespace, "spare-0", asked)
     assert "hosts-still-known" not in ids(planned(planes, namespace))

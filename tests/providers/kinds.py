@@ -25,7 +25,7 @@ def serve(planes, definitions):
 
 def warnings(result):
     """But for those about the planes themselves, on which no controller runs."""
-    ignored = {check.id for check in preflight.CHECKS}
+    ignored = {"hosts-still-known", *(check.id for check in preflight.CHECKS)}
     return {each for each in result.findings("warning") if each[0] not in ignored}
 
 
