@@ -5,6 +5,7 @@ import pytest
 from tests.support.commands import finish, start
 
 
+@pytest.mark.thorough
 @pytest.mark.servers
 def test_the_demo_moves_a_fleet_and_verifies_it():
     result = finish(start("demo", "--machines", "1", "--spares", "1"), timeout=600).expect(0)

@@ -34,6 +34,7 @@ def writes(proxy):
     return [request.path for request in proxy.log if request.is_write]
 
 
+@pytest.mark.thorough
 def test_a_backup_only_reads_and_its_restore_undoes_all_that_it_added(planes, namespace, tmp_path):
     fleet = metal3_fleet(namespace, 2, 1, 1)
     clusters = [body for body in fleet if body["kind"] == "Cluster"]
@@ -137,6 +138,7 @@ def test_manifests_without_namespace_or_uid_go_to_the_current_context(
         assert said in result.err
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("then", ["move", "rollback"])
 def test_a_restore_that_was_cut_short_is_found_again_from_another_path(
     planes, namespace, tmp_path, then
@@ -176,6 +178,7 @@ def names_in(folder):
     return {file.name for file in folder.iterdir()}
 
 
+@pytest.mark.thorough
 def test_a_backup_leaves_other_namespaces_and_selections_whole(planes, namespace, tmp_path):
     source, other = planes.source, f"{namespace}-2"
     seed(source, metal3_fleet(namespace, 2, 1, 0))
@@ -198,6 +201,7 @@ def test_a_backup_leaves_other_namespaces_and_selections_whole(planes, namespace
     assert "BEGIN CERTIFICATE" in origin.authority
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("indexed", [True, False])
 def test_a_backup_removes_its_own_stale_files_but_not_a_lost_clusters(
     planes, namespace, tmp_path, indexed

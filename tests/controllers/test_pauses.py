@@ -1,5 +1,7 @@
 """Pauses beside a user's own (promise 7), and beside what controllers do about them."""
 
+import pytest
+
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.parts import SETTLED_AT
 from pivot.sandbox.seeding import seed
@@ -32,6 +34,7 @@ def condition(name, status):
     return fields | {"lastTransitionTime": SETTLED_AT}
 
 
+@pytest.mark.thorough
 def test_promise_7_each_pause_field_arrives_as_its_user_left_it(planes, namespace):
     fleet = metal3_fleet(namespace, clusters=2, machines=1)
     one(fleet, "Cluster", "cluster-0")["spec"]["paused"] = True
@@ -61,6 +64,7 @@ def test_promise_7_each_pause_field_arrives_as_its_user_left_it(planes, namespac
     assert [annotations(e.object)[HOST_PAUSE] for e in ends] == ["pivot", "pivot"]
 
 
+@pytest.mark.thorough
 def test_the_freeze_waits_only_for_what_a_controller_will_report(planes, namespace):
     fleet = metal3_fleet(namespace, machines=1, ownership="consumer")
     for name in (HOST, "spare-0"):

@@ -65,6 +65,7 @@ def held(planes):
         yield hook
 
 
+@pytest.mark.thorough
 def test_the_other_replica_finishes_a_killed_move_and_a_restart_repeats_nothing(
     planes, sites, held, tmp_path
 ):
@@ -163,6 +164,7 @@ def test_a_resumed_failover_unpauses_the_target_without_the_source(planes, sites
     assert (sites.running(planes.source), sites.running(planes.target)) == (set(), RUNNING)
 
 
+@pytest.mark.thorough
 def test_a_move_that_times_out_is_not_left_frozen(planes, sites, held, tmp_path, monkeypatch):
     async def sleep(seconds, real=trio.sleep):
         """The timeout comes in mid-pause, however slow the machine is."""
@@ -200,6 +202,7 @@ def test_a_lost_lease_stops_a_move_and_a_rollback_by_hand_stands(planes, sites, 
     assert (sites.running(planes.source), sites.running(planes.target)) == (RUNNING, set())
 
 
+@pytest.mark.thorough
 def test_reloads_and_rotation_beside_a_dead_cluster(planes, sites, tmp_path):
     file, rotated = tmp_path / "daemon.json", SimpleNamespace(kubeconfig=tmp_path / "b.yaml")
     rotated.kubeconfig.write_bytes(planes.target.kubeconfig_for(token="expired").read_bytes())
@@ -321,6 +324,7 @@ def test_jobs_follow_the_epoch_and_fence_a_source_that_comes_back(planes, sites,
     assert len(list((tmp_path / "store").glob("backup-*"))) == 2
 
 
+@pytest.mark.thorough
 def test_a_drills_result_survives_a_restart(planes, sites, tmp_path):
     drill = {"action": "drill", "to": "b", "store": "store", "report": "drill.json"}
     jobs = {"backup": snapshot(), "drill": drill, "check": MOVE | {"dry_run": True}}

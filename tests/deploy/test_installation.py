@@ -107,6 +107,7 @@ def test_the_pods_pass_the_restricted_profile_and_their_configuration_is_valid(s
     assert "standby" in pivot("config", "check", "--config", tmp_path / "pivot.yaml").expect(0).out
 
 
+@pytest.mark.thorough
 def test_the_roles_suffice_for_a_snapshot_a_sync_a_failover_and_a_move(site, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     site.add_fleet("fleet")

@@ -31,6 +31,7 @@ def denying(operation, name):
     return review
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("side", "moment"), [("target", COPYING), ("source", PAUSING)])
 def test_promise_5_a_webhook_is_down_for_a_while(trial, side, moment):
     def recover(request):
@@ -75,6 +76,7 @@ def test_promise_5_a_denied_pause_rolls_back_by_itself(trial):
     trial.assert_rolled_back()
 
 
+@pytest.mark.thorough
 def test_promise_4_a_denied_delete_keeps_the_object_whole_and_its_owners(trial):
     # The finalizers are off already, and the process that took them off is dead.
     trial.stop_at({"phase": "released", "method": "PATCH", "resource": "metal3machines"})
@@ -92,6 +94,7 @@ def test_promise_4_a_denied_delete_keeps_the_object_whole_and_its_owners(trial):
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 def test_promise_5_a_rollback_that_cannot_delete_still_gives_the_source_back(trial):
     trial.stop_at(PAUSED)
     with Webhook(trial.target, trial.namespace, denying("DELETE", HOST)):
@@ -158,6 +161,7 @@ def test_promise_4_block_move_is_waited_for_and_the_last_write_is_carried(either
     trial.assert_promises()
 
 
+@pytest.mark.thorough
 def test_promise_5_a_block_move_that_never_clears_rolls_back(either_way):
     trial = either_way
     block(trial, "")

@@ -2,6 +2,8 @@
 
 import base64
 
+import pytest
+
 from pivot.sandbox.fleet import SECRET_MARKER
 from pivot.sandbox.parts import secret
 from tests.faults.trial import (
@@ -91,6 +93,7 @@ def test_promises_1_and_4_changes_and_an_unpause_during_the_freeze_are_caught(ei
     trial.assert_promises()
 
 
+@pytest.mark.thorough
 def test_promise_1_a_source_that_does_not_stay_paused_is_never_committed(trial):
     def gitops(request):
         if request.answered and request.write and request.write.matches(PAUSED):
@@ -106,6 +109,7 @@ def test_promise_1_a_source_that_does_not_stay_paused_is_never_committed(trial):
     trial.assert_promises()
 
 
+@pytest.mark.thorough
 def test_promise_4_changes_after_the_verification_stay_until_they_are_allowed(either_way):
     trial = either_way
     with trial.tap() as tap:
@@ -133,6 +137,7 @@ def test_promise_4_changes_after_the_verification_stay_until_they_are_allowed(ei
     assert "ownerReferences" not in trial.objects("source").one(*NEWCOMER)["metadata"]
 
 
+@pytest.mark.thorough
 def test_promises_3_and_4_hold_for_a_change_just_ahead_of_its_delete(trial):
     stripping = {"phase": "released", "side": "source", "method": "PATCH"}
     deleting = stripping | {"method": "DELETE"}
@@ -154,6 +159,7 @@ def test_promises_3_and_4_hold_for_a_change_just_ahead_of_its_delete(trial):
     trial.assert_promises(but=[("active on both sides", "BareMetalHost")])
 
 
+@pytest.mark.thorough
 def test_promise_3_a_cluster_unpaused_after_the_commit_is_paused_again_and_kept(trial):
     with trial.tap() as tap:
         tap.after(RELEASED, lambda: unpause(trial, CLUSTER))
@@ -167,6 +173,7 @@ def test_promise_3_a_cluster_unpaused_after_the_commit_is_paused_again_and_kept(
     trial.assert_moved(but=[("active on both sides", kind) for kind, _ in woken])
 
 
+@pytest.mark.thorough
 def test_promise_1_a_resumed_commit_waits_for_a_source_that_was_unpaused_meanwhile(trial):
     trial.stop_at(MIRRORED)
     unpause(trial, CLUSTER)
@@ -180,6 +187,7 @@ def test_promise_1_a_resumed_commit_waits_for_a_source_that_was_unpaused_meanwhi
     trial.assert_moved(but=[("deleted with an unequal copy", "Machine")])
 
 
+@pytest.mark.thorough
 def test_promise_4_a_copy_deleted_before_the_commit_is_made_again(trial):
     with trial.tap() as tap:
         tap.after(PAUSED, lambda: trial.remove(trial.target, HOST_SECRET))
@@ -187,6 +195,7 @@ def test_promise_4_a_copy_deleted_before_the_commit_is_made_again(trial):
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 def test_promise_4_a_copy_deleted_after_the_commit_keeps_its_original(trial):
     with trial.tap() as tap:
         tap.after(RELEASED, lambda: trial.remove(trial.target, SPARE_SECRET))
@@ -200,6 +209,7 @@ def test_promise_4_a_copy_deleted_after_the_commit_keeps_its_original(trial):
     assert not trial.names("source")
 
 
+@pytest.mark.thorough
 def test_promise_2_a_resumed_commit_unpauses_nothing_while_a_copy_is_missing(trial):
     trial.stop_at(MIRRORED)
     trial.remove(trial.target, HOST_SECRET)
@@ -211,6 +221,7 @@ def test_promise_2_a_resumed_commit_unpauses_nothing_while_a_copy_is_missing(tri
     trial.assert_promises()
 
 
+@pytest.mark.thorough
 def test_promise_1_a_host_that_is_created_again_on_the_source_is_paused(trial):
     host = trial.before.one(*SPARE)
     again = {field: host[field] for field in ("apiVersion", "kind", "spec")}

@@ -65,6 +65,7 @@ def test_promise_5_either_api_server_restarts(namespace):
         trial.assert_moved()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("verdict", [DROP, Answer(503, body=b"no backend")], ids=["dead", "503"])
 def test_promise_5_with_the_source_down_after_the_commit_the_target_takes_over(trial, verdict):
     with trial.tap() as tap:
@@ -92,6 +93,7 @@ def test_promise_5_with_the_source_down_after_the_commit_the_target_takes_over(t
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 def test_promise_5_a_source_that_dies_at_the_commit_does_not_hold_up_the_unpause(trial):
     with trial.tap() as tap:
         tap.after(MIRRORED, outage(tap, "source")[1])
@@ -103,6 +105,7 @@ def test_promise_5_a_source_that_dies_at_the_commit_does_not_hold_up_the_unpause
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 def test_promise_1_while_the_outcome_is_unknown_the_target_stays_paused(trial):
     with trial.tap() as tap:
         _, fail = outage(tap, "source")
@@ -118,6 +121,7 @@ def test_promise_1_while_the_outcome_is_unknown_the_target_stays_paused(trial):
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 def test_promise_5_a_target_that_dies_in_the_freeze_gives_the_source_back(either_way):
     trial = either_way
     with trial.tap() as tap:
@@ -131,6 +135,7 @@ def test_promise_5_a_target_that_dies_in_the_freeze_gives_the_source_back(either
     trial.assert_rolled_back()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("moment", "record"),
     [(PAUSED, {}), (PAUSED, {"unstoppable": True}), (COMMIT, {})],
@@ -163,6 +168,7 @@ def test_promise_5_the_runbook_for_a_target_that_is_gone_for_good(trial, moment,
     trial.assert_promises()
 
 
+@pytest.mark.thorough
 def test_promise_4_nothing_is_retired_while_the_target_does_not_answer(trial):
     trial.stop_at(RETIRING)
     left = trial.names("source")

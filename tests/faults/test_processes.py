@@ -43,6 +43,7 @@ def resumed(moment):
     return {field: value for field, value in moment.items() if field != "phase"}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "flags",
     [[], pytest.param(["--no-stage"], marks=pytest.mark.thorough)],
@@ -112,6 +113,7 @@ def test_promise_5_signals_stop_at_a_safe_point_and_say_where_things_stand(trial
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 def test_promise_1_of_two_runs_at_once_the_second_is_refused(trial):
     held = threading.Event()
     with trial.tap() as tap:
@@ -127,6 +129,7 @@ def test_promise_1_of_two_runs_at_once_the_second_is_refused(trial):
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 def test_promise_1_two_runs_that_start_together_move_the_fleet_once(trial):
     flags = [*trial.flags(), "--lease-duration", "10s"]
     with ending(start("move", *flags)) as one, ending(start("move", *flags)) as other:
@@ -182,6 +185,7 @@ def stall_while(trial, moment, meanwhile):
     return result
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("moment", [COMMIT, VERIFIED], ids=["commit", "manifest"])
 def test_promise_1_a_stalled_run_cannot_commit_after_a_rollback(trial, moment):
     stall_while(trial, moment, lambda: trial.run("rollback").expect(0))
@@ -191,6 +195,7 @@ def test_promise_1_a_stalled_run_cannot_commit_after_a_rollback(trial, moment):
     trial.assert_rolled_back()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "moment", [PAUSING, COPYING | {"resource": "clusters"}], ids=["pause", "create"]
 )
@@ -202,6 +207,7 @@ def test_promise_5_a_write_that_lands_after_the_rollback_is_rolled_back_too(tria
     assert trial.run("rollback").expect(0).json["outcome"] == "nothing-to-roll-back"
 
 
+@pytest.mark.thorough
 def test_promise_6_a_stalled_run_cannot_touch_copies_that_are_live(trial):
     restoring = {"side": "target", "resource": "baremetalhosts/status", "name": HOST[1]}
 
@@ -211,6 +217,7 @@ def test_promise_6_a_stalled_run_cannot_touch_copies_that_are_live(trial):
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 def test_a_stalled_run_that_is_told_to_stop_speaks_of_the_journal_as_it_is_now(trial):
     stalled = threading.Event()
     with trial.tap() as tap:

@@ -28,6 +28,7 @@ def first_of_each(tap, verdict, *, answered):
     return hit.values()
 
 
+@pytest.mark.thorough
 def test_promise_5_every_reply_is_lost_once(either_way):
     with either_way.tap() as tap:
         lost = first_of_each(tap, lambda _: DROP, answered=True)
@@ -49,6 +50,7 @@ def test_promise_5_every_reply_of_a_rollback_is_lost_once(trial):
     trial.assert_rolled_back()
 
 
+@pytest.mark.thorough
 def test_promise_5_every_write_meets_a_409(trial):
     conflict = Answer(
         409, "Operation cannot be fulfilled: the object has been modified", "Conflict"
@@ -61,6 +63,7 @@ def test_promise_5_every_write_meets_a_409(trial):
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("answered", [False, True], ids=["refused", "applied"])
 def test_promise_5_every_write_meets_a_429_or_a_5xx(trial, answered):
     # A gateway can answer 502 or 504 to a write that the server has applied.

@@ -58,6 +58,7 @@ def test_status_follows_a_move_from_either_side(trial):
     assert trial.status()["next"] is None
 
 
+@pytest.mark.thorough
 def test_status_follows_a_rollback(trial):
     trial.stop_at(PAUSED)
     trial.stop_at({"phase": "aborted", "resource": "record"}, "rollback")
@@ -91,6 +92,7 @@ def test_promise_5_a_finished_move_says_so_and_the_fleet_can_move_back_and_forth
         assert not trial.names(origin)
 
 
+@pytest.mark.thorough
 def test_promise_7_field_managers_are_restored_after_a_stop_just_ahead_of_them(trial):
     # The Cluster's managers then differ from its original's only in who owns its finalizer.
     trial.stop_at({"side": "target", "resource": "clusters/status"})
@@ -98,6 +100,7 @@ def test_promise_7_field_managers_are_restored_after_a_stop_just_ahead_of_them(t
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 def test_promise_7_a_rollback_keeps_the_users_own_pauses(trial):
     pause = {"metadata": {"annotations": {"baremetalhost.metal3.io/paused": "mine"}}}
     trial.change(trial.source, HOST, pause, fieldManager="operator")
@@ -109,6 +112,7 @@ def test_promise_7_a_rollback_keeps_the_users_own_pauses(trial):
     trial.assert_rolled_back(before)
 
 
+@pytest.mark.thorough
 def test_rollback_with_other_flags_names_the_run_and_does_not_say_all_is_well(trial):
     assert trial.run("rollback").expect(0).json["outcome"] == "nothing-to-roll-back"
     trial.stop_at(PAUSED)
@@ -132,6 +136,7 @@ def test_rollback_with_other_flags_names_the_run_and_does_not_say_all_is_well(tr
     trial.assert_rolled_back()
 
 
+@pytest.mark.thorough
 def test_rollback_of_one_run_names_another_that_is_unfinished(trial):
     other = Trial(trial.planes, f"{trial.namespace}-2")
     other.state = trial.state
@@ -147,6 +152,7 @@ def test_rollback_of_one_run_names_another_that_is_unfinished(trial):
     pivot("rollback", *trial.flags()).expect(0)
 
 
+@pytest.mark.thorough
 def test_rollback_prints_the_way_on_and_the_way_back_after_the_commit(trial):
     trial.stop_at(COMMIT)
     elsewhere = pivot("rollback", *between(*trial.planes), "--state-namespace", trial.state)
@@ -161,6 +167,7 @@ def test_rollback_prints_the_way_on_and_the_way_back_after_the_commit(trial):
     assert not trial.names("target") and not trial.is_paused(trial.source, CLUSTER)
 
 
+@pytest.mark.thorough
 def test_promise_5_a_mirror_that_missed_the_end_of_a_rollback_blocks_nothing(trial):
     trial.stop_at(STAGING)
     trial.stop_at({"phase": "rolled-back", "resource": "record"}, "rollback")
@@ -171,6 +178,7 @@ def test_promise_5_a_mirror_that_missed_the_end_of_a_rollback_blocks_nothing(tri
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("moment", [PAUSED, MIRRORED], ids=["open", "committed"])
 def test_promise_5_the_runbook_for_a_deleted_record(trial, moment):
     trial.stop_at(moment)
@@ -201,6 +209,7 @@ def test_a_rollback_speaks_of_the_run_whose_record_is_gone_and_not_of_an_older_o
     assert f"Run {stopped} is open" in refusal and older not in refusal
 
 
+@pytest.mark.thorough
 def test_promise_6_a_record_from_an_old_backup_cannot_take_live_copies_back(trial):
     trial.stop_at(PAUSED)
     backup = trial.record_page(trial.source)
@@ -214,6 +223,7 @@ def test_promise_6_a_record_from_an_old_backup_cannot_take_live_copies_back(tria
     assert trial.events() == so_far
 
 
+@pytest.mark.thorough
 def test_promise_4_the_runbook_for_a_lost_manifest(trial):
     trial.stop_at(COMMIT)
     (shard,) = json.loads(trial.record_page(trial.source)["data"]["record.json"])["manifest"]

@@ -40,19 +40,17 @@ class Scenario(NamedTuple):
 SCENARIOS = {
     "staged-then-resume": Scenario(starts.staged, MOVE, move_on, thorough=False),
     "staged-then-rollback": Scenario(starts.staged, MOVE, roll_back, thorough=False),
-    "unstaged-then-resume": Scenario(starts.unstaged, MOVE, move_on, thorough=False),
-    "unstaged-then-rollback": Scenario(starts.unstaged, MOVE, roll_back, thorough=False),
+    "unstaged-then-resume": Scenario(starts.unstaged, MOVE, move_on),
+    "unstaged-then-rollback": Scenario(starts.unstaged, MOVE, roll_back),
     "waves-then-resume": Scenario(starts.in_waves, MOVE, move_on),
-    "rollback-then-rollback": Scenario(starts.verified, ROLLBACK, roll_back, thorough=False),
-    "rollback-then-move": Scenario(starts.verified, ROLLBACK, move_on, thorough=False),
+    "rollback-then-rollback": Scenario(starts.verified, ROLLBACK, roll_back),
+    "rollback-then-move": Scenario(starts.verified, ROLLBACK, move_on),
     "takeover-then-resume": Scenario(
         starts.synced, SOURCE_DOWN_FAILOVER, run_again, thorough=False
     ),
     "release-then-resume": Scenario(starts.all_held_back, RELEASE, run_again),
-    "fence-then-resume": Scenario(starts.taken_over, FENCE, run_again, thorough=False),
-    "later-sync-then-resume": Scenario(
-        starts.drifted_and_without_spare, SYNC, run_again, thorough=False
-    ),
+    "fence-then-resume": Scenario(starts.taken_over, FENCE, run_again),
+    "later-sync-then-resume": Scenario(starts.drifted_and_without_spare, SYNC, run_again),
     "later-sync-then-takeover": Scenario(starts.drifted_and_without_spare, SYNC, take_over),
     "lost-record-then-resume": Scenario(starts.record_lost, SYNC, run_again),
     "lost-record-then-takeover": Scenario(starts.record_lost, SYNC, take_over),

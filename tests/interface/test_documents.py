@@ -69,6 +69,7 @@ def recording(sites):
     )
 
 
+@pytest.mark.thorough
 def test_moves(sites, shown, recipient, tmp_path):
     both = [*sites.both, *ALLOW]
     source = ["--kubeconfig", sites.source.kubeconfig, "-n", sites.namespace]
@@ -94,6 +95,7 @@ def test_moves(sites, shown, recipient, tmp_path):
     assert_pinned("moves", shown | stored_shapes(history.events, sites.namespace))
 
 
+@pytest.mark.thorough
 def test_recovery(sites, shown, recipient, tmp_path):
     both, alone = [*sites.both, *ALLOW], [*sites.alone, *ALLOW]
     source = ["--kubeconfig", sites.source.kubeconfig, "-n", sites.namespace]
@@ -129,6 +131,7 @@ def test_recovery(sites, shown, recipient, tmp_path):
     assert_pinned("recovery", shown | stored_shapes(history.events, sites.namespace))
 
 
+@pytest.mark.thorough
 def test_the_daemon(sites, shown, recipient, tmp_path):
     there, back = {"from": "a", "to": "b"}, {"from": "b", "to": "a"}
     jobs = {

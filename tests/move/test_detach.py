@@ -84,6 +84,7 @@ def test_by_default_hosts_leave_detached_and_arrive_as_they_were(planes, namespa
     }
 
 
+@pytest.mark.thorough
 def test_a_host_under_a_paused_cluster_is_detached(planes, namespace):
     fleet = metal3_fleet(namespace, machines=1, spares=0)
     named(fleet, "Cluster", "cluster-0")["spec"]["paused"] = True
@@ -106,6 +107,7 @@ def test_a_host_under_a_paused_cluster_is_detached(planes, namespace):
     assert_never_free(history, HOST)
 
 
+@pytest.mark.thorough
 def test_a_host_that_joins_during_the_freeze_is_detached_too(planes, namespace):
     seed(planes.source, metal3_fleet(namespace, machines=1, spares=0))
     spare, once = metal3_fleet(namespace, 0, 0, 1), threading.Lock()
@@ -124,6 +126,7 @@ def test_a_host_that_joins_during_the_freeze_is_detached_too(planes, namespace):
     assert retired(history) == {HOST: "detached", "spare-0": "detached"}
 
 
+@pytest.mark.thorough
 def test_without_an_operator_the_refusal_names_the_way_on(planes, namespace):
     seed(planes.source, metal3_fleet(namespace, machines=0, spares=1))
 
@@ -179,6 +182,7 @@ def test_a_rollback_waits_until_the_source_has_adopted_its_hosts_again(planes, n
     assert_empty(dump(planes.target, namespace))
 
 
+@pytest.mark.thorough
 def test_a_rollback_does_not_take_a_cleared_status_for_an_adoption(planes, namespace):
     seed(planes.source, metal3_fleet(namespace, machines=1, spares=0))
     stop_in_the_freeze(planes, namespace)
@@ -196,6 +200,7 @@ def test_a_rollback_does_not_take_a_cleared_status_for_an_adoption(planes, names
     assert result.findings() == {("not-adopted", f"BareMetalHost/{HOST}")}
 
 
+@pytest.mark.thorough
 def test_a_host_that_does_not_detach_rolls_the_move_back_before_any_pause(planes, namespace):
     seed(planes.source, with_paused_spare(namespace))
     before = dump(planes.source, namespace)

@@ -23,6 +23,7 @@ def unhealthy(*names):
     return {("target-unhealthy", name) for name in names}
 
 
+@pytest.mark.thorough
 def test_exit_0_is_held_until_each_controller_has_taken_over(planes, namespace):
     seed(planes.source, metal3_fleet(namespace, machines=1))
     command = ["move", *between(*planes, namespace), "-o", "json", "--wait-healthy"]
@@ -44,6 +45,7 @@ def test_exit_0_is_held_until_each_controller_has_taken_over(planes, namespace):
     assert planes.target.api.get(*host)["status"]["goodCredentials"]["credentialsVersion"]
 
 
+@pytest.mark.thorough
 def test_what_its_user_keeps_paused_is_not_waited_for(planes, namespace):
     fleet = metal3_fleet(namespace, machines=1)
     pauses = {"cluster-0-host-0": "metal3.io/capm3", "spare-0": "under repair"}

@@ -1,11 +1,14 @@
 """A target that lacks the namespace is asked only about what a fleet can have there."""
 
+import pytest
+
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
 from tests.support.commands import between, pivot
 from tests.support.proxy import FaultProxy
 
 
+@pytest.mark.thorough
 def test_other_kinds_are_listed_only_once_the_namespace_exists(planes, namespace):
     seed(planes.source, metal3_fleet(namespace, 1, 1, 0))
 
@@ -19,6 +22,7 @@ def test_other_kinds_are_listed_only_once_the_namespace_exists(planes, namespace
     assert lists_services()
 
 
+@pytest.mark.thorough
 def test_what_a_namespace_left_when_it_was_removed_by_force_is_still_found(planes, namespace):
     api, path = planes.target.api, f"/api/v1/namespaces/{namespace}"
     for plane in planes:

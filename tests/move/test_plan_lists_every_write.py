@@ -58,6 +58,7 @@ def test_a_metal3_fleet(audited, namespace, how):
     assert actions >= {("create", "target"), ("pause", "source"), ("delete", "source")}
 
 
+@pytest.mark.thorough
 def test_the_end_of_a_standbys_exemption_from_gitops(audited, namespace):
     fleet = metal3_fleet(namespace, machines=0, spares=0)
     labels = {f"kustomize.toolkit.fluxcd.io/{field}": "fleet" for field in ("name", "namespace")}

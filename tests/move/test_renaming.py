@@ -3,6 +3,8 @@
 import base64
 import json
 
+import pytest
+
 from pivot.sandbox.api import address
 from pivot.sandbox.fleet import SECRET_MARKER, metal3_fleet
 from pivot.sandbox.seeding import seed
@@ -12,6 +14,7 @@ from tests.support.dumps import assert_empty, assert_unchanged, dump
 from tests.support.proxy import Answer, FaultProxy
 
 
+@pytest.mark.thorough
 def test_a_rename_is_refused_for_a_provider_id_and_works_for_a_legacy_one(planes, namespace):
     source, target = planes
     new = f"new-{namespace[-6:]}"
@@ -57,6 +60,7 @@ def test_a_rename_is_refused_for_a_provider_id_and_works_for_a_legacy_one(planes
     assert created["annotations"] == marks["annotations"]
 
 
+@pytest.mark.thorough
 def test_edits_are_shown_masked_and_a_resumed_move_takes_the_new_ones(planes, namespace, tmp_path):
     fleet = metal3_fleet(namespace, 1, 0, 0)
     cluster, ca = find(fleet, "Cluster", "cluster-0"), find(fleet, "Secret", "cluster-0-ca")

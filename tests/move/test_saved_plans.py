@@ -59,6 +59,7 @@ def test_a_plan_brings_its_flags_outlasts_churn_and_resumes(planes, namespace, t
     assert again.json["outcome"] == "already-moved"
 
 
+@pytest.mark.thorough
 def test_a_stale_plan_is_refused_up_to_the_commit(planes, namespace, tmp_path):
     source, target = planes
     saved = tmp_path / "plan.json"
@@ -90,6 +91,7 @@ def test_a_stale_plan_is_refused_up_to_the_commit(planes, namespace, tmp_path):
     assert_empty(dump(target, namespace))
 
 
+@pytest.mark.thorough
 def test_the_command_that_plan_prints_runs_as_printed(planes, namespace, tmp_path):
     saved = tmp_path / "the night's plan.json"
     seed(planes.source, metal3_fleet(namespace, 1, 0, 0))

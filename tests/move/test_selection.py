@@ -123,6 +123,7 @@ def test_one_cluster_of_two_moves_then_the_other_and_one_comes_back(planes, name
         assert len(dump(plane, namespace)) == len(theirs) + 2
 
 
+@pytest.mark.thorough
 def test_what_is_skipped_or_mistyped_never_reads_as_finished(planes, namespace):
     other = f"{namespace}-b"
     ready, unready = metal3_fleet(namespace, 1, 0, 1), metal3_fleet(other, 1, 0, 0)

@@ -33,6 +33,7 @@ def await_collector(plane, namespace):
     wait_for(lambda: plane.api.find(*address(child)) is None, "the garbage collector")
 
 
+@pytest.mark.thorough
 def test_cycles_move_whole_and_what_stays_survives_the_collector(planes, namespace):
     fleet = metal3_fleet(namespace, 1, 1, 0)
     cluster = find(fleet, "Cluster", "cluster-0")
@@ -79,6 +80,7 @@ def test_cycles_move_whole_and_what_stays_survives_the_collector(planes, namespa
     assert planes.target.api.find(*address(service)) is None
 
 
+@pytest.mark.thorough
 def test_a_pool_that_nothing_pauses_exists_on_the_target_only_inside_the_freeze(planes, namespace):
     fleet = metal3_fleet(namespace, 1, 1, 0)
     pool = find(fleet, "IPPool", "cluster-0-pool")

@@ -19,6 +19,7 @@ def only(objects, word):
     return {key: body for key, body in objects.items() if word in key.name}
 
 
+@pytest.mark.thorough
 def test_a_wave_is_gone_from_the_source_before_the_next_is_touched(planes, namespace):
     seed(planes.source, metal3_fleet(namespace, 2, 1, 1))
     before = dump(planes.source, namespace)
@@ -39,6 +40,7 @@ def test_a_wave_is_gone_from_the_source_before_the_next_is_touched(planes, names
     assert pivot("move", *flags, "-o", "json").expect(0).json["outcome"] == "already-moved"
 
 
+@pytest.mark.thorough
 def test_a_frozen_wave_reads_its_newcomers_and_not_the_waves_that_wait(planes, namespace):
     fleet = metal3_fleet(namespace, 2, 1, 0)
     cluster = find(fleet, "Cluster", "cluster-0")

@@ -113,6 +113,7 @@ def test_the_printed_order_hands_a_host_from_one_loop_to_the_other(planes, names
     assert "deletionTimestamp" not in now["metadata"]
 
 
+@pytest.mark.thorough
 def test_an_exemption_is_enough_only_once_git_lets_go(planes, namespace, spare):
     host = manifest(spare[0])
     with Loop(planes.source, namespace, [host], suspend=False).running() as source:
@@ -135,6 +136,7 @@ def test_an_exemption_is_enough_only_once_git_lets_go(planes, namespace, spare):
         assert "status" not in planes.source.api.get(*address(host))
 
 
+@pytest.mark.thorough
 def test_an_application_is_found_by_what_it_reports(planes, namespace, spare):
     resource = key_of(spare[0]).to_json()
     application = {

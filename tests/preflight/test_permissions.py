@@ -3,6 +3,8 @@
 import re
 from types import SimpleNamespace
 
+import pytest
+
 from pivot.sandbox.api import address, wait_for
 from tests.preflight.helpers import ids
 from tests.support.commands import between, pivot
@@ -57,6 +59,7 @@ def lists(result):
     return {re.search("source|target", each["message"])[0]: each["details"] for each in found}
 
 
+@pytest.mark.thorough
 def test_what_is_listed_is_enough_for_a_move_in_one_namespace(planes, namespace, spare):
     before = dump(planes.source, namespace)
     users = SimpleNamespace(

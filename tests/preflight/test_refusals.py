@@ -75,6 +75,7 @@ def test_an_empty_selection_and_one_cluster_under_two_urls(planes, namespace, sp
     assert refused(twice, namespace).findings() == {("same-cluster", None)}
 
 
+@pytest.mark.thorough
 def test_plan_and_dry_run_write_nothing_and_agree(planes, namespace):
     seed(planes.source, metal3_fleet(namespace, machines=1, spares=0))
     before = dump(planes.source, namespace)

@@ -127,6 +127,7 @@ def judge(history, users):
     assert_promises(events, pausing=AZURE, left=[("VirtualNetwork", "guest")])
 
 
+@pytest.mark.thorough
 def test_resources_go_by_owner_or_label_and_credentials_are_copied(pair, namespace):
     elsewhere = f"{namespace}-identities"
     seed(pair.source, azure.fleet(Size(namespace)))
@@ -150,6 +151,7 @@ def test_resources_go_by_owner_or_label_and_credentials_are_copied(pair, namespa
     assert [annotations(o)[POLICY] for o in on_source if o["kind"] in ASO_KINDS] == ["skip"] * 4
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("flags", [[], ["--no-stage"]])
 def test_capz_on_both_sides_never_records_pivots_skip(pair, namespace, flags):
     fleet = azure.fleet(Size(namespace, machines=0))
@@ -201,6 +203,7 @@ def test_a_rollback_deletes_copies_at_skip_and_gives_the_source_its_policies(pai
     assert_unchanged(before, everything(pair.source, namespace))
 
 
+@pytest.mark.thorough
 def test_what_the_user_put_under_a_clusters_group_goes_only_when_asked_for(pair, namespace):
     fleet = azure.fleet(Size(namespace, machines=0))
     group = named(fleet, "ResourceGroup", "cluster-0")

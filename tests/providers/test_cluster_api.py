@@ -55,6 +55,7 @@ def assert_no_claim_could_be_answered(events):
                 assert CAPI_PAUSE in annotations(pool), event
 
 
+@pytest.mark.thorough
 def test_a_whole_fleet_arrives_by_the_contract_alone(pair, namespace):
     classes = f"{namespace}-classes"
     seed(pair.source, cluster_api.fleet(Size(namespace)))

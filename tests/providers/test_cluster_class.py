@@ -155,6 +155,7 @@ def test_a_journal_of_the_first_release_still_knows_its_cluster():
     assert not content.has_digest(cluster | {"spec": {}}, journalled, RULES)
 
 
+@pytest.mark.thorough
 def test_a_standby_comes_to_rest_beside_the_topology_controller(pair, namespace):
     seed(pair.source, fleet(namespace))
     sites, at = Sites(*pair, namespace), (*CLUSTERS, namespace, "classy")

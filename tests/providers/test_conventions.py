@@ -117,6 +117,7 @@ def test_a_schema_says_which_fields_name_a_secret_or_a_config_map():
     assert schemas.references_in(crd) == (("spec.extras[]", "ConfigMap"), ("spec.login", "Secret"))
 
 
+@pytest.mark.thorough
 def test_a_secret_that_only_the_schema_gives_away_reaches_a_standby(planes, namespace, tmp_path):
     serve(planes, [described(login=LOGIN)])
     workload = plain(namespace)

@@ -40,6 +40,7 @@ def settings(body):
     return body["spec"].get("template", body)["spec"]["providerSpec"]["value"]
 
 
+@pytest.mark.thorough
 def test_machines_take_hardware_along_and_no_set_could_scale(three, namespace):
     where = f"{namespace}-hw"
     seeded(three, namespace, machines=2)
@@ -142,6 +143,7 @@ def test_only_pods_that_have_gone_prove_a_controller_stopped(three, namespace):
     pivot("plan", *flags, "--allow", "controller-not-found").expect(0)
 
 
+@pytest.mark.thorough
 def test_a_controller_that_starts_midway_stops_the_commit_or_the_retirement(three, namespace):
     seeded(three, namespace)
     before = dump(three.source, namespace)
@@ -177,6 +179,7 @@ def actions(result):
     return {"{kind}/{name}".format(**e["object"]): e["action"] for e in result.json["objects"]}
 
 
+@pytest.mark.thorough
 def test_copy_hardware_is_repeatable_and_undoes_nothing(three, namespace):
     where = f"{namespace}-hw"
     seeded(three, namespace, machines=2)
@@ -257,6 +260,7 @@ def test_a_standby_of_machines_alone_takes_over(three, namespace, tmp_path, plan
     assert_arrived(before, dump(three.target, namespace))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "how",
     [

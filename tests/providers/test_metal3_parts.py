@@ -50,6 +50,7 @@ def with_firmware(namespace, *, spare_changed=False):
     return [*fleet, *parts, schema | {"spec": {"schema": {"Turbo": {"attribute_type": "String"}}}}]
 
 
+@pytest.mark.thorough
 def test_everything_around_a_host_arrives_and_nothing_unsubscribes(planes, namespace):
     fleet = with_firmware(namespace)
     host, url = named(fleet, "BareMetalHost", HOST), {"url": "http://127.0.0.1:1/data.iso"}

@@ -92,6 +92,7 @@ def test_layout_and_repeats_do_not_change_a_description(tmp_path):
     assert [each.description for each in load_providers([path, EXAMPLE])] == [first.description]
 
 
+@pytest.mark.thorough
 def test_described_kinds_are_checked_paused_and_carried(pair, namespace):
     stored = seed(pair.source, other.fleet(Size(namespace, machines=0)))
     balancer, tls = (
@@ -120,6 +121,7 @@ def test_described_kinds_are_checked_paused_and_carried(pair, namespace):
     assert [key.kind for key in dump(pair.source, namespace)] == ["SiteProfile"]
 
 
+@pytest.mark.thorough
 def test_a_run_is_taken_up_only_with_the_same_description(pair, namespace, tmp_path):
     fleet = other.fleet(Size(namespace, machines=0))
     seed(pair.source, fleet)
@@ -144,6 +146,7 @@ def test_a_run_is_taken_up_only_with_the_same_description(pair, namespace, tmp_p
     assert_empty(dump(pair.target, namespace))
 
 
+@pytest.mark.thorough
 def test_a_standby_and_a_snapshot_keep_to_their_description(pair, namespace, tmp_path):
     seed(pair.source, other.fleet(Size(namespace, machines=0)))
     flags = [*between(*pair, namespace), "--state-namespace", f"{namespace}-state"]
@@ -160,6 +163,7 @@ def test_a_standby_and_a_snapshot_keep_to_their_description(pair, namespace, tmp
     assert_unchanged(standby, dump(pair.target, namespace))
 
 
+@pytest.mark.thorough
 def test_fence_and_a_directory_keep_to_the_description(pair, namespace, tmp_path):
     seed(pair.source, other.fleet(Size(namespace, machines=0)))
     sites, described = Sites(*pair, namespace), ["--provider-file", EXAMPLE]

@@ -19,6 +19,7 @@ def in_text(command, sites, *flags, code=0, alone=False):
     return pivot(command, *as_text(sites.alone if alone else sites.both), *flags).expect(code)
 
 
+@pytest.mark.thorough
 def test_the_printed_commands_lead_from_a_snapshot_all_the_way_home(small, tmp_path):
     with FaultProxy(small.source) as proxy:
         store = Sites(proxy, small.target, small.namespace).snapshot(tmp_path)
@@ -37,6 +38,7 @@ def test_the_printed_commands_lead_from_a_snapshot_all_the_way_home(small, tmp_p
     assert (small.running(small.source), small.running(small.target)) == (SMALL, set())
 
 
+@pytest.mark.thorough
 def test_a_spare_that_was_held_back_does_not_block_the_way_home(small):
     small.sync()
     small.lose_source()
@@ -98,6 +100,7 @@ def test_status_does_not_call_a_damaged_standby_good(small, lost):
     assert "copies are missing" in in_text("status", small, alone=True).out
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("moment", "fit"),
     [

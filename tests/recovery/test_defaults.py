@@ -30,6 +30,7 @@ def two_hours_older(text):
     return re.sub(r'("(?:synced_at|writtenAt)": ?")[^"]+', rf"\g<1>{when}", text)
 
 
+@pytest.mark.thorough
 def test_past_an_hour_only_clusters_that_match_their_nodes_take_over(sites):
     name = reach_nodes_on(sites, sites.source, "cluster-1")
     sites.sync()
@@ -54,6 +55,7 @@ def test_a_directory_of_over_an_hour_must_match_its_nodes(small, tmp_path):
     assert refusal.findings() == {("nodes-differ", "Cluster/cluster-0")}
 
 
+@pytest.mark.thorough
 def test_a_takeover_that_leaves_a_cluster_paused_exits_1_and_release_checks_nodes(small):
     small.sync()
     assert not small.lose_source("--max-age", "1ms", code=1).json["ready"]
@@ -66,6 +68,7 @@ def test_a_takeover_that_leaves_a_cluster_paused_exits_1_and_release_checks_node
     assert small.release("--spares").json["released"] == []
 
 
+@pytest.mark.thorough
 def test_the_dead_sites_own_cluster_is_freed_only_by_name(small):
     with node(small.source, reach_nodes_on(small, small.source, "cluster-0")):
         small.sync()
@@ -104,6 +107,7 @@ def test_spare_hardware_is_created_only_when_it_is_released(three, namespace):
     assert "spare-0" in hardware()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("clusters", [1, pytest.param(0, marks=pytest.mark.thorough)])
 def test_a_directory_leaves_its_spares_paused(small, tmp_path, clusters):
     source = ["--kubeconfig", small.source.kubeconfig, "-n", small.namespace]
@@ -118,6 +122,7 @@ def test_a_directory_leaves_its_spares_paused(small, tmp_path, clusters):
     assert "spare-0" in small.running(small.target)
 
 
+@pytest.mark.thorough
 def test_fence_takes_the_selection(sites):
     sites.patch(sites.source, "Cluster", "cluster-1", {"metadata": {"labels": {"env": "prod"}}})
     sites.sync()
@@ -143,6 +148,7 @@ def unstoppable(small):
     return small
 
 
+@pytest.mark.thorough
 def test_promises_1_and_7_hold_for_what_no_pause_stops(unstoppable):
     small, before = unstoppable, unstoppable.on(unstoppable.source).one(*POOL)
     small.lose_source()
@@ -207,6 +213,7 @@ def test_a_standbys_secrets_do_not_outlast_its_record(unstoppable, mishap):
     assert secret["metadata"]["name"] in small.stored(small.target)[0]["data"]["standby.json"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("command", ["sync", "restore"])
 def test_a_standby_is_not_begun_where_a_permission_is_missing(small, tmp_path, command):
     store = small.snapshot(tmp_path) if command == "restore" else []

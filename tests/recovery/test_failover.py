@@ -28,6 +28,7 @@ def status_text(sites):
     return pivot("status", *as_text(sites.both)).expect(0).out
 
 
+@pytest.mark.thorough
 def test_promises_1_and_2_hold_for_a_failover_and_its_failback(planes, small, tmp_path):
     source, target = planes
     assert pivot("failover", *small.both).expect(3).findings() == {("no-standby", None)}
@@ -94,6 +95,7 @@ def test_a_failed_run_leaves_the_standby_and_a_move_then_uses_it(planes, small):
     assert pivot("status", *small.alone).expect(0).json["standbys"] == []
 
 
+@pytest.mark.thorough
 def test_one_cluster_fails_over_and_no_later_sync_touches_it(planes, sites):
     sites.sync()
     with History(planes, sites.namespace) as history:
@@ -165,6 +167,7 @@ def test_promise_2_a_damaged_standby_is_not_unpaused(sites):
     assert sites.running(sites.target) == set()
 
 
+@pytest.mark.thorough
 def test_what_no_pause_stops_is_kept_as_data_until_the_failover(planes, small):
     source, target = planes
     small.patch(source, "IPPool", "cluster-0-pool", {"spec": {"clusterName": None}})
@@ -210,6 +213,7 @@ def test_promise_5_a_failover_that_is_cut_short_finishes(small):
     assert epochs(small) == {"cluster-0": (1, True)}
 
 
+@pytest.mark.thorough
 def test_release_compares_machines_with_nodes(small, tmp_path):
     """The source's plane stands in for the workload cluster."""
     workload, trap = small.source, tmp_path / "ran"
@@ -257,6 +261,7 @@ def test_a_stored_kubeconfig_that_is_broken_is_no_kubeconfig(stored):
     assert inline_kubeconfig(stored) is None
 
 
+@pytest.mark.thorough
 def test_promise_4_no_sync_prunes_a_host_that_only_the_fenced_source_knows(small):
     small.sync()
     consumer = small.on(small.source).one("BareMetalHost", "cluster-0-host-0")["spec"][
@@ -276,6 +281,7 @@ def test_promise_4_no_sync_prunes_a_host_that_only_the_fenced_source_knows(small
     assert len([key for key in small.on(small.source) if key.name.startswith("late-")]) == 3
 
 
+@pytest.mark.thorough
 def test_a_planned_failover_that_a_takeover_overtook_ends_at_the_fence(small):
     small.sync()
 

@@ -96,6 +96,7 @@ def test_a_host_in_mid_change_never_loses_its_pause(planes, taken_over):
     assert old_hosts(sites) == {(False, True), (True, True)}
 
 
+@pytest.mark.thorough
 def test_a_planned_failover_detaches_and_so_does_the_way_back(planes, sites):
     back = Sites(*reversed(planes), sites.namespace)
     with baremetal_operator(sites.source, sites.namespace):

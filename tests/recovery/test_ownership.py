@@ -126,6 +126,7 @@ def test_fence_refuses_two_standbys_that_have_both_taken_over(small, to_third):
     assert (between.running(between.source), between.running(between.target)) == (set(), CLUSTER)
 
 
+@pytest.mark.thorough
 def test_fence_with_its_clusters_swapped_prints_the_right_command(small):
     small.sync()
     small.lose_source()
@@ -136,6 +137,7 @@ def test_fence_with_its_clusters_swapped_prints_the_right_command(small):
     assert (small.running(small.source), small.running(small.target)) == ({"spare-0"}, CLUSTER)
 
 
+@pytest.mark.thorough
 def test_fence_refuses_a_fleet_that_was_created_again(small):
     small.sync()
     small.lose_source()
@@ -172,6 +174,7 @@ def test_promise_1_a_rollback_does_not_lift_a_fence(small, to_third):
     assert small.running(small.source) == {"spare-0"}
 
 
+@pytest.mark.thorough
 def test_taking_over_nothing_is_refused(small):
     small.sync()
     small.run("move")
@@ -181,6 +184,7 @@ def test_taking_over_nothing_is_refused(small):
     assert small.lose_source(code=3).findings() == {("no-standby", None)}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("side", ["source", pytest.param("target", marks=thorough)])
 def test_the_backup_of_a_move_can_be_restored_once_the_fleet_is_lost(small, tmp_path, side):
     before = small.on(small.source)
@@ -216,6 +220,7 @@ def test_a_restore_into_its_own_source_brings_back_the_lost_cluster_alone(sites,
     assert all(now[key] == body for key, body in kept.items())
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("demoted", [False, pytest.param(True, marks=thorough)])
 def test_a_standby_that_lost_its_record_is_adopted(small, demoted):
     small.sync()
@@ -236,6 +241,7 @@ def test_a_standby_that_lost_its_record_is_adopted(small, demoted):
     assert small.on(small.target).keys() == before.keys()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("way", ["fence", pytest.param("printed", marks=thorough)])
 def test_there_is_a_way_back_from_a_failover_that_was_killed_at_its_commit(small, way):
     small.sync()
@@ -264,6 +270,7 @@ def test_promise_1_a_late_resume_does_not_unpause_a_target_that_has_moved_on(sma
     assert small.running(small.target) == set()
 
 
+@pytest.mark.thorough
 def test_a_finished_restore_can_be_repeated(planes, namespace, tmp_path):
     seed(planes.source, metal3_fleet(namespace, 1, 1, 0))
     sites = Sites(*planes, namespace)
@@ -303,6 +310,7 @@ def test_a_spare_that_a_cluster_took_keeps_a_true_epoch(small):
     assert names(small.sync().json["units"]) == {"cluster-0", "spare-0"}
 
 
+@pytest.mark.thorough
 def test_promise_3_remove_takes_a_standby_away_and_sets_nothing_off(planes, sites):
     sites.patch(sites.source, "IPPool", "cluster-0-pool", {"spec": {"clusterName": None}})
     sites.sync()

@@ -84,6 +84,7 @@ def test_a_damaged_archive_is_refused_before_any_write(small, tmp_path):
     assert proxy.writes == []
 
 
+@pytest.mark.thorough
 def test_follow_keeps_a_standby_from_the_store_alone(small, tmp_path):
     store = small.snapshot(tmp_path)
     process = start("restore", "--follow", "--interval", "0.3s", *small.alone, *store)
@@ -105,6 +106,7 @@ def test_follow_keeps_a_standby_from_the_store_alone(small, tmp_path):
     assert small.running(small.target) == set()
 
 
+@pytest.mark.thorough
 def test_promises_2_and_3_hold_for_a_drill_which_refuses_a_cluster_in_use(planes, small, tmp_path):
     store, count = small.snapshot(tmp_path), len(small.on(small.source))
     with History(planes, small.namespace) as history:
@@ -132,6 +134,7 @@ def test_a_drill_starts_a_sandbox_with_the_snapshots_own_crds(small, tmp_path):
     assert report["target"] not in (small.source.url, small.target.url)
 
 
+@pytest.mark.thorough
 def test_a_restore_prunes_nothing_that_its_snapshot_did_not_cover(sites, tmp_path):
     for name in ("cluster-0", "cluster-1"):
         sites.patch(sites.source, "Cluster", name, {"metadata": {"labels": {"env": "prod"}}})

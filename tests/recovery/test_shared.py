@@ -28,6 +28,7 @@ def in_namespace(flags, old, new):
     return [new if word == old else word for word in flags]
 
 
+@pytest.mark.thorough
 def test_promise_6_what_was_handed_over_is_neither_adopted_nor_removed(shared):
     first, classes, second = shared
     first.sync()

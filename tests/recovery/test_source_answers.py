@@ -15,6 +15,7 @@ ANSWERS = {("source-answers", None)}
 CLUSTER = {"cluster-0", "cluster-0-host-0"}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kept_as", ["standby", "snapshot", "directory"])
 def test_promise_1_the_recorded_source_is_asked_without_credentials(small, tmp_path, kept_as):
     with FaultProxy(small.source) as proxy:

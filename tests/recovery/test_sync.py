@@ -55,6 +55,7 @@ def test_sync_creates_updates_replaces_and_prunes_and_then_rests(planes, small):
     assert writes(third, "target") == writes(third, "source") == []
 
 
+@pytest.mark.thorough
 def test_a_source_that_lost_most_of_its_objects_does_not_empty_the_standby(sites):
     sites.sync()
     before = sites.on(sites.target)
@@ -110,6 +111,7 @@ def test_one_cluster_never_blocks_another_and_each_has_its_own_record(sites):
     assert refusal.findings() == {("standby-incomplete", "BareMetalHost/spare-0")}
 
 
+@pytest.mark.thorough
 def test_a_narrower_sync_leaves_the_rest_of_the_standby_alone(planes, sites):
     sites.sync()
     with History(planes, sites.namespace) as history:
@@ -118,6 +120,7 @@ def test_a_narrower_sync_leaves_the_rest_of_the_standby_alone(planes, sites):
     assert names(sites.lose_source("--dry-run").json["released"]) == {"cluster-0", "cluster-1"}
 
 
+@pytest.mark.thorough
 def test_a_copy_that_someone_unpaused_is_not_overwritten(small):
     small.sync()
     small.patch(small.target, "Cluster", "cluster-0", {"spec": {"paused": None}})
@@ -125,6 +128,7 @@ def test_a_copy_that_someone_unpaused_is_not_overwritten(small):
     assert small.running(small.target) == {"cluster-0"}
 
 
+@pytest.mark.thorough
 def test_copies_are_exempt_from_gitops_until_the_failover(small):
     prune = "kustomize.toolkit.fluxcd.io/prune"
     labels = {f"kustomize.toolkit.fluxcd.io/{field}": "fleet" for field in ("name", "namespace")}
@@ -143,6 +147,7 @@ def test_copies_are_exempt_from_gitops_until_the_failover(small):
     assert annotations() == original["metadata"]["annotations"]
 
 
+@pytest.mark.thorough
 def test_watch_follows_changes_and_lets_a_failover_in(small):
     source, target = small.source, small.target
     process = start("sync", "--watch", *small.both)
@@ -194,6 +199,7 @@ def test_a_source_cannot_empty_the_standby_step_by_step(planes, namespace):
     assert sites.sync().json["objects"] == 6
 
 
+@pytest.mark.thorough
 def test_promise_2_a_host_that_a_sync_left_without_its_cluster_stays_paused(small):
     small.sync()
     seed(small.source, metal3_fleet(small.namespace, 1, 1, 0, "consumer", prefix="new-"))

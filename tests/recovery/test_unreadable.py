@@ -82,6 +82,7 @@ def remove(plane, body):
     plane.api.delete(*address(body))
 
 
+@pytest.mark.thorough
 def test_hosts_that_cannot_be_listed_are_neither_pruned_nor_left_out(small, tmp_path):
     small.sync()
     before = small.on(small.target)
@@ -97,6 +98,7 @@ def test_hosts_that_cannot_be_listed_are_neither_pruned_nor_left_out(small, tmp_
     assert small.on(small.target).keys() == before.keys()
 
 
+@pytest.mark.thorough
 def test_a_standby_whose_hosts_cannot_be_listed_is_left_alone(small):
     small.sync()
     before = small.on(small.target)
@@ -109,6 +111,7 @@ def test_a_standby_whose_hosts_cannot_be_listed_is_left_alone(small):
     assert_unchanged(before, small.on(small.target))
 
 
+@pytest.mark.thorough
 def test_fence_does_not_pass_over_hosts_that_it_cannot_list(small):
     small.sync()
     small.lose_source()
@@ -117,6 +120,7 @@ def test_fence_does_not_pass_over_hosts_that_it_cannot_list(small):
             pivot("fence", *replace(small, source=proxy).both, "--retry-for", "0s").expect(3)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("side", ["source", "target"])
 def test_a_rollback_that_cannot_list_the_hosts_is_not_done(planes, namespace, side):
     trial = Trial(planes, namespace)
@@ -147,6 +151,7 @@ def test_retiring_does_not_take_unreadable_hosts_for_deleted(planes, namespace):
     trial.assert_moved()
 
 
+@pytest.mark.thorough
 def test_a_move_orphans_what_its_user_may_not_list(planes, small):
     machine = small.on(small.source).one("Machine", "cluster-0-machine-0")
     account = dependent(small.source, machine, "v1", "ServiceAccount")
@@ -159,6 +164,7 @@ def test_a_move_orphans_what_its_user_may_not_list(planes, small):
     assert_promises(history.events, left=[("ServiceAccount", "w")])
 
 
+@pytest.mark.thorough
 def test_a_move_is_refused_where_the_garbage_collector_may_be_blind_too(small):
     with FaultProxy(small.source) as proxy:
         flags = replace(small, source=proxy).both
@@ -299,6 +305,7 @@ def test_a_dead_conversion_webhook_on_the_source(widgets, tmp_path):
     assert widgets.on(target).one("Secret", "of-widget")
 
 
+@pytest.mark.thorough
 def test_a_dead_conversion_webhook_on_the_standby(private, namespace, tmp_path):
     sites, (source, target) = Sites(*private, namespace), private
     seed(source, metal3_fleet(namespace, 1, 1, 1, "consumer"))

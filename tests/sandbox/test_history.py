@@ -1,6 +1,8 @@
 import json
 import urllib.request
 
+import pytest
+
 from pivot.sandbox.api import address
 from pivot.sandbox.certificates import admin_context
 from pivot.sandbox.fleet import metal3_fleet
@@ -17,6 +19,7 @@ def watch(plane, path, start):
         return [json.loads(line) for line in stream]
 
 
+@pytest.mark.thorough
 def test_history_is_what_the_api_servers_watches_report(planes, namespace):
     host, *_ = spare = metal3_fleet(namespace, clusters=0)
     start = seed(planes.source, spare)[0]["metadata"]["resourceVersion"]

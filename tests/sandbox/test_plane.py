@@ -66,6 +66,7 @@ def test_no_process_outlives_its_owner(tmp_path, ending, ready):
     wait_for(lambda: not alive(pids) and not directory.exists(), "the clear-up", 30)
 
 
+@pytest.mark.thorough
 @pytest.mark.servers
 def test_detached_planes_live_until_stopped(tmp_path):
     directory = tmp_path / "sandbox"

@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import orjson
+import pytest
 
 from pivot.sandbox.api import wait_for
 from pivot.sandbox.fleet import metal3_fleet
@@ -14,6 +15,7 @@ from tests.support.commands import PIVOT, pivot
 from tests.support.standbys import Sites
 
 
+@pytest.mark.thorough
 def test_a_damaged_snapshot_is_reported_once_and_a_piped_key_lasts(
     planes, namespace, tmp_path, store
 ):

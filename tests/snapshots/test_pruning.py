@@ -179,6 +179,7 @@ def test_deleting_all_but_a_spare_costs_no_good_snapshot(planes, namespace, stor
     assert take(sites, "--keep", 1).json["pruned"] == [good, second.json["id"]]
 
 
+@pytest.mark.thorough
 def test_two_fleets_of_one_name_prune_only_their_own(planes, namespace, store, key, take):
     ours, theirs = Sites(*planes, namespace), Sites(*reversed(planes), namespace)
     for plane in planes:
@@ -192,6 +193,7 @@ def test_two_fleets_of_one_name_prune_only_their_own(planes, namespace, store, k
         assert other in pivot(command, *ours.alone, *flags).expect(2).err
 
 
+@pytest.mark.thorough
 def test_the_series_goes_on_after_a_move(planes, namespace, take):
     seed(planes.source, metal3_fleet(namespace, 1, 1, 1))
     sites = Sites(*planes, namespace)

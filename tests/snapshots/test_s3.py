@@ -35,6 +35,7 @@ def listed(url):
     return [each["id"] for each in found["snapshots"]]
 
 
+@pytest.mark.thorough
 def test_a_bucket_lists_verifies_and_prunes(url, key):
     assert listed(url) == []
     oldest, good, damaged = (put(url, key, days_ago=days) for days in (3, 2, 1))

@@ -139,6 +139,7 @@ def test_mid_change_is_recorded_and_only_pivots_pause_is_lifted(source, namespac
     assert snapshot.unsettled[key_of(leaving)] == "it is being deleted"
 
 
+@pytest.mark.thorough
 def test_constant_writes_leave_no_dangling_owner(source, namespace, snap, opened):
     """At every instant the writer's objects are an unbroken run, each with its owner."""
     api, done, writing = source.api, threading.Event(), threading.Event()
@@ -178,6 +179,7 @@ def test_constant_writes_leave_no_dangling_owner(source, namespace, snap, opened
     assert len(seen) == 3, "the writer stood still"
 
 
+@pytest.mark.thorough
 def test_after_a_compaction_it_reads_until_nothing_changes(source, namespace, snap, opened):
     changes = iter(range(10**6))
 

@@ -97,6 +97,7 @@ def test_a_failed_move_says_so_and_events_that_fail_harm_no_move(sites, namespac
     assert events(sites.target, namespace) == []
 
 
+@pytest.mark.thorough
 def test_the_gauges_follow_a_disaster(sites, namespace, tmp_path):
     file = tmp_path / "pivot.prom"
 
