@@ -1,5 +1,7 @@
 """A plan lists every write that its move makes, by the API servers' own audit logs."""
 
+from collections import Counter
+
 import pytest
 
 from pivot.sandbox.fleet import metal3_fleet
@@ -10,7 +12,7 @@ from tests.providers.kinds import named, serve
 from tests.support.audit import audited_pair, pivots_writes
 from tests.support.commands import between, pivot
 
-# By a step's action: the verbs that it may use. It uses the first, unless it may have no work.
+# By a step's action: the verbs that it may use, each once. It uses the first, unless it may have no work.
 VERBS = {
     "create-namespace": ["create"],
     "create": ["create"],
@@ -43,11 +45,11 @@ def move_as_planned(planes, *flags):
         return [(server_of(step), verb, *step["object"].values()) for verb in verbs]
 
     own = {(server_of(each), each["kind"], each["namespace"]) for each in plan["ownObjects"]}
-    to_fleet = {w for w in writes if (w.cluster, w.kind, w.namespace or w.name) not in own}
+    to_fleet = Counter(w for w in writes if (w.cluster, w.kind, w.namespace or w.name) not in own)
     due = (step for step in plan["steps"] if step["action"] not in MAY_HAVE_NO_WORK)
     assert by_plan == []
-    assert to_fleet - {write for step in plan["steps"] for write in writes_of(step)} == set()
-    assert {writes_of(step)[0] for step in due} - to_fleet == set()
+    assert to_fleet - Counter(write for step in plan["steps"] for write in writes_of(step)) == {}
+    assert {writes_of(step)[0] for step in due} - to_fleet.keys() == set()
     return {(step["action"], step["cluster"]) for step in plan["steps"]}
 
 
