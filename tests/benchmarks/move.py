@@ -22,7 +22,7 @@ from tests.benchmarks import floor
 from tests.benchmarks.link import delayed
 from tests.benchmarks.meters import Watches, measure
 from tests.interface.released import Released
-from tests.support.commands import PIVOT
+from tests.support.commands import PIVOT, without_ironic
 from tests.support.dumps import assert_arrived, assert_empty, dump
 from tests.support.planes import SHARED_CRDS, Pair, schemas
 
@@ -91,7 +91,8 @@ class Bench:
         ]
 
     def _pivot(self, namespace, _):
-        return [*PIVOT, "move", *self._flags(namespace), *shlex.split(self.arguments.flags)], None
+        flags = [*self._flags(namespace), *shlex.split(self.arguments.flags)]
+        return [*PIVOT, *without_ironic(["move", *flags])], None
 
     def _released(self, namespace, _):
         command = [*PIVOT, "move", *self._flags(namespace), *shlex.split(self.arguments.flags)]
