@@ -12,7 +12,7 @@ from tests.providers.kinds import named, serve
 from tests.support.audit import audited_pair, pivots_writes
 from tests.support.commands import between, pivot
 
-# By a step's action: the verbs that it may use, each once. It uses the first, unless it may have no work.
+# By a step's action: the verbs that it may use, each once. It must use the first, if it has work.
 VERBS = {
     "create-namespace": ["create"],
     "create": ["create"],
