@@ -7,7 +7,7 @@ import trio
 from pivot.errors import UsageError
 from pivot.kube.endpoint import Endpoint, parse_url, proxy_from_environment
 from pivot.kube.errors import CredentialError
-from pivot.kube.tls import Trust
+from pivot.kube.tls import Trust, certified_name
 from pivot.kube.transport import FAULTS, TransportError, open_route
 
 
@@ -31,7 +31,7 @@ async def shakes_hands(endpoint: Endpoint, trust: Trust, timeout: float) -> bool
     try:
         context = trust.context()
         name = endpoint.tls_server_name or endpoint.url.host
-        tls = context.wrap_bio(incoming, outgoing, server_hostname=name)
+        tls = context.wrap_bio(incoming, outgoing, server_hostname=certified_name(name))
     except (CredentialError, ValueError):
         raise UsageError(
             f"The certificate authority or the TLS server name of {endpoint.url} is not valid.",

@@ -29,6 +29,8 @@ class Trust:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         # As in Go, a trusted certificate need not be a root.
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        # Go ignores the Common Name too.
+        context.hostname_checks_common_name = False
         if not self.verify:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
@@ -39,6 +41,11 @@ class Trust:
         if certificate:
             _load_client(context, certificate, key)
         return context
+
+
+def certified_name(host: str) -> str:
+    """A final dot only keeps DNS from trying its search domains. No certificate has it."""
+    return host.removesuffix(".")
 
 
 def _load_authority(context: ssl.SSLContext, certificates: str) -> None:

@@ -9,7 +9,7 @@ import trio
 from pivot.kube import http1
 from pivot.kube.endpoint import Endpoint
 from pivot.kube.http1 import Head, Headers
-from pivot.kube.tls import Trust
+from pivot.kube.tls import Trust, certified_name
 from pivot.kube.tunnel import TunnelError, open_tunnel
 
 CONNECT_TIMEOUT = 10.0
@@ -180,7 +180,9 @@ async def open_route(
 async def _secure(stream: trio.abc.Stream, tls: ssl.SSLContext, name: str) -> trio.abc.Stream:
     try:
         # HTTP knows where an answer ends, so a server may hang up without saying so in TLS.
-        secured = trio.SSLStream(stream, tls, server_hostname=name, https_compatible=True)
+        secured = trio.SSLStream(
+            stream, tls, server_hostname=certified_name(name), https_compatible=True
+        )
     except ValueError:
         raise TransportError(
             f"{name!r} is not a host name", remedy="Correct `tls-server-name` in the kubeconfig."

@@ -1,11 +1,17 @@
 """Asking a server whether it is up, without credentials."""
 
+import contextlib
 import socket
 import ssl
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import trio
 import yaml
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from pivot.errors import UsageError
 from pivot.kube import answers, transport
@@ -110,3 +116,31 @@ async def test_what_cannot_be_asked_is_not_taken_for_silence(plane, authority):
     ):
         with pytest.raises(UsageError):
             await answers(server, trusted, name, PATIENCE)
+
+
+async def test_a_server_name_may_end_in_a_dot(plane, dial, authority):
+    settings = {"certificate-authority": str(plane.ca_cert), "tls-server-name": "localhost."}
+    async with dial(edited(plane, **settings)) as client:
+        assert await client.request("GET", "/version")
+    assert await answers(plane.url, authority, "localhost.", PATIENCE)
+
+
+async def test_a_certificate_with_only_a_common_name_is_not_trusted(tmp_path, nursery):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=api")
+    now, day = datetime.now(UTC), timedelta(days=1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    certificate = builder.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
+    file = tmp_path / "server.pem"
+    file.write_bytes(
+        certificate + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    )
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(file)
+
+    async def shake_hands(stream):
+        with contextlib.suppress(trio.BrokenResourceError):
+            await trio.SSLStream(stream, tls, server_side=True).do_handshake()
+
+    server = await serving(nursery, shake_hands)
+    assert await answers(server, "", "api", PATIENCE)
+    assert not await answers(server, certificate.decode(), "api", PATIENCE)
