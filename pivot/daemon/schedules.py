@@ -69,7 +69,7 @@ class Cron(Schedule):
 
     def after(self, time: datetime) -> datetime | None:
         # In the second pass of a repeated hour, cronsim offers the slots of the first.
-        slots = CronSim(self.expression, time.astimezone(self.zone))
+        slots = CronSim(_as_cronjob_reads(self.expression), time.astimezone(self.zone))
         return next((slot for each in slots if (slot := each.astimezone(UTC)) > time), None)
 
     def __str__(self) -> str:
@@ -101,6 +101,21 @@ class Once(Schedule):
 
     def __str__(self) -> str:
         return f"once, at {self.instant:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _as_cronjob_reads(expression: str) -> str:
+    """cronsim follows Debian's cron, which reads the two fields for days in another way."""
+    minute, hour, day, month, weekday = expression.replace("?", "*").split()
+    return " ".join((minute, hour, _days(day, 1, 31), month, _days(weekday, 0, 6)))
+
+
+def _days(field: str, first: int, last: int) -> str:
+    """Only a star without a step leaves the choice to the other field. A step ends at `last`."""
+    terms = field.split(",")
+    if {"*", "*/1"}.intersection(terms):
+        return "*"
+    spelt_out = (re.sub(r"^\*/", f"{first}/", term) for term in terms)
+    return ",".join(re.sub(r"^(\d+|[A-Za-z]{3})/", rf"\1-{last}/", term) for term in spelt_out)
 
 
 def parse_zone(name: str) -> ZoneInfo:
