@@ -1,5 +1,6 @@
 """Writes files that may hold Secrets."""
 
+import errno
 import os
 import tempfile
 from contextlib import suppress
@@ -7,6 +8,10 @@ from pathlib import Path
 
 from pivot.errors import UsageError
 from pivot.files.limits import printable
+
+
+class NoSpaceError(UsageError):
+    """The file system is full, or the user's quota is."""
 
 
 def write_private(path: Path, data: bytes) -> None:
@@ -31,7 +36,7 @@ def write_private(path: Path, data: bytes) -> None:
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
-        raise UsageError(
+        raise (NoSpaceError if error.errno in (errno.ENOSPC, errno.EDQUOT) else UsageError)(
             f"Cannot write {printable(path)}: {error.strerror}.",
             "Check that its directory exists, is writable and has free space.",
         ) from None

@@ -1,14 +1,16 @@
 """Applies a retention, and says what it had to keep and how to let that go."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from pivot.api.destination import Destination
 from pivot.errors import PivotError
 from pivot.objects.findings import Check, Finding, Severity
-from pivot.snapshots.store.failures import StoreError
+from pivot.snapshots.model import Snapshot
+from pivot.snapshots.store.failures import StoreError, StoreFullError
+from pivot.snapshots.store.keys import Recipient
 from pivot.snapshots.store.names import Entry
 from pivot.snapshots.store.series import Series
 from pivot.snapshots.store.snapshot_store import SnapshotStore
@@ -37,6 +39,24 @@ def prune_after(
         if where.retention is None and isinstance(error, StoreError):
             return [], []
         cause = f"Snapshot {added.id} is stored, but pruning failed. {error.cause}"
+        raise PivotError(cause, error.remedy) from None
+
+
+def add_making_room(
+    archives: SnapshotStore, snapshot: Snapshot, recipients: Sequence[Recipient], where: Destination
+) -> tuple[Entry, list[Entry]]:
+    """Also returns what it has removed. Only a full store is pruned before the snapshot is safe."""
+    try:
+        return archives.add(snapshot, recipients), []
+    except StoreFullError:
+        newest = archives.newest_like(snapshot) if where.retention else None
+        if not (pruned := _prune_after(archives, newest, where)[0] if newest else []):
+            raise
+    try:
+        return archives.add(snapshot, recipients), pruned
+    except StoreFullError as error:
+        removed = counted(len(pruned), "expired snapshot")
+        cause = f"pivot has removed {removed}, and there is still no room. {error.cause}"
         raise PivotError(cause, error.remedy) from None
 
 

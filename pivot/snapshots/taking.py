@@ -22,7 +22,7 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.snapshots.capture import capture
 from pivot.snapshots.model import Snapshot
-from pivot.snapshots.pruning import prune_after
+from pivot.snapshots.pruning import add_making_room, prune_after
 from pivot.snapshots.store import archive, names
 from pivot.snapshots.store.keys import load_recipients
 from pivot.snapshots.store.names import Entry
@@ -95,7 +95,9 @@ async def take(spec: SnapshotSpec, controls: Controls) -> SnapshotResult:
             controls.listener(Notice("The store has a snapshot from the future. Check the clocks."))
         snapshot = replace(snapshot, id=names.snapshot_id(fleet, time))
         controls.stop.check()
-        entry = await in_thread(lambda: archives.add(snapshot, recipients))
+        entry, early = await in_thread(
+            lambda: add_making_room(archives, snapshot, recipients, options)
+        )
         pruned, kept = await in_thread(lambda: prune_after(archives, entry, options))
     findings += kept
     controls.listener(Checked(findings))
@@ -105,7 +107,7 @@ async def take(spec: SnapshotSpec, controls: Controls) -> SnapshotResult:
         store=archives.location,
         left_out=left_out,
         findings=findings,
-        pruned=pruned,
+        pruned=[*early, *pruned],
         seconds=trio.current_time() - started,
         requests=requests,
     )

@@ -9,7 +9,7 @@ from pivot.errors import UsageError
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
 from pivot.snapshots.store.backends import open_store
-from pivot.snapshots.store.s3 import Address, parse_url
+from pivot.snapshots.store.s3 import Address, check_credentials, parse_url
 from tests.snapshots.samples import fleet_objects, put
 from tests.support.commands import pivot
 from tests.support.printed import run_printed
@@ -116,5 +116,5 @@ def test_the_url_outranks_the_environment():
 )
 def test_wrong_addresses_are_refused_without_a_request(url, environment, cause):
     with pytest.raises(UsageError, match=cause) as caught:
-        parse_url(url, environment)
+        check_credentials(parse_url(url, environment).endpoint, environment)
     assert "hunter2" not in str(caught.value)

@@ -11,14 +11,15 @@ from urllib.parse import unquote
 
 from pivot.errors import UsageError
 from pivot.files.limits import printable
-from pivot.files.private import write_private
-from pivot.snapshots.store.failures import StoreDeniedError, StoreError
+from pivot.files.private import NoSpaceError, write_private
+from pivot.snapshots.store.failures import StoreDeniedError, StoreError, StoreFullError
 from pivot.snapshots.store.names import SUFFIXES
 from pivot.snapshots.store.tarball import check_size
 
 # No write takes this long, so whoever began such a draft was killed.
 _ABANDONED_SECONDS = 3600
 _DRAFTS = ".pivot-*.tmp"
+_MAKE_ROOM = "Give the store more room, or keep fewer snapshots."
 
 
 class Store(Protocol):
@@ -36,23 +37,41 @@ class Store(Protocol):
     def delete(self, name: str) -> None: ...
 
 
-def open_store(location: str) -> tuple[Store, str | None]:
-    """The store, and the name of one archive in it if that is what the location names."""
+def is_url(location: str) -> bool:
+    """Or meant as one, like s3:/bucket."""
+    return bool(re.match(r"(?i)s3:|[a-z][a-z0-9+.-]+:/", location))
+
+
+def check_location(location: str) -> None:
+    """All that can be known without credentials, and without asking the store."""
     if not location.strip():
         raise UsageError("The store's name is empty.", "Give a directory, or s3://BUCKET/PREFIX.")
-    if url := re.match(r"([A-Za-z][A-Za-z0-9+.-]*)://", location):
-        if url[1].lower() == "s3":
-            from pivot.snapshots.store.s3 import open_s3
+    if location.lower().startswith("s3://"):
+        from pivot.snapshots.store.s3 import parse_url
 
-            return open_s3(location)
-        if not location.lower().startswith("file:///"):
-            raise UsageError(
-                f"pivot has no store for such a {url[0]} URL.",
-                "Give a directory, or s3://BUCKET/PREFIX with AWS_ENDPOINT_URL for your server.",
-            )
-        location = unquote(location[len("file://") :])
-    if "\0" in location or location.lower().startswith("s3:"):
+        parse_url(location, os.environ)
+    elif location.lower().startswith("file:///"):
+        return
+    elif url := re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", location):
+        raise UsageError(
+            f"pivot has no store for such a {url[0]} URL.",
+            "Give a directory, or s3://BUCKET/PREFIX with AWS_ENDPOINT_URL for your server.",
+        )
+    elif is_url(location):
         raise UsageError("The store is neither a path nor a URL.", "Write s3://BUCKET/PREFIX.")
+
+
+def open_store(location: str) -> tuple[Store, str | None]:
+    """The store, and the name of one archive in it if that is what the location names."""
+    check_location(location)
+    if location.lower().startswith("s3://"):
+        from pivot.snapshots.store.s3 import open_s3
+
+        return open_s3(location)
+    if is_url(location):
+        location = unquote(location[len("file://") :])
+    if "\0" in location:
+        raise UsageError("The store's path has a null character.", "Take it out.")
     path = Path(os.path.expanduser(location))  # noqa: PTH111 (Path's raises for an unknown user)
     with _failing("open", path):
         if path.is_file() or (path.name.endswith(SUFFIXES) and not path.is_dir()):
@@ -92,6 +111,8 @@ class DirectoryStore:
         self._sweep()
         try:
             write_private(self._path / name, content)
+        except NoSpaceError as error:
+            raise StoreFullError(error.cause, _MAKE_ROOM) from None
         except UsageError as error:
             raise StoreError(error.cause, error.remedy) from None
 

@@ -13,3 +13,7 @@ class StoreError(RefusedError):
 
 class StoreDeniedError(StoreError):
     """The credentials lack a permission."""
+
+
+class StoreFullError(StoreError):
+    """There is no room for a write."""

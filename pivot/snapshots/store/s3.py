@@ -16,21 +16,26 @@ import obstore.store
 from pivot.errors import UsageError
 from pivot.files.limits import MIB, printable
 from pivot.files.text import read_bytes
-from pivot.snapshots.store.failures import StoreDeniedError, StoreError
+from pivot.snapshots.store.failures import StoreDeniedError, StoreError, StoreFullError
 from pivot.snapshots.store.names import SUFFIXES
-from pivot.snapshots.store.tarball import check_size
+from pivot.snapshots.store.tarball import MAX_ARCHIVE_BYTES, check_size
 
 _FORM = "Write s3://BUCKET/PREFIX, and if need be ?endpoint=https://HOST&region=REGION."
 _BUCKET = re.compile(r"[A-Za-z0-9][-A-Za-z0-9._]{1,254}")
 _ENDPOINT = re.compile(r"https?://([-A-Za-z0-9._]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?(/[-\w./]*)?")
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
-_CREDENTIAL_VARIABLES = (
-    "AWS_ACCESS_KEY_ID",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    "AWS_SKIP_SIGNATURE",
+# Each way to give credentials, with all the variables that it takes.
+_CREDENTIALS = (
+    ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+    ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
+    ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
+    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
 )
+_SILENCE = timedelta(seconds=30)
+# In bytes a second. A transfer may take as long as it would at this rate.
+_SLOWEST_LINK = 8 * 1024
+_FULL = re.compile(r"QuotaExceeded|StorageFull|InsufficientStorage|507 Insufficient")
+_TIMED_OUT = re.compile(r"TimedOut|timed out")
 _RETRY: Any = {"max_retries": 5, "retry_timeout": timedelta(seconds=20)}
 
 
@@ -46,6 +51,7 @@ class Address:
 
 def open_s3(url: str) -> tuple["S3Store", str | None]:
     address = parse_url(url, os.environ)
+    check_credentials(address.endpoint, os.environ)
     return S3Store(address), address.archive
 
 
@@ -71,16 +77,21 @@ def parse_url(url: str, environment: Mapping[str, str]) -> Address:
         raise UsageError("The S3 endpoint is not a plain URL.", "Write it like https://HOST:9000.")
     if not re.fullmatch(r"[-\w]*", settings.get("region", "")):
         raise UsageError("The S3 region is malformed.", "Write it like eu-west-1.")
-    _check_credentials(endpoint, environment)
     archive = parts.pop() if parts and parts[-1].endswith(SUFFIXES) else None
     region = settings.get("region", "")
     return Address(bucket, "/".join(parts), endpoint.rstrip("/"), region, archive)
 
 
-def _check_credentials(endpoint: str, environment: Mapping[str, str]) -> None:
+def check_credentials(endpoint: str, environment: Mapping[str, str]) -> None:
     """With none, obstore would ask the instance's metadata service, and slowly fail elsewhere."""
-    if any(map(environment.get, _CREDENTIAL_VARIABLES)):
+    if environment.get("AWS_SKIP_SIGNATURE", "").lower() in ("1", "true", "on", "yes", "y"):
         return
+    if any(all(map(environment.get, names)) for names in _CREDENTIALS):
+        return
+    for names in _CREDENTIALS:
+        if given := next(filter(environment.get, names), None):
+            missing = next(name for name in names if name != given)
+            raise UsageError(f"{given} is set, but {missing} is not.", "Set both, or neither.")
     if environment.get("AWS_PROFILE"):
         raise UsageError(
             "AWS_PROFILE is set, but pivot does not read profiles.",
@@ -96,20 +107,29 @@ def _check_credentials(endpoint: str, environment: Mapping[str, str]) -> None:
 class S3Store:
     def __init__(self, address: Address) -> None:
         self.location = f"s3://{address.bucket}/{address.prefix}".rstrip("/")
-        self._endpoint = address.endpoint
-        config: Any = {"region": address.region} if address.region else {}
-        client: Any = {"connect_timeout": "5s", "timeout": "5m", "read_timeout": "30s"}
+        self._address = address
+        bundle = os.environ.get("AWS_CA_BUNDLE")
+        self._authority = read_bytes(Path(bundle), 4 * MIB) if bundle else None
+        self._bucket = self._client(timeout=_time_for(MAX_ARCHIVE_BYTES), read_timeout=_SILENCE)
+
+    def _client(self, **timeouts: timedelta) -> obstore.store.S3Store:
+        address = self._address
+        # A bucket with Object Lock takes no write without a checksum.
+        config: Any = {"disable_bulk_delete": True, "checksum_algorithm": "SHA256"}
+        client: Any = {"connect_timeout": "5s", **timeouts}
+        if address.region:
+            config["region"] = address.region
         if address.endpoint:
             # The second outranks the first, and may be set in the environment.
             config |= {"endpoint": address.endpoint, "aws_endpoint_url_s3": address.endpoint}
             client["allow_http"] = address.endpoint.startswith("http://")
-        if bundle := os.environ.get("AWS_CA_BUNDLE"):
-            client["root_certificate"] = read_bytes(Path(bundle), 4 * MIB)
+        if self._authority:
+            client["root_certificate"] = self._authority
         with self._failing("open"):
-            self._bucket = obstore.store.S3Store(
+            return obstore.store.S3Store(
                 address.bucket,
                 prefix=address.prefix or None,
-                config=config | {"disable_bulk_delete": True},
+                config=config,
                 client_options=client,
                 retry_config=_RETRY,
             )
@@ -126,9 +146,11 @@ class S3Store:
             return bytes(reply.bytes())
 
     def write(self, name: str, content: bytes) -> None:
+        # A server is silent until it has the whole body, so only the size can set the timeout.
+        bucket = self._client(timeout=_time_for(len(content)))
         # One request, which S3 applies whole or not at all, and which leaves no parts behind.
         with self._failing("write to"):
-            self._bucket.put(name, content, use_multipart=False)
+            bucket.put(name, content, use_multipart=False)
 
     def delete(self, name: str) -> None:
         with self._failing(f"delete {name} in"):
@@ -139,15 +161,25 @@ class S3Store:
         try:
             yield
         except (obstore.exceptions.BaseError, OSError, ValueError) as error:
-            text = str(error)
-            denied = bool(re.search(r"\b40[13] (Forbidden|Unauthorized)", text))
-            where = f"{self.location} at {self._endpoint}" if self._endpoint else self.location
-            raise (StoreDeniedError if denied else StoreError)(
-                f"Cannot {action} {where}: {_reason(text)}.",
-                "Check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy."
-                if denied
-                else "Check the bucket, AWS_ENDPOINT_URL, AWS_REGION and the credentials.",
-            ) from None
+            text, endpoint = str(error), self._address.endpoint
+            where = f"{self.location} at {endpoint}" if endpoint else self.location
+            kind, remedy = _diagnosis(text)
+            raise kind(f"Cannot {action} {where}: {_reason(text)}.", remedy) from None
+
+
+def _time_for(size: int) -> timedelta:
+    return _SILENCE + timedelta(seconds=size // _SLOWEST_LINK)
+
+
+def _diagnosis(text: str) -> tuple[type[StoreError], str]:
+    if _FULL.search(text):
+        return StoreFullError, "Raise the bucket's quota, or keep fewer snapshots."
+    if re.search(r"\b40[13] (Forbidden|Unauthorized)", text):
+        remedy = "Check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy."
+        return StoreDeniedError, remedy
+    if _TIMED_OUT.search(text):
+        return StoreError, "Check that the server is up, and the link to it. One of them stalled."
+    return StoreError, "Check the bucket, AWS_ENDPOINT_URL, AWS_REGION and the credentials."
 
 
 def _reason(text: str) -> str:

@@ -11,7 +11,12 @@ from pivot.files.limits import printable
 from pivot.snapshots.model import Snapshot
 from pivot.snapshots.store import archive, keys, names
 from pivot.snapshots.store.backends import open_store
-from pivot.snapshots.store.failures import DamagedError, StoreDeniedError, StoreError
+from pivot.snapshots.store.failures import (
+    DamagedError,
+    StoreDeniedError,
+    StoreError,
+    StoreFullError,
+)
 from pivot.snapshots.store.names import Entry
 from pivot.snapshots.store.retention import expired
 from pivot.snapshots.store.series import Series, by_fleet, losses
@@ -56,6 +61,15 @@ class SnapshotStore:
     def series_of(self, entry: Entry) -> Sequence[Entry]:
         found = self.series(self.entries(entry.fleet))
         return next((series.entries for series in found if entry in series.entries), [entry])
+
+    def newest_like(self, snapshot: Snapshot) -> Entry | None:
+        """The newest that is known to be of the same fleet as one that is not stored yet."""
+        new = summary_of(snapshot)
+        for entry in reversed(self.entries(snapshot.id.rpartition("-")[0])):
+            old = self._sidecars.summary(entry) or self._inferred_summary(entry)
+            if old and (old.origin == new.origin or new.continues(old)):
+                return entry
+        return None
 
     def of_one_fleet(self, fleet: str = "") -> list[Entry]:
         entries = self.entries(fleet)
@@ -166,6 +180,10 @@ class SnapshotStore:
         self._store.write(entry.name, content)
         try:
             self._sidecars.add_summary(entry, summary_of(snapshot))
+        except StoreFullError:
+            # Without its summary, nothing would show whose it is, and no job could prune it.
+            self._store.delete(entry.name)
+            raise
         except StoreError as error:
             cause = f"Snapshot {entry.id} is stored, but its summary is not. {error.cause}"
             raise PivotError(cause, error.remedy) from None
