@@ -54,7 +54,7 @@ def check(file: File = "", /, *, config: File = "", output: Output = "text") -> 
 
     if bool(file) == bool(config):
         raise UsageError("`pivot config check` takes one file.", "Give --config FILE.")
-    checked = read_config(Path(file or config))
+    checked = read_config(Path(file or config), keys_may_come_later=False)
     write([f"warning: {each}" for each in checked.warnings], sys.stderr)
     daemon_render.show(daemon_render.forecast(checked), daemon_render.checked, output)
     return 0

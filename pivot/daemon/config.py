@@ -15,7 +15,7 @@ from pivot.api.destination import PRIVATE_KEY
 from pivot.api.options import Kubeconfigs, check_namespace
 from pivot.api.specs import SnapshotSpec
 from pivot.daemon.file_format import KEYS_OF, REQUIRED_OF, Action, FileKeys, JobKeys
-from pivot.daemon.job_specs import detach_hosts, resolved, spec_of
+from pivot.daemon.job_specs import detach_hosts, read_key_files, resolved, spec_of
 from pivot.daemon.jobs import HANDOVERS, Config, Job, JobSpec, Timing
 from pivot.daemon.key_problems import KeyProblem, about
 from pivot.daemon.schedules import parse_schedule, parse_zone
@@ -25,22 +25,26 @@ from pivot.files.documents import Document
 from pivot.files.limits import printable
 from pivot.files.models import MAX_PROBLEMS_SHOWN, read_settings, validate
 from pivot.kube.access import Access
+from pivot.objects import paths
 
 HANDOVER_DEADLINE = 600.0
 DEFAULT_TIMEOUT = 3600.0
 MOST_JOBS = 1000
 _MOST_SLOTS_WALKED = 10_000
 
+_VARIABLE = re.compile(r"\$\{\w{1,64}[^}]{0,64}\}|\$\(\w{1,64}\)|\$[A-Z_][A-Z0-9_]{1,63}")
 _JOB_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?")
 
 
-def read_config(path: Path) -> Config:
+def read_config(path: Path, *, keys_may_come_later: bool = True) -> Config:
+    """A daemon starts without a job's key files, since a Secret may be mounted late."""
     document, *more = read_settings(path)
     if more:
         raise more[0].error((), "a second document starts here.", "Join the two into one.")
     _refuse_unasked(document)
+    _refuse_variables(document)
     # Not resolved: behind a ConfigMap's symlink is a folder that the next update removes.
-    return _Reader(document, path.absolute().parent).config()
+    return _Reader(document, path.absolute().parent, keys_may_come_later).config()
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -68,8 +72,20 @@ def _refuse_unasked(document: Document) -> None:
                 )
 
 
+def _refuse_variables(document: Document) -> None:
+    """Else a store would be a directory of that name, and nobody would notice until too late."""
+    for at, value in paths.leaves(document.value):
+        if isinstance(value, str) and (found := _VARIABLE.search(value)):
+            raise document.error(
+                at,
+                f"pivot does not expand variables such as {found[0]}.",
+                "Write the value itself, or make the file with `envsubst`.",
+            )
+
+
 class _Reader:
-    def __init__(self, document: Document, folder: Path) -> None:
+    def __init__(self, document: Document, folder: Path, keys_may_come_later: bool) -> None:
+        self._keys_may_come_later = keys_may_come_later
         self._document = document
         self._folder = folder
         (self._file,) = validate([document], FileKeys)
@@ -174,6 +190,11 @@ class _Reader:
         if timing.schedule and not timing.schedule.after(datetime.now(UTC)):
             self._warnings.append(self._placed(("jobs", name, "schedule"), "That time has passed."))
         spec = spec_of(name, keys, clusters, self._folder)
+        try:
+            read_key_files(keys, self._folder)
+        except KeyProblem as error:
+            found = self._warnings if self._keys_may_come_later else self._problems
+            found.append(self._placed(("jobs", name, error.key), str(error)))
         if doubt := _count_defeats_age(spec, timing):
             self._warnings.append(self._placed(("jobs", name, "keep"), doubt))
         return Job(

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from itertools import filterfalse
 from pathlib import Path
 
 from pivot.api import values
@@ -27,13 +28,13 @@ from pivot.move.translating import translation_named
 from pivot.objects.patterns import Pattern
 from pivot.objects.selectors import parse_selector
 from pivot.plan.allowances import parse_allowances
-from pivot.snapshots.store.keys import load_recipients
+from pivot.snapshots.store.backends import check_location, is_url
+from pivot.snapshots.store.keys import load_identities, load_recipients
 
 # A round that waits for a dead source keeps the standby's Lease, and a failover waits only 30 s
 # for that. The next round makes up for one that gave up early.
 _SYNC_LIMITS = Limits(request_timeout=10, retry_for=10)
 _PUBLIC_KEY = re.compile(r"age1[a-z0-9]+$|(ssh|ecdsa|sk)-\S+ ")
-_URL = re.compile(r"(?i)s3:|[a-z][a-z0-9+.-]*://")
 
 
 def spec_of(name: str, keys: JobKeys, kubeconfigs: Kubeconfigs, folder: Path) -> JobSpec:
@@ -52,6 +53,19 @@ def spec_of(name: str, keys: JobKeys, kubeconfigs: Kubeconfigs, folder: Path) ->
 
 def resolved(folder: Path, name: str) -> str:
     return str(folder / os.path.expanduser(name))  # noqa: PTH111 (Path's raises for an unknown user)
+
+
+def read_key_files(keys: JobKeys, folder: Path) -> None:
+    """Raises if a run that began now would not get its keys."""
+    # Reading a pipe would take the key away from the run.
+    with about("recipients"):
+        load_recipients(list(filterfalse(_is_pipe, _recipients(keys, folder))))
+    with about("identities"):
+        load_identities(list(filterfalse(_is_pipe, _paths(folder, keys.identities))))
+
+
+def _is_pipe(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113 (Path's raise)
 
 
 def detach_hosts(keys: JobKeys) -> bool | None:
@@ -155,7 +169,7 @@ def _paths(folder: Path, names: list[str]) -> tuple[str, ...]:
 
 
 def _store(folder: Path, location: str) -> str:
-    return location if _URL.match(location) else resolved(folder, location)
+    return location if is_url(location) else resolved(folder, location)
 
 
 def _recipients(keys: JobKeys, folder: Path) -> tuple[str, ...]:
@@ -175,6 +189,8 @@ def _check_ahead(fleet: FleetOptions, keys: JobKeys) -> None:
         "exclude": lambda: [Pattern.parse(each) for each in selection.exclude],
         "patches": lambda: [load_edits(Path(each)) for each in selection.patch_files],
         "recipients": lambda: load_recipients(list(filter(_PUBLIC_KEY.match, keys.recipients))),
+        "store": lambda: check_location(keys.store),
+        "backup_to": lambda: check_location(keys.backup_to),
     }
     for key, check in checks.items():
         if key in keys.model_fields_set:

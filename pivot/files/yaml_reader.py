@@ -26,6 +26,7 @@ from pivot.files.limits import (
 
 _LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+_STARTS = {"*": "`*`", "@": "`@`", "%": "`%`", "`": "a backquote"}
 _MERGE_TAG = scalars.TAG_PREFIX + "merge"
 
 
@@ -200,6 +201,6 @@ def _syntax_remedy(line: str) -> str:
         return "Remove the Markdown fence."
     if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         return "Resolve the merge conflict."
-    if re.search(r":\s+\*", line):
-        return "Quote a value that starts with `*`."
+    if found := re.search(r"(?:[-:,]\s+|\[\s*)([*@`%])", line):
+        return f"Quote a value that starts with {_STARTS[found[1]]}."
     return "Check the indentation, quotes and brackets there."

@@ -16,6 +16,7 @@ import orjson
 import yaml
 
 from pivot.errors import UsageError
+from pivot.files import yaml_reader
 from pivot.kube.access import Access
 from pivot.objects.keys import Obj
 from pivot.wording import joined
@@ -182,6 +183,8 @@ def _parse(raw: bytes, path: Path) -> object:
     except Exception as error:  # a tag such as !!bool makes PyYAML raise all sorts
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+    # This reader's errors name the cause of a syntax error, and quote nothing.
+    yaml_reader.parse(text, f"The kubeconfig {path}")
     # Raised out here so that the parser's error, which quotes the line, is not attached.
     raise UsageError(f"The kubeconfig {path} is not valid YAML or JSON{place}.", _CHECK)
 
