@@ -1,4 +1,4 @@
-# Bound cluster-wide. It reads no Secret and no ConfigMap.
+# Bound cluster-wide. It reads no Secret, no ConfigMap, and no Cluster, machine or host.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -25,7 +25,37 @@ rules:
   - apiGroups: [kustomize.toolkit.fluxcd.io, helm.toolkit.fluxcd.io, argoproj.io]
     resources: [kustomizations, helmreleases, applications, applicationsets]
     verbs: [list]
-  # Classes, identities and the providers' inventory are found outside the fleet's namespace.
+  # The providers' versions, and the cluster-scoped kinds that a fleet may need.
+  - apiGroups: [clusterctl.cluster.x-k8s.io]
+    resources: [providers]
+    verbs: [get, list, watch]
+  - apiGroups: [runtime.cluster.x-k8s.io]
+    resources: [extensionconfigs]
+    verbs: [get, list, watch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources:
+      - awsclustercontrolleridentities
+      - awsclusterroleidentities
+      - awsclusterstaticidentities
+      - openstackclusteridentities
+      - vsphereclusteridentities
+      - vspheredeploymentzones
+      - vspherefailuredomains
+    verbs: [get, list, watch]
+  # A global IP pool, and who has addresses from it.
+  - apiGroups: [ipam.cluster.x-k8s.io]
+    resources: [globalinclusterippools, globalinclusterprefixpools, ipaddresses, ipaddressclaims]
+    verbs: [get, list, watch]
+---
+# Bound in each namespace of the fleet.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pivot-fleet-reader
+rules:
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, watch]
   # Add the API groups of your other providers to this list.
   - apiGroups:
       - cluster.x-k8s.io
@@ -45,16 +75,6 @@ rules:
       - kamaji.clastix.io
       - k0smotron.io
     resources: ["*"]
-    verbs: [get, list, watch]
----
-# Bound in each namespace of the fleet.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: pivot-fleet-reader
-rules:
-  - apiGroups: [""]
-    resources: [secrets, configmaps]
     verbs: [get, list, watch]
   # An object of any kind may have an owner in the fleet. Not `get`, which also opens pods/exec.
   - apiGroups: ["*"]
