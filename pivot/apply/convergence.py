@@ -1,6 +1,7 @@
 """Makes the target match the source. Running it twice is safe, which is what gives resuming,
 staging and a standby."""
 
+from pivot import tasks
 from pivot.api.failures import FindingsError
 from pivot.apply import target_pauses
 from pivot.apply.copying import Copier, differs
@@ -13,6 +14,7 @@ from pivot.cluster.reading.listing import UnreadError
 from pivot.cluster.reading.survey import scopes_in
 from pivot.errors import PivotError
 from pivot.objects.findings import Finding
+from pivot.objects.keys import Key
 from pivot.plan import checks
 from pivot.plan.convergence import stale_copies
 from pivot.plan.copies import Copies, CopyState
@@ -21,6 +23,7 @@ from pivot.plan.steps import Step
 
 # One round is the rule. A replacement takes a second, and a stored version may take a third.
 _MOST_ROUNDS = 4
+_SECONDS_TO_STAY = 2.0
 
 
 async def converge(
@@ -52,15 +55,33 @@ async def converge(
             failed = await walker.run(prune, remover.perform, persist=persist)
             _raise_any([] if persist else failed)
             plan.copies.quirks.immutable.clear()
+            plan.copies.quirks.created -= {step.key for step in prune}
         writes = plan.write_steps(frozen=frozen)
         if not writes and not prune:
             await target_pauses.unpause(target, plan.copies.rules, planner.owned, walker)
             return attempt > 0
-        _raise_any(failed + await walker.run(writes, copier.perform, persist=persist))
+        failed += await walker.run(writes, copier.perform, persist=persist)
+        _raise_any(failed + await _deleted_again(target, plan.copies, copier.recreated, walker))
+        copier.recreated.clear()
     raise FindingsError(
         "The copies still differ from their originals after several attempts.",
         still_differing(plan, frozen=frozen),
     )
+
+
+async def _deleted_again(
+    target: LiveCluster, copies: Copies, recreated: set[Key], walker: Walker
+) -> list[Finding]:
+    """Whatever deleted a copy may be a moment behind, so a reading at once would prove nothing."""
+    if not recreated:
+        return []
+    await walker.stop.sleep(_SECONDS_TO_STAY)
+    await tasks.each(target.inventory.read, recreated)
+    return [
+        checks.COPY_DIFFERS.on(key, "something on the target keeps deleting its copy")
+        for key in sorted(recreated)
+        if copies.state(key) is not CopyState.OURS
+    ]
 
 
 async def _look_for_dependents(target: LiveCluster, copies: Copies) -> None:

@@ -6,7 +6,7 @@ from pivot.cluster.live import LiveCluster
 from pivot.kube import AlreadyExistsError, DeniedError
 from pivot.objects import managers, masking, meta, paths
 from pivot.objects.compare import Difference
-from pivot.objects.findings import Finding
+from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, content
 from pivot.plan.copies import Copies, CopyState
@@ -21,6 +21,8 @@ class Copier:
         self._client = target.client
         self._inventory = target.inventory
         self._copies = copies
+        # What it has had to create a second time.
+        self.recreated: set[Key] = set()
 
     async def perform(self, step: Step) -> None:
         key = step.key
@@ -57,6 +59,9 @@ class Copier:
                 )
                 raise StepDeclinedError(finding) from None
         else:
+            if key in self._copies.quirks.created:
+                self.recreated.add(key)
+            self._copies.quirks.created.add(key)
             self._accept(key, wanted, reply, status=not resource.has_status)
 
     async def _update(self, key: Key) -> Obj | None:
@@ -144,18 +149,18 @@ class Copier:
         quirks = self._copies.quirks
         quirks.immutable.discard(key)
         quirks.managers.pop(key, None)
-        lost = []
+        lost: dict[Check, list[Difference]] = {}
         for difference in self._copies.drift(key, wanted):
             if not (status if difference.path[0] == "status" else rest):
                 continue
-            if difference.only_adds:
-                quirks.defaulted.setdefault(key, {})[difference.path] = difference.actual
+            check = self._copies.objection(key, wanted, difference)
+            if check is None or self._copies.allows(check, key):
+                quirks.accepted.setdefault(key, {})[difference.path] = difference
             else:
-                lost.append(difference)
-        if lost:
-            raise StepDeclinedError(
-                differs(self._copies, key, lost, "the target changed or dropped some of its fields")
-            )
+                lost.setdefault(check, []).append(difference)
+        for check, found in lost.items():
+            message = "the target changed or dropped some of its fields"
+            raise StepDeclinedError(differs(self._copies, key, found, message, check))
         if not self._copies.owned.covers(reply):
             raise StepDeclinedError(
                 checks.COPY_DIFFERS.on(
@@ -176,7 +181,13 @@ async def copy_once(
     ]
 
 
-def differs(copies: Copies, key: Key, found: list[Difference], message: str) -> Finding:
+def differs(
+    copies: Copies,
+    key: Key,
+    found: list[Difference],
+    message: str,
+    check: Check = checks.COPY_DIFFERS,
+) -> Finding:
     listed = copies.rules.kind(key).secret_fields
     details = (masking.describe(each, listed) for each in found[:_MOST_DETAILS])
-    return checks.COPY_DIFFERS.on(key, message, *details)
+    return check.on(key, message, *details)

@@ -183,7 +183,7 @@ class Planner:
             found += standby.review(copies)
         if target:
             found += review.review_kinds(fates, target.catalog, request.mapping)
-            found += review.review_target(copies, from_snapshot=request.within is not None)
+            found += review.review_target(copies, may_share_uids=request.may_share_uids)
         needed = {key.namespace for key in copies.sources}
         namespaces = {name: new for name, new in self._namespaces.absent.items() if name in needed}
         for name in sorted(self._namespaces.terminating & needed):
@@ -234,6 +234,7 @@ class Planner:
             self._quirks,
             probe_health=self.request.probe_health,
             versions=Versions(self._source.catalog, self._target.catalog) if self._target else None,
+            allowances=self.request.allowances,
         )
         target = self._target
         if target and units and self.owned.standby and units.has_more_than(copies.sources.keys()):

@@ -30,6 +30,9 @@ class Request:
     skip: frozenset[Check] = frozenset()
     # For a snapshot, its own selection: a copy outside it is not stale for being absent.
     within: Selection | None = None
+    # Equal UIDs do not show that the target is the source: a snapshot may go back to its own
+    # cluster, and a cluster may have been restored from another's etcd backup.
+    may_share_uids: bool = False
     # Take the Clusters or the spares alone. A directory's spares are restored apart, and paused.
     only: Anchor | None = None
     # The epochs that a stored source had.

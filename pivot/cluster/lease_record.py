@@ -1,7 +1,7 @@
 """One Lease and its clocks. Two policies use it: a run refuses a held Lease, and a job competes.
 
 Clocks differ between machines, so a Lease has run out only once it has been seen not to change for
-its duration. Its `renewTime` serves those who cannot wait.
+its duration. Its `renewTime` serves reports alone.
 """
 
 import os
@@ -17,6 +17,7 @@ from pivot.kube import AlreadyExistsError, Client, NotFoundError
 from pivot.objects import meta, paths
 from pivot.objects.keys import Obj
 from pivot.objects.resources import LEASES, NAMESPACES
+from pivot.providers.appliers import unprunable
 
 LEASE_SECONDS = 15
 # A Lease that is not released only delays the next holder, so the exit does not wait long for it.
@@ -24,8 +25,6 @@ RELEASE_SECONDS = 3
 
 # A holder stops writing this far into its Lease, well before anyone else may take it.
 _TRUSTED_SHARE = 2 / 3
-# No clock is taken to be further off than this.
-_GREATEST_SKEW = timedelta(minutes=10)
 
 
 def process_name() -> str:
@@ -72,18 +71,10 @@ class Lease:
 
     def live_holder(self) -> str | None:
         """Goes by this machine's clock, so it is for reports and never for a decision."""
-        overdue = self._overdue()
-        return self.holder if self.holder and overdue and overdue < timedelta(0) else None
-
-    def is_plainly_free(self) -> bool:
-        """Whether it was given up, or ran out so long ago that no difference of clocks matters."""
-        overdue = self._overdue()
-        return not self.holder or (overdue is not None and overdue > _GREATEST_SKEW)
-
-    def _overdue(self) -> timedelta | None:
-        if not (renewed := paths.get(self.obj, "spec.renewTime")):
+        if not (self.holder and (renewed := paths.get(self.obj, "spec.renewTime"))):
             return None
-        return datetime.now(UTC) - datetime.fromisoformat(renewed) - timedelta(seconds=self.seconds)
+        age = datetime.now(UTC) - datetime.fromisoformat(renewed)
+        return self.holder if age < timedelta(seconds=self.seconds) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,4 +117,4 @@ class LeaseClient:
     async def _create_namespace(self) -> None:
         namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}}
         with suppress(AlreadyExistsError):
-            await self.client.create(NAMESPACES, namespace)
+            await self.client.create(NAMESPACES, unprunable(namespace))

@@ -68,7 +68,7 @@ class Leases:
         """The Leases that are not ours yet, once nobody holds them. Refuses if somebody does."""
         names = sorted({lease_name(each) for each in namespaces} - self._held.keys())
         first = dict(zip(names, await tasks.each(self._leases.read, names), strict=True))
-        held = {n: each for n, each in first.items() if each and not each.is_plainly_free()}
+        held = {n: each for n, each in first.items() if each and each.holder}
         if not held:
             return first
         longest = max(held.values(), key=lambda lease: lease.seconds)

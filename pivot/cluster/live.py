@@ -1,5 +1,6 @@
 """One live cluster of a run: its client, what is known of it, and writes under its Leases."""
 
+import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -23,7 +24,7 @@ from pivot.kube import (
     read_catalog,
 )
 from pivot.objects import managers, masking, meta, paths
-from pivot.objects.identity import Identity
+from pivot.objects.identity import CLUSTER_ID, Identity
 from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.objects.resources import NAMESPACES, Catalog
 from pivot.plan import checks
@@ -133,6 +134,8 @@ async def identify(client: Client) -> Identity:
     except ForbiddenError:
         system = None
     uid = meta.uid(system) if system else ""
+    if system and (own := meta.annotations(system).get(CLUSTER_ID)):
+        uid = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{uid}/{own}"))
     return Identity(uid, client.server, client.authority, client.server_name)
 
 

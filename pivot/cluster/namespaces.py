@@ -7,6 +7,8 @@ from pivot.cluster.reading.inventory import Inventory
 from pivot.graph.mapping import KeyMapping
 from pivot.objects import meta
 from pivot.objects.keys import NAMESPACE, Key, Obj
+from pivot.providers.appliers import unprunable
+from pivot.providers.gitops import is_marked
 
 
 class Namespaces:
@@ -46,4 +48,6 @@ def _like(original: Obj | None, name: str) -> Obj:
     if original is None:
         return namespace
     labels = {k: v for k, v in meta.labels(original).items() if k != "kubernetes.io/metadata.name"}
-    return meta.with_metadata(namespace, labels=labels, annotations=meta.annotations(original))
+    namespace = meta.with_metadata(namespace, labels=labels, annotations=meta.annotations(original))
+    # A tool on the target that took it for its own would prune it, and the fleet with it.
+    return unprunable(namespace) if is_marked(namespace) else namespace

@@ -11,7 +11,9 @@ from pivot.cluster.live import LiveCluster, open_client
 from pivot.cluster.reading.inventory import Inventory
 from pivot.cluster.run_leases import RunLeases, leasing
 from pivot.kube import Access, Client, ClientSettings
-from pivot.objects.identity import Identity
+from pivot.objects.findings import Finding
+from pivot.objects.identity import CLUSTER_ID, Identity
+from pivot.plan import checks
 from pivot.providers.rules import Rules
 
 
@@ -41,6 +43,21 @@ class Clusters:
     @property
     def requests(self) -> int:
         return sum(cluster.client.requests for cluster in self.writable)
+
+    def review_identities(self) -> list[Finding]:
+        if not (self.are_the_same and self.target):
+            return []
+        message = "the source and the target are the same cluster"
+        if self.source_identity.server == self.target.identity.server:
+            return [checks.SAME_CLUSTER.on(None, message)]
+        return [
+            checks.SAME_CLUSTER.on(
+                None,
+                f"{message}, or one was restored from the other's etcd backup",
+                remedy=f"{checks.SAME_CLUSTER.remedy} If the target is another, give it an id of "
+                f"its own. There, run `kubectl annotate namespace kube-system {CLUSTER_ID}=NAME`.",
+            )
+        ]
 
     def writing_only_to(self, cluster: LiveCluster) -> "Clusters":
         return replace(self, writable=[cluster])

@@ -116,9 +116,13 @@ class _Decision:
             kind: served.labels if (served := graph.catalog.kinds.get(kind)) else {}
             for kind in graph.by_kind
         }
-        self.immovable = self.excluded | {
-            key for kind in self.built_in for key in graph.by_kind[kind] if key not in self.included
+        self.local = {
+            key: why
+            for key in graph.where(lambda rule: rule.local)
+            if (why := self.rules.why_local(graph.objects[key]))
         }
+        built_in = {key for kind in self.built_in for key in graph.by_kind[kind]}
+        self.immovable = self.excluded.union(built_in - self.included, self.local)
         self.going, self.staying = self._split_anchors()
         # A part of both what goes and what stays is nobody's alone, and so is shared.
         ours, theirs = graph.parts(self.going, self.staying), graph.parts(self.staying, self.going)
@@ -349,6 +353,8 @@ class _Decision:
     def _why_it_stays(self, key: Key) -> str:
         if key in self.excluded:
             return "it matches --exclude"
+        if key in self.local:
+            return self.local[key]
         if key in self.reasons:
             return self.reasons[key]
         if key.group_kind in self.built_in:

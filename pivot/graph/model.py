@@ -103,7 +103,8 @@ class ClusterGraph:
     def _shape(self, key: Key, obj: Obj) -> object:
         """All of an object that its edges and its fate depend on."""
         links, control = self.links(key, obj), self.rules.control(obj)
-        return meta.uid(obj), meta.owners(obj), meta.labels(obj), links, control
+        local = self.rules.why_local(obj)
+        return meta.uid(obj), meta.owners(obj), meta.labels(obj), links, control, local
 
     @cached_property
     def allocators(self) -> frozenset[Key]:

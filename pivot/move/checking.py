@@ -16,7 +16,6 @@ from pivot.move.history import History, read_history, rivals
 from pivot.move.opening import Stored
 from pivot.move.preflight import PlannedWrites, Writes
 from pivot.objects.findings import Finding
-from pivot.plan import checks
 from pivot.plan.copies import OwnedCopies
 from pivot.plan.identifiers import review_identifiers
 from pivot.plan.model import Plan, namespaces_concerned
@@ -37,6 +36,8 @@ class Checker:
     operation: str = MOVE
     options: HandoverOptions = HandoverOptions()  # noqa: RUF009 (it is frozen)
     stored: Stored | None = None
+    # As in `PlannedWrites`.
+    exhaustive: bool = False
 
     async def first_history(self) -> History:
         """A user who may not read the journals learns every permission that is missing."""
@@ -105,12 +106,13 @@ class Checker:
             writes=Writes.FAILOVER if self.operation == FAILOVER else Writes.MOVE,
             detach_hosts=self.options.detach_hosts,
             dry_runs=dry_runs,
+            exhaustive=self.exhaustive,
         )
 
     def _findings(self, plan: Plan, history: History) -> Iterator[Finding]:
         commands = self.request.commands
-        if self.journals.clusters.are_the_same:
-            yield checks.SAME_CLUSTER.on(None, "the source and the target are the same cluster")
+        if same := self.journals.clusters.review_identities():
+            yield from same
             return
         yield from rivals(history, commands, namespaces_concerned(plan))
         if self.stored:

@@ -110,6 +110,7 @@ async def open_fleet(
         mapping = translated(mapping, translation, source, target)
         # A snapshot may be restored into the cluster of which it was taken.
         same = bool(source and target and identity.same_as(target.identity))
+        are_told_apart = target and identity.uid and target.identity.uid and not same
         if source and mapping.in_place:
             target, writable, same = source.with_own_inventory(TARGET), [source], False
         clusters = Clusters(
@@ -140,6 +141,7 @@ async def open_fleet(
             skip_unready=options.skip_unready,
             reviewed=reviewed,
             within=stored.selection if stored else None,
+            may_share_uids=bool(stored.selection if stored else are_told_apart),
             only=Anchor.CLUSTER if stored and stored.spares_apart else None,
             stored_epochs=stored.epochs if stored else {},
         )

@@ -108,7 +108,9 @@ async def plan_move(
     with controls.stop.watching():
         async with open_fleet(spec.fleet, controls, stored, reviewed) as (clusters, request):
             request = replace(request, probe_health=options.wait_healthy is not None)
-            checker = Checker(Journals(clusters), request, operation, options, stored)
+            checker = Checker(
+                Journals(clusters), request, operation, options, stored, exhaustive=True
+            )
             history = await checker.first_history()
             earlier = history.unfinished
             if earlier and earlier.state.handed_over:

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from pivot.objects.keys import Obj
 
+# On kube-system. It tells a cluster from the one whose etcd backup it was restored from.
+CLUSTER_ID = "pivot.internal/cluster-id"
+
 
 @dataclass(frozen=True, slots=True)
 class Identity:

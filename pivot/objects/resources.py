@@ -62,6 +62,8 @@ class Catalog:
     unavailable: tuple[str, ...] = ()
     # Of stored objects: the kinds that could not be listed when they were read.
     unread: frozenset[GroupKind] = frozenset()
+    # Of stored objects: a kind that had none is not listed.
+    stored: bool = False
 
     def hides(self, kind: GroupKind) -> bool:
         """Whether the kind may have objects that no list will show."""

@@ -44,6 +44,11 @@ TARGET_DIFFERS = Check(
     "Make the two objects the same. Or add --allow target-differs, to use the target's object and "
     "leave the source's where it is.",
 )
+CHANGED_BY_CONVERSION = Check(
+    "changed-by-conversion",
+    "Look these fields up in the provider's release notes. If the fleet can do without them, add "
+    "--allow changed-by-conversion.",
+)
 NAME_COLLISION = Check(
     "name-collision", "Give each namespace its own name on the target.", overridable=False
 )
@@ -79,6 +84,9 @@ OWNER_STAYS = Check(
 )
 DEPENDENT_STAYS = Check(
     "dependent-stays", "Delete it after the move if nothing needs it.", _WARNING
+)
+LEFT_BEHIND = Check(
+    "left-behind", "If the fleet needs it, create one of that name on the target.", _WARNING
 )
 NOT_DETACHED = Check(
     "not-detached",

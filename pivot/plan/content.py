@@ -14,13 +14,15 @@ _NOT_CONTENT = ("apiVersion", "kind", "metadata")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
-def content(obj: Obj, rules: Rules, *, kinds_conditions: bool = False) -> Obj:
+def content(obj: Obj, rules: Rules, *, as_first_release: bool = False) -> Obj:
     """Everything but finalizers, owners and field managers, which are compared as sets."""
-    obj = meta.without_annotations(rules.without_pause(obj), rules.local_annotations)
+    obj = meta.without_annotations(
+        rules.portable(obj), frozenset() if as_first_release else rules.derived_annotations
+    )
     for pattern in rules.of(obj).controller_fields:
         for at, _ in reversed(paths.find(obj, pattern)):
             obj = paths.put(obj, at, None)
-    of_kind = () if kinds_conditions else rules.of(obj).controller_conditions
+    of_kind = () if as_first_release else rules.of(obj).controller_conditions
     for list_at, kind in (*rules.controller_conditions, *of_kind):
         obj = with_condition(obj, list_at, kind, None)
     # The API server drops an empty map in some places and adds one in others.
@@ -117,20 +119,20 @@ def secret_content(obj: Obj, rules: Rules) -> dict[paths.FieldPath, Any]:
     return {at: value for pattern in patterns for at, value in paths.find(obj, pattern)}
 
 
-def digest(obj: Obj, rules: Rules, *, kinds_conditions: bool = False) -> str:
+def digest(obj: Obj, rules: Rules, *, as_first_release: bool = False) -> str:
     """Covers all content but `secret_content`: the hash of a password can be guessed at."""
     public = obj
     for at in reversed(secret_content(obj, rules)):
         public = paths.put(public, at, None)
-    fields = content(public, rules, kinds_conditions=kinds_conditions)
+    fields = content(public, rules, as_first_release=as_first_release)
     labels = {k: v for k, v in meta.labels(obj).items() if k not in rules.controller_labels}
     fields = paths.put(fields, ("metadata", "labels"), labels)
     return hashlib.sha256(orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
 
 
 def has_digest(obj: Obj, journalled: str, rules: Rules) -> bool:
-    """The first release's digest of a Cluster covers the conditions that its kind now lists."""
-    return any(digest(obj, rules, kinds_conditions=each) == journalled for each in (False, True))
+    """The first release's digest covers derived annotations, and a kind's own conditions."""
+    return any(digest(obj, rules, as_first_release=each) == journalled for each in (False, True))
 
 
 def _raw_content(obj: Obj) -> Obj:

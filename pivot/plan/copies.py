@@ -9,8 +9,10 @@ from pivot.graph.fates import Fate, Fates
 from pivot.graph.mapping import KeyMapping
 from pivot.objects import managers, marks, meta, paths
 from pivot.objects.compare import Difference
+from pivot.objects.findings import Check
 from pivot.objects.keys import Key, Obj
-from pivot.plan import content, exemptions
+from pivot.plan import checks, content, conversion, exemptions
+from pivot.plan.allowances import Allowances
 from pivot.plan.identifiers import with_target_uids
 from pivot.plan.probes import without_probes
 from pivot.plan.versions import Versions
@@ -32,10 +34,12 @@ class CopyState(StrEnum):
 class TargetQuirks:
     """What this process has learnt from the target's replies. Losing it only costs requests."""
 
-    # Fields that the target adds by itself: schema defaults and mutating webhooks.
-    defaulted: dict[Key, dict[paths.FieldPath, Any]] = field(default_factory=dict)
+    # What the target does to a copy by itself: schema defaults, mutating webhooks and conversion.
+    accepted: dict[Key, dict[paths.FieldPath, Difference]] = field(default_factory=dict)
     # Copies that the target refuses to update.
     immutable: set[Key] = field(default_factory=set)
+    # The copies that this process has created, and has not pruned since.
+    created: set[Key] = field(default_factory=set)
     # The field managers last written. What controllers do to them afterwards is their affair.
     managers: dict[Key, list[Obj]] = field(default_factory=dict)
     # The versions at which a copy was last found to be right.
@@ -83,6 +87,7 @@ class Copies:
         *,
         probe_health: bool = False,
         versions: Versions | None = None,
+        allowances: Allowances | None = None,
     ) -> None:
         self.fates = fates
         self.rules = fates.graph.rules
@@ -92,6 +97,7 @@ class Copies:
         self.quirks = quirks
         self._probe_health = probe_health
         self._versions = versions
+        self._allowances = allowances
         # Owned copies that lie outside the selection, and so are not stale.
         self.spared: set[Key] = set()
         self.sources = {mapping.key(key): key for key in fates.having(Fate.MOVE, Fate.COPY)}
@@ -122,14 +128,11 @@ class Copies:
     def wanted(self, key: Key) -> Obj:
         """The copy, paused, with those of its owners that the target has so far."""
         original = self.original(key)
-        obj = meta.without_annotations(
-            self.rules.without_pause(original), self.rules.local_annotations
-        )
-        obj = self.mapping.apply(obj, self.rules)
-        if self._versions:
-            obj = self._versions.served(obj, self.rules.of(original).refs)
         obj = with_target_uids(
-            obj, self.rules.of(original), self.fates.graph.by_uid, self.target_uid
+            self._edited(original),
+            self.rules.of(original),
+            self.fates.graph.by_uid,
+            self.target_uid,
         )
         owners = {ref["uid"]: ref for ref in meta.owners(obj) if "uid" in ref}
         uids = {old: new for old in owners if (new := self.target_uid(old))}
@@ -156,12 +159,29 @@ class Copies:
         return pause.applied(obj, self.owned.run) if pause else obj
 
     def drift(self, key: Key, wanted: Obj) -> list[Difference]:
-        defaulted = self.quirks.defaulted.get(key, {})
-        return [
-            difference
-            for difference in content.drift(wanted, self.target[key], self.rules)
-            if not (difference.only_adds and defaulted.get(difference.path) == difference.actual)
-        ]
+        actual, accepted = self.target[key], self.quirks.accepted.get(key, {})
+        found = content.drift(wanted, actual, self.rules)
+        if self._versions and self._versions.has_unserved_owner(actual):
+            at = ("metadata", "ownerReferences")
+            found.append(Difference(at, meta.owners(wanted), meta.owners(actual)))
+        if found and self._versions and self._versions.converts(wanted):
+            found = [d for d in found if not conversion.is_known_loss(d, self.rules.kind(key))]
+        return [each for each in found if accepted.get(each.path) != each]
+
+    def objection(self, key: Key, wanted: Obj, difference: Difference) -> Check | None:
+        """Which check fails, if the target answers a write with this difference."""
+        rule = self.rules.kind(key)
+        if difference.only_adds:
+            return None
+        is_guard = difference.path[0] == "metadata" or (
+            rule.pause and difference.path == rule.pause.path
+        )
+        if is_guard or not (self._versions and self._versions.converts(wanted)):
+            return checks.COPY_DIFFERS
+        return None if conversion.means_the_same(difference, rule) else checks.CHANGED_BY_CONVERSION
+
+    def allows(self, check: Check, key: Key) -> bool:
+        return self._allowances is not None and self._allowances.allows(check, self.sources[key])
 
     def managers_drifted(self, key: Key, wanted: Obj) -> bool:
         entries = managers.entries(wanted)
@@ -184,6 +204,11 @@ class Copies:
             return [{k: v for k, v in ref.items() if k != "controller"} for ref in missing]
         return missing
 
+    def owners_to_come(self, key: Key) -> list[Obj]:
+        """The owner references that the copy will have, though with their originals' UIDs."""
+        obj, by_uid = self._edited(self.original(key)), self.fates.graph.by_uid
+        return [ref for ref in meta.owners(obj) if by_uid.get(ref["uid"]) in self.fates.carried]
+
     def versions_read(self, key: Key) -> list[Key]:
         """The copies whose resourceVersion this one's status holds."""
         original = self.original(key)
@@ -199,6 +224,10 @@ class Copies:
         if self.state(key) in (CopyState.OURS, CopyState.FOREIGN):
             return meta.uid(self.target[key])
         return None
+
+    def _edited(self, original: Obj) -> Obj:
+        obj = self.mapping.apply(self.rules.portable(original), self.rules)
+        return self._versions.served(obj, self.rules.of(original).refs) if self._versions else obj
 
     def _with_target_status(self, obj: Obj, original: Obj, actual: Obj | None) -> Obj:
         rule = self.rules.of(original)

@@ -101,9 +101,7 @@ def _stale(key: Key, fates: Fates, versions: Mapping[str, Key]) -> Iterator[str]
 
 def _searched(key: Key, fates: Fates) -> Obj:
     rules = fates.graph.rules
-    obj = meta.without_annotations(
-        rules.without_pause(fates.graph.objects[key]), rules.local_annotations
-    )
+    obj = rules.portable(fates.graph.objects[key])
     if rewrite := rules.kind(key).rewrite:
         obj = rewrite(obj, lambda namespace: namespace)
     obj = {**obj, "metadata": {"labels": meta.labels(obj), "annotations": meta.annotations(obj)}}

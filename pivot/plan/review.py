@@ -174,7 +174,7 @@ def review_kinds(
             )
 
 
-def review_target(copies: Copies, *, from_snapshot: bool = False) -> Iterator[Finding]:
+def review_target(copies: Copies, *, may_share_uids: bool = False) -> Iterator[Finding]:
     fates = copies.fates
     for key in sorted(fates.carried.difference(copies.sources.values())):
         other = copies.sources[copies.mapping.key(key)]
@@ -183,8 +183,7 @@ def review_target(copies: Copies, *, from_snapshot: bool = False) -> Iterator[Fi
         if key not in copies.target or copies.state(key) is not CopyState.FOREIGN:
             continue
         actual, rule = copies.target[key], copies.rules.kind(key)
-        # A snapshot may be restored into the cluster of which it was taken.
-        if meta.uid(actual) == meta.uid(copies.original(key)) and not from_snapshot:
+        if meta.uid(actual) == meta.uid(copies.original(key)) and not may_share_uids:
             yield checks.SAME_CLUSTER.on(
                 None,
                 "the source and the target are the same cluster: their objects have the same UIDs",
@@ -263,7 +262,9 @@ def _review_edges(fates: Fates, key: Key, staying: Set[Key], *, moves: bool) -> 
         if head not in staying or (head, edge.kind) in reported:
             continue
         reported.add((head, edge.kind))
-        if edge.kind is EdgeKind.OWNS:
+        if graph.rules.why_local(graph.objects[head]):
+            yield checks.LEFT_BEHIND.on(head, f"it stays, because {fates.reasons[head]}")
+        elif edge.kind is EdgeKind.OWNS:
             if moves:
                 yield checks.DEPENDENT_STAYS.on(
                     head, f"it loses its owner {key}, and stays: {fates.reasons[head]}"

@@ -34,8 +34,12 @@ class Tool:
     marks: Callable[[Obj], Iterator[Mark]]
     # What an applier reports to be in Git.
     in_git: Callable[[Obj], set[Key]]
+    # Whether it reports that at all. If not, Git may have whatever bears its mark.
+    has_inventory: Callable[[Obj], bool] = lambda _: True
     # What an applier does by itself, or None if it is suspended.
     activity: Callable[[Obj], str | None]
+    # Whether an applier prunes what merely bears its mark. None if it prunes only its inventory.
+    prunes_by_mark: Callable[[Obj], bool] | None = None
     # Whether an applier writes to the cluster that holds it.
     is_local: Callable[[Obj], bool]
     is_exempt: Callable[[Obj], bool]
@@ -198,6 +202,8 @@ TOOLS = (
         kind=GroupKind(_HELM, "HelmRelease"),
         marks=_flux_marks(_HELM),
         in_git=_flux_inventory,
+        # None has before Flux 2.8.
+        has_inventory=lambda release: paths.get(release, "status.inventory") is not None,
         activity=_flux_activity,
         is_local=lambda applier: not paths.get(applier, "spec.kubeConfig"),
         is_exempt=lambda obj: (
@@ -216,6 +222,9 @@ TOOLS = (
             key for key, entry in _argo_resources(application) if not entry.get("requiresPruning")
         },
         activity=_argo_activity,
+        prunes_by_mark=lambda application: (
+            not _is_skipped(application) and bool(paths.get(_automation(application), "prune"))
+        ),
         is_local=lambda application: (
             paths.get(application, "spec.destination.server") == "https://kubernetes.default.svc"
             or paths.get(application, "spec.destination.name") == "in-cluster"
@@ -230,3 +239,9 @@ TOOLS = (
         how_to_suspend="Turn its automated sync off with `argocd app set NAME --sync-policy none`.",
     ),
 )
+
+
+def unprunable(obj: Obj) -> Obj:
+    """Keeps every tool from pruning the object, and leaves each free to update it."""
+    added = {f"{_KUSTOMIZE}/prune": "disabled", _HELM_KEEP: "keep", **_argo_exemptions(obj)}
+    return meta.with_metadata(obj, annotations={**meta.annotations(obj), **added})

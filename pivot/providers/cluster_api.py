@@ -8,6 +8,7 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import SECRET, GroupKind, Key, Obj, key_of
 from pivot.providers import cluster_api_readiness as readiness
 from pivot.providers import cluster_api_topology as topology
+from pivot.providers.cluster_api_conversion import CONVERSION_DATA, with_losses
 from pivot.providers.model import Anchor, Control, Controller, Fleet, Kind, Provider
 from pivot.providers.pause import Pause
 from pivot.providers.references import Link, Ref, Relation, holds, joins
@@ -150,103 +151,104 @@ _CLASS_TEMPLATES = tuple(
     for field in _REMEDIATION
 )
 
+_KINDS = {
+    CLUSTER: Kind(
+        control=Control.OWN_PAUSE,
+        pause=Pause(("spec", "paused"), True, rank=1),
+        anchor=Anchor.CLUSTER,
+        everywhere=True,
+        refs=(
+            holds("spec.infrastructureRef"),
+            holds("spec.controlPlaneRef"),
+            *(
+                Ref(f"spec.topology.{part}.{field}")
+                for part in ("controlPlane", "workers.machineDeployments[]")
+                for field in _REMEDIATION
+            ),
+            *topology.CLASS_REFS,
+        ),
+        links=_named_secrets,
+        check=_check_cluster,
+        controller=Controller(
+            "Cluster API", "controller-leader-election-capi", "capi-controller-manager"
+        ),
+        unhealthy=_cluster_unhealthy,
+        # A controller that has never connected leaves a carried one alone for five probes.
+        health_conditions=tuple((at, _PROBE) for at in readiness.CONDITIONS),
+        controller_conditions=tuple(
+            (at, "TopologyReconciled")
+            for at in (*readiness.CONDITIONS, "status.deprecated.v1beta1.conditions")
+        ),
+        kubeconfig_at=lambda key: (
+            Key(*SECRET, key.namespace, f"{key.name}-kubeconfig"),
+            "value",
+        ),
+        secret_fields=("spec.topology.variables[].value",),
+    ),
+    CLUSTER_CLASS: Kind(
+        control=Control.OWN_PAUSE, pause=OWN_PAUSE, root=True, refs=_CLASS_TEMPLATES
+    ),
+    MACHINE: Kind(
+        refs=_machine_refs("spec", Relation.HOLDS),
+        check=readiness.check_machine,
+        node_names="status.nodeRef.name",
+    ),
+    GroupKind(CORE, "MachineSet"): Kind(refs=_machine_refs("spec.template.spec", Relation.USES)),
+    GroupKind(CORE, "MachineDeployment"): Kind(
+        refs=_machine_refs("spec.template.spec", Relation.USES)
+    ),
+    GroupKind(CORE, "MachinePool"): Kind(
+        refs=_machine_refs("spec.template.spec", Relation.HOLDS),
+        check=readiness.check_pool,
+        node_names="status.nodeRefs[].name",
+    ),
+    GroupKind(CORE, "MachineHealthCheck"): Kind(
+        refs=(
+            joins("spec.clusterName", CLUSTER),
+            Ref("spec.remediationTemplate"),
+            Ref("spec.remediation.templateRef"),
+        )
+    ),
+    GroupKind(BOOTSTRAP, "KubeadmConfig"): _kubeadm(
+        "spec", Ref("status.dataSecretName", SECRET, optional=True)
+    ),
+    GroupKind(BOOTSTRAP, "KubeadmConfigTemplate"): _kubeadm(
+        "spec.template.spec", control=Control.INERT
+    ),
+    GroupKind(CONTROL_PLANE, "KubeadmControlPlane"): _kubeadm(
+        "spec.kubeadmConfigSpec",
+        Ref("spec.machineTemplate.infrastructureRef"),
+        Ref("spec.machineTemplate.spec.infrastructureRef"),
+    ),
+    GroupKind(CONTROL_PLANE, "KubeadmControlPlaneTemplate"): _kubeadm(
+        "spec.template.spec.kubeadmConfigSpec", control=Control.INERT
+    ),
+    # It ignores the pause of the Clusters that it applies to.
+    RESOURCE_SET: Kind(
+        control=Control.OWN_PAUSE,
+        pause=Pause.annotation(PAUSED, rank=2),
+        ignores_cluster_pause=True,
+        root=True,
+        refs=(Ref("spec.resources[]", SECRET),),
+    ),
+    # Its controller deletes a binding whose Cluster is missing.
+    GroupKind(ADDONS, "ClusterResourceSetBinding"): Kind(
+        outlives_anchor=True,
+        refs=(
+            joins("spec.clusterName", CLUSTER),
+            Ref("spec.bindings[].clusterResourceSetName", RESOURCE_SET, optional=True),
+        ),
+    ),
+    GroupKind(CORE, "MachineDrainRule"): Kind(control=Control.INERT, root=True),
+    INVENTORY: Kind(
+        control=Control.INERT, everywhere=True, scopes=_provider_secrets, release=_release
+    ),
+}
+
 PROVIDER = Provider(
     name="cluster-api",
-    kinds={
-        CLUSTER: Kind(
-            control=Control.OWN_PAUSE,
-            pause=Pause(("spec", "paused"), True, rank=1),
-            anchor=Anchor.CLUSTER,
-            everywhere=True,
-            refs=(
-                holds("spec.infrastructureRef"),
-                holds("spec.controlPlaneRef"),
-                *(
-                    Ref(f"spec.topology.{part}.{field}")
-                    for part in ("controlPlane", "workers.machineDeployments[]")
-                    for field in _REMEDIATION
-                ),
-                *topology.CLASS_REFS,
-            ),
-            links=_named_secrets,
-            check=_check_cluster,
-            controller=Controller(
-                "Cluster API", "controller-leader-election-capi", "capi-controller-manager"
-            ),
-            unhealthy=_cluster_unhealthy,
-            # A controller that has never connected leaves a carried one alone for five probes.
-            health_conditions=tuple((at, _PROBE) for at in readiness.CONDITIONS),
-            controller_conditions=tuple(
-                (at, "TopologyReconciled")
-                for at in (*readiness.CONDITIONS, "status.deprecated.v1beta1.conditions")
-            ),
-            kubeconfig_at=lambda key: (
-                Key(*SECRET, key.namespace, f"{key.name}-kubeconfig"),
-                "value",
-            ),
-            secret_fields=("spec.topology.variables[].value",),
-        ),
-        CLUSTER_CLASS: Kind(
-            control=Control.OWN_PAUSE, pause=OWN_PAUSE, root=True, refs=_CLASS_TEMPLATES
-        ),
-        MACHINE: Kind(
-            refs=_machine_refs("spec", Relation.HOLDS),
-            check=readiness.check_machine,
-            node_names="status.nodeRef.name",
-        ),
-        GroupKind(CORE, "MachineSet"): Kind(
-            refs=_machine_refs("spec.template.spec", Relation.USES)
-        ),
-        GroupKind(CORE, "MachineDeployment"): Kind(
-            refs=_machine_refs("spec.template.spec", Relation.USES)
-        ),
-        GroupKind(CORE, "MachinePool"): Kind(
-            refs=_machine_refs("spec.template.spec", Relation.HOLDS),
-            check=readiness.check_pool,
-            node_names="status.nodeRefs[].name",
-        ),
-        GroupKind(CORE, "MachineHealthCheck"): Kind(
-            refs=(
-                joins("spec.clusterName", CLUSTER),
-                Ref("spec.remediationTemplate"),
-                Ref("spec.remediation.templateRef"),
-            )
-        ),
-        GroupKind(BOOTSTRAP, "KubeadmConfig"): _kubeadm(
-            "spec", Ref("status.dataSecretName", SECRET, optional=True)
-        ),
-        GroupKind(BOOTSTRAP, "KubeadmConfigTemplate"): _kubeadm(
-            "spec.template.spec", control=Control.INERT
-        ),
-        GroupKind(CONTROL_PLANE, "KubeadmControlPlane"): _kubeadm(
-            "spec.kubeadmConfigSpec",
-            Ref("spec.machineTemplate.infrastructureRef"),
-            Ref("spec.machineTemplate.spec.infrastructureRef"),
-        ),
-        GroupKind(CONTROL_PLANE, "KubeadmControlPlaneTemplate"): _kubeadm(
-            "spec.template.spec.kubeadmConfigSpec", control=Control.INERT
-        ),
-        # It ignores the pause of the Clusters that it applies to.
-        RESOURCE_SET: Kind(
-            control=Control.OWN_PAUSE,
-            pause=Pause.annotation(PAUSED, rank=2),
-            ignores_cluster_pause=True,
-            root=True,
-            refs=(Ref("spec.resources[]", SECRET),),
-        ),
-        # Its controller deletes a binding whose Cluster is missing.
-        GroupKind(ADDONS, "ClusterResourceSetBinding"): Kind(
-            outlives_anchor=True,
-            refs=(
-                joins("spec.clusterName", CLUSTER),
-                Ref("spec.bindings[].clusterResourceSetName", RESOURCE_SET, optional=True),
-            ),
-        ),
-        GroupKind(CORE, "MachineDrainRule"): Kind(control=Control.INERT, root=True),
-        INVENTORY: Kind(
-            control=Control.INERT, everywhere=True, scopes=_provider_secrets, release=_release
-        ),
-    },
+    kinds=with_losses(_KINDS),
+    derived_annotations=(CONVERSION_DATA,),
     checks=(*readiness.CHECKS, topology.CLASS_READS_UID),
     inspect=topology.inspect_external_patches,
     metadata_links=_cluster_label,

@@ -73,9 +73,10 @@ def as_left(obj: Obj, rules: Rules) -> Obj:
     """The object without pivot's pause, and without what means something in one cluster only."""
     obj = _with_generation_before(obj, rules.without_pause(obj))
     entries = [entry for entry in managers.entries(obj) if not managers.is_pivots(entry)]
-    for name in rules.local_annotations & meta.annotations(obj).keys():
+    local = rules.local_annotations_of(obj)
+    for name in local & meta.annotations(obj).keys():
         entries = managers.revoked(entries, ("metadata", "annotations", name))
-    obj = meta.without_annotations(obj, rules.local_annotations)
+    obj = meta.without_annotations(obj, local)
     return meta.with_metadata(obj, managedFields=entries)
 
 

@@ -1,9 +1,10 @@
 """The checks that a table, or a provider file, asks for without code of its own."""
 
 from collections.abc import Callable, Iterable, Iterator
+from difflib import get_close_matches
 
 from pivot.objects import marks, meta
-from pivot.objects.findings import Check, Finding, Severity
+from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import GroupKind, Obj, key_of
 from pivot.providers.model import Fleet, Provider
 from pivot.providers.requirements import Requirement
@@ -22,7 +23,9 @@ NO_SAFE_MOVE = Check(
     uncopyable=True,
 )
 DESCRIBED_KIND_UNKNOWN = Check(
-    "described-kind-unknown", "Check the group and the kind in the provider file.", Severity.WARNING
+    "described-kind-unknown",
+    "Correct the group and the kind in the provider file. If they are right, and this fleet has "
+    "no such objects, add --allow described-kind-unknown.",
 )
 
 PROVIDER_FILE_MISSING = Check(
@@ -50,11 +53,17 @@ def refusing(why: str, instead: str = "") -> Callable[[Obj, Fleet], Iterator[Fin
 
 
 def unknown_kinds(fleet: Fleet, places: dict[GroupKind, str]) -> Iterator[Finding]:
+    """The objects of a misspelt kind would go without their pause."""
+    catalog = fleet.catalog
     for kind, place in places.items():
-        if kind not in fleet.catalog.kinds:
-            yield DESCRIBED_KIND_UNKNOWN.on(
-                None, f"The source has no kind {kind}, which {place} describes."
+        if kind not in catalog.kinds:
+            others = {each.kind.lower(): each for each in catalog.kinds if each not in places}
+            near = get_close_matches(kind.kind.lower(), others, n=1, cutoff=0.85)
+            hint = f" Did you mean {others[near[0]]}?" if near else ""
+            finding = DESCRIBED_KIND_UNKNOWN.on(
+                None, f"The source has no kind {kind}, which {place} describes.{hint}"
             )
+            yield finding.as_warning() if catalog.stored else finding
 
 
 def paused_by_other_rules(copies: Iterable[Obj], rules: Rules) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """Whether Flux or Argo CD would disturb a move: unpause, prune a copy, or recreate a host."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 
 from pivot.objects import meta
 from pivot.objects.findings import Check, Finding
@@ -41,6 +41,10 @@ def exemptions(obj: Obj) -> dict[str, str]:
         if any(tool.marks(obj))
         for name, value in tool.exemptions(obj).items()
     }
+
+
+def is_marked(obj: Obj) -> bool:
+    return any(any(tool.marks(obj)) for tool in TOOLS)
 
 
 def named_namespaces(kind: GroupKind, objects: Iterable[Obj]) -> set[str]:
@@ -109,8 +113,26 @@ class Appliers:
                 for cause in self._resumers(applier, {applier}):
                     yield GITOPS_RESUMES.on(applier, f"{where} is suspended, but {cause}.")
 
+    def review_pruning(self, objects: Sequence[Obj]) -> Iterator[Finding]:
+        """Only what would delete these objects, since nothing less should hold a recovery up."""
+        doomed: dict[Key, list[Key]] = {}
+        for obj in objects:
+            for applier in self.tracking(obj):
+                tool, key = _TOOL_OF[applier.group_kind], key_of(obj)
+                prunes = tool.prunes_by_mark and tool.prunes_by_mark(self.objects[applier])
+                if prunes and not (tool.is_exempt(obj) or self._has(applier, key)):
+                    doomed.setdefault(applier, []).append(key)
+        for applier, keys in sorted(doomed.items()):
+            message = f"On the {self.cluster}, it would prune {_some(keys)}, which its Git lacks."
+            remedy = _TOOL_OF[applier.group_kind].how_to_suspend
+            yield GITOPS_ACTIVE.on(applier, message, remedy=remedy)
+        pruning = [tool for tool in TOOLS if tool.prunes_by_mark]
+        yield from review_unseen(objects, [self], expected=False, tools=pruning)
+
     def _has(self, applier: Key, key: Key) -> bool:
-        return applier in self._in_git.get(key, ())
+        """For an object that the applier tracks: whether Git has it, as far as anyone can tell."""
+        reports = _TOOL_OF[applier.group_kind].has_inventory(self.objects[applier])
+        return not reports or applier in self._in_git.get(key, ())
 
     def _spares(self, applier: Key, obj: Obj) -> bool:
         tool = _TOOL_OF[applier.group_kind]
@@ -144,13 +166,17 @@ class Appliers:
 
 
 def review_unseen(
-    objects: Iterable[Obj], clusters: Iterable[Appliers], *, expected: bool
+    objects: Iterable[Obj],
+    clusters: Iterable[Appliers],
+    *,
+    expected: bool,
+    tools: Sequence[Tool] = TOOLS,
 ) -> Iterator[Finding]:
     """Marks whose applier cannot be judged. `expected` says that a cluster should have each."""
     clusters = list(clusters)
     unseen: dict[tuple[str, str], set[Key]] = {}
     for obj in objects:
-        for tool in TOOLS:
+        for tool in tools:
             marks = set(tool.marks(obj))
             for mark in marks if marks and not tool.is_exempt(obj) else ():
                 name = "/".join(filter(None, (tool.kind.kind, mark.namespace, mark.name)))

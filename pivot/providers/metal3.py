@@ -40,6 +40,7 @@ HOST_STATUS = "baremetalhost.metal3.io/status"
 # CAPM3 pauses claimed hosts with this value, and takes it off again as it sees fit.
 CAPM3_PAUSE = "metal3.io/capm3"
 
+_STATE = "status.provisioning.state"
 _FREE_STATES = ("available", "ready")
 _DEPLOYED_STATES = ("provisioned", "externally provisioned")
 _STABLE_STATES = (*_DEPLOYED_STATES, *_FREE_STATES, "unmanaged")
@@ -103,7 +104,7 @@ _CONSUMER = joins("spec.consumerRef", MACHINE)
 
 
 def _state(host: Obj) -> str:
-    return str(paths.get(host, "status.provisioning.state", ""))
+    return str(paths.get(host, _STATE, ""))
 
 
 def is_free(host: Obj) -> bool:
@@ -113,7 +114,14 @@ def is_free(host: Obj) -> bool:
 def _check_host(host: Obj, fleet: Fleet) -> Iterator[Finding]:
     key, state = key_of(host), _state(host)
     operational = paths.get(host, "status.operationalStatus")
-    if state not in _STABLE_STATES:
+    if not state and HOST_STATUS in meta.annotations(host):
+        yield HOST_TRANSIENT.on(
+            key,
+            f"It has no status, but only the annotation {HOST_STATUS}.",
+            remedy="Unpause it, so that its operator restores the status. Or add --allow "
+            f"host-transient=BareMetalHost/{key.name}, to take it along with that annotation.",
+        )
+    elif state not in _STABLE_STATES:
         yield HOST_TRANSIENT.on(key, _unstable(state))
     elif operational in ("servicing", "delayed"):
         yield HOST_TRANSIENT.on(key, f"It is busy: its operational status is {operational!r}.")
@@ -280,6 +288,7 @@ PROVIDER = Provider(
             clears_blocks=_claimed_by_machine,
             unhealthy=_host_unhealthy,
             health_probe=_REGISTERED,
+            saved_status=(HOST_STATUS, _STATE),
             detach=_DETACH,
             # Ironic adopts a host after its credentials have passed, and is asked every 10 s.
             settling=Settling(25, "status.lastUpdated"),
@@ -375,8 +384,6 @@ PROVIDER = Provider(
         MACHINE_WITHOUT_PROVIDER_ID,
         NAMESPACE_IN_PROVIDER_ID,
     ),
-    # Stale once the real status is restored, and the target's webhook decodes it strictly.
-    local_annotations=(HOST_STATUS,),
     image_ports=(6180,),
     controller_finalizers=(f"*{GROUP}", f"*{GROUP}/*"),
     controller_labels=("environment.metal3.io",),

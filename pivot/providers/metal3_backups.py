@@ -32,7 +32,7 @@ HOST_WITHOUT_STATUS = Check(
 def _written(host: Obj, objects: Mapping[Key, Obj]) -> Obj:
     status = host.get("status") or {}
     servicing = status.get("operationalStatus") == "servicing"
-    if status:
+    if status and not _has_only_the_annotation(host):
         # The operator's webhook refuses "servicing" in the annotation.
         text = _encoded({**status, "operationalStatus": "OK"} if servicing else status)
         host = paths.put(host, ("metadata", "annotations", HOST_STATUS), text)
@@ -46,6 +46,13 @@ def _written(host: Obj, objects: Mapping[Key, Obj]) -> Obj:
         # CAPM3 takes this one off when the Cluster is unpaused, which clusterctl does last.
         return paths.put(host, _PAUSE.path, CAPM3_PAUSE)
     return host
+
+
+def _has_only_the_annotation(host: Obj) -> bool:
+    """As after a restore by Velero, for as long as the host is paused."""
+    return HOST_STATUS in meta.annotations(host) and not paths.get(
+        host, "status.provisioning.state"
+    )
 
 
 def _encoded(status: Obj) -> str:
@@ -70,7 +77,7 @@ def _cluster_of(host: Obj, objects: Mapping[Key, Obj]) -> Obj | None:
 
 
 def _check(host: Obj) -> Iterator[Finding]:
-    if not paths.get(host, "status.provisioning.state"):
+    if not (paths.get(host, "status.provisioning.state") or _has_only_the_annotation(host)):
         yield HOST_WITHOUT_STATUS.on(
             key_of(host),
             "Its file has no status, so the host would be inspected or provisioned again.",

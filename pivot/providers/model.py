@@ -114,6 +114,11 @@ class Kind:
     delete_acts: bool | None = None
     # A job that would run again if it were created: never carried.
     one_shot: bool = False
+    # Why the object is of use in its own cluster only. It then stays, whatever needs it.
+    local: Callable[[Obj], str | None] | None = None
+    # An annotation from which the controller restores a status that is missing, and a field that
+    # every status has. Beside a status it is out of date, and is neither copied nor compared.
+    saved_status: tuple[str, str] | None = None
     # Acts on whatever it finds missing, so it is created after all else and deleted first.
     last: bool = False
     # For a kind with no pause: the Deployments that must be stopped in both clusters.
@@ -165,6 +170,8 @@ class Kind:
     # Fields outside status that hold the UID of another object, and must hold its copy's.
     uid_fields: tuple[str, ...] = ()
     secret_fields: tuple[str, ...] = ()
+    # Fields of an older API version that the newer one has dropped on purpose.
+    lost_in_conversion: tuple[str, ...] = ()
     # Fields that a controller writes even while the object is paused.
     controller_fields: tuple[str, ...] = ()
     # Conditions that its controller works out afresh while it is paused: (list, type).
@@ -217,6 +224,8 @@ class Provider:
     removal_annotations: tuple[str, ...] = ()
     # Meaningful in one cluster only: neither copied nor compared.
     local_annotations: tuple[str, ...] = ()
+    # A conversion webhook fills these at each read, from the whole object: copied, never compared.
+    derived_annotations: tuple[str, ...] = ()
     # Annotations that keep this system from applying to or pruning an object that it tracks.
     exemptions: Callable[[Obj], Mapping[str, str]] | None = None
     # What controllers write to paused objects of any kind. Finalizers are globs.

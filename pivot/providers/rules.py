@@ -3,14 +3,26 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from pivot.objects import meta
+from pivot.objects import meta, paths
 from pivot.objects.keys import CONFIG_MAP, SECRET, GroupKind, Obj, group_of
 from pivot.providers import conventions
 from pivot.providers.model import Control, Kind, Provider
 from pivot.providers.references import Link
 
+
+def _why_local(secret: Obj) -> str | None:
+    if secret.get("type") != "kubernetes.io/service-account-token":
+        return None
+    return "it is a token of one of the source's ServiceAccounts, and the target would delete it"
+
+
 _CORE = {
-    SECRET: Kind(control=Control.INERT, secret_fields=("data", "stringData"), gains_owners=True),
+    SECRET: Kind(
+        control=Control.INERT,
+        secret_fields=("data", "stringData"),
+        gains_owners=True,
+        local=_why_local,
+    ),
     # Add-on manifests in ConfigMaps often carry credentials.
     CONFIG_MAP: Kind(
         control=Control.INERT, secret_fields=("data", "binaryData"), gains_owners=True
@@ -34,11 +46,12 @@ class Rules:
         self.cluster_labels = frozenset(x for p in providers for x in p.cluster_labels)
         self.block_annotations = frozenset(x for p in providers for x in p.block_annotations)
         self.removal_annotations = frozenset(x for p in providers for x in p.removal_annotations)
-        self.local_annotations = (
+        self._local_annotations = (
             frozenset(x for p in providers for x in p.local_annotations)
             | self.block_annotations
             | self.removal_annotations
         )
+        self.derived_annotations = frozenset(x for p in providers for x in p.derived_annotations)
         self.controller_labels = frozenset(x for p in providers for x in p.controller_labels)
         self.controller_conditions = tuple(x for p in providers for x in p.controller_conditions)
         self._controller_finalizers = tuple(x for p in providers for x in p.controller_finalizers)
@@ -100,6 +113,20 @@ class Rules:
         rule = self.of(obj)
         obj = rule.pause.without_pause(obj) if rule.pause else obj
         return rule.detach.without_pause(obj) if rule.detach else obj
+
+    def why_local(self, obj: Obj) -> str | None:
+        local = self.of(obj).local
+        return local(obj) if local else None
+
+    def local_annotations_of(self, obj: Obj) -> frozenset[str]:
+        saved = self.of(obj).saved_status
+        if saved and paths.get(obj, saved[1]):
+            return self._local_annotations | {saved[0]}
+        return self._local_annotations
+
+    def portable(self, obj: Obj) -> Obj:
+        """The object as its user left it, less what has a meaning in its own cluster only."""
+        return meta.without_annotations(self.without_pause(obj), self.local_annotations_of(obj))
 
     def is_paused(self, obj: Obj) -> bool:
         pause = self.of(obj).pause

@@ -74,11 +74,14 @@ def apiserver(program: Path, folder: Path, url: str, etcd_folder: Path, etcd_url
     ]
 
 
-def collector(program: Path, kubeconfig: Path) -> list[str]:
+def collector(program: Path, folder: Path, kubeconfig: Path) -> list[str]:
+    """With the token controller, which acts on Secrets."""
     return [
         str(program),
         f"--kubeconfig={kubeconfig}",
-        "--controllers=garbagecollector",
+        "--controllers=garbagecollector,serviceaccount-token",
+        f"--service-account-private-key-file={folder}/tokens.key",
+        f"--root-ca-file={folder}/ca.crt",
         "--leader-elect=false",
         "--secure-port=0",
         "--kube-api-qps=500",

@@ -288,7 +288,9 @@ def _lay_out(
         )
         lines = {"etcd": etcd, "apiserver": [*apiserver, *flags]}
         if manager := programs.get("kube-controller-manager"):
-            lines["collector"] = commands.collector(manager, directory / f"{name}.kubeconfig")
+            lines["collector"] = commands.collector(
+                manager, directory / name, directory / f"{name}.kubeconfig"
+            )
         own = {role: f"{name}.{role}" for role in ("apiserver", "collector")}
         descriptions.append(
             {

@@ -17,7 +17,7 @@ from pivot.objects.keys import Key, Obj
 from pivot.objects.resources import CRDS, NAMESPACES, Resource
 from pivot.plan import checks
 from pivot.plan.epochs import units
-from pivot.providers.described import NO_SAFE_MOVE
+from pivot.providers.described import DESCRIBED_KIND_UNKNOWN, NO_SAFE_MOVE
 from pivot.providers.installed import installed_providers
 from pivot.snapshots.model import Snapshot
 from pivot.snapshots.reading import Reading, contents, decisions_on, read_fleet, without_foreign
@@ -29,9 +29,10 @@ _REFUSING = (
     checks.CLUSTER_NOT_FOUND,
     checks.PATTERN_UNUSED,
     checks.CANNOT_READ,
+    DESCRIBED_KIND_UNKNOWN,
 )
 # With these, a restore would lack something that the fleet needs.
-_WARNED_OF = (NO_SAFE_MOVE, checks.REFERENCE_STAYS, checks.REFERENCE_MAY_STAY)
+_WARNED_OF = (NO_SAFE_MOVE, checks.REFERENCE_STAYS, checks.REFERENCE_MAY_STAY, checks.LEFT_BEHIND)
 _REPORTED = (*_REFUSING, checks.KINDS_NOT_SEEN, *_WARNED_OF)
 
 

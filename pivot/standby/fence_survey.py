@@ -62,9 +62,8 @@ async def survey(clusters: Clusters, request: Request) -> Survey:
     source, target = clusters.source, clusters.target
     assert source is not None and target is not None
     selection, mapping = request.selection, request.mapping
-    if clusters.are_the_same:
-        same = checks.SAME_CLUSTER.on(None, "the source and the target are the same cluster")
-        raise ChecksRefusedError([same])
+    if same := clusters.review_identities():
+        raise ChecksRefusedError(same)
     ours, theirs = await tasks.each(read_state, (source, target))
     names = set(selection.namespaces) or await namespaces_with_units(source, clusters.rules)
     ended = [run for run in _ended(ours, theirs) if names.intersection(run.namespaces[SOURCE])]

@@ -202,13 +202,14 @@ class _SourceDown:
             failures=review.failures,
         )
         await self._refuse_if_alive(found, review)
-        if asked.dry_run:
-            return result
-        run = None
+        unpausing = run = None
         if found and (review.namespaces or review.releasable):
             unpausing = await Unpausing.prepare(
-                self._journals, request, self._leases, found, graph, review
+                self._journals, request, self._leases, found, graph, review, dry_run=asked.dry_run
             )
+        if asked.dry_run:
+            return result
+        if unpausing:
             if not asked.release:
                 await self._vouch(stored, cut_short, graph, review.epochs)
             run = await unpausing.run(state, asked.wait_healthy) if review.namespaces else None

@@ -26,7 +26,7 @@ from pivot.move import preflight
 from pivot.move.checking import Checker
 from pivot.move.history import History, read_history, rivals
 from pivot.move.opening import Stored, open_fleet
-from pivot.move.preflight.checks import CREATE_DENIED, WEBHOOK_DOWN
+from pivot.move.preflight.checks import CREATE_DENIED, QUOTA_EXCEEDED, STATUS_DENIED, WEBHOOK_DOWN
 from pivot.move.status.standbys import describe_units
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
@@ -36,6 +36,7 @@ from pivot.plan.model import Plan, namespaces_concerned, namespaces_of
 from pivot.plan.ownership import HANDED_OVER, Command
 from pivot.plan.standby import Unit
 from pivot.plan.steps import Action, Phase, Step
+from pivot.providers.described import DESCRIBED_KIND_UNKNOWN
 from pivot.standby.adoption import take_from_others
 from pivot.state import standby_updates
 from pivot.state.epochs import record_epochs
@@ -54,6 +55,7 @@ _REFUSED_FOR = frozenset(
         checks.PATTERN_UNUSED,
         # Its copy would not be paused.
         checks.POOL_NOT_KNOWN,
+        DESCRIBED_KIND_UNKNOWN,
         checks.NAMESPACE_TERMINATING,
         checks.NOT_DETACHED,
         checks.UNFINISHED_RUN,
@@ -61,7 +63,7 @@ _REFUSED_FOR = frozenset(
         standby.STANDBY_IS_NEWER,
     }
 )
-_REJECTIONS = (CREATE_DENIED, WEBHOOK_DOWN)
+_REJECTIONS = (CREATE_DENIED, QUOTA_EXCEEDED, STATUS_DENIED, WEBHOOK_DOWN)
 _WRITTEN = {Action.CREATE: "created", Action.DELETE: "pruned", Action.CREATE_NAMESPACE: ""}
 
 
@@ -128,11 +130,7 @@ async def open_for_standby(
 
 def triaged(clusters: Clusters, planner: Planner, plan: Plan) -> list[Finding]:
     """The findings as they bear on paused copies. Raises if one of them rules those out."""
-    findings = list(plan.findings)
-    if clusters.are_the_same:
-        findings.append(
-            checks.SAME_CLUSTER.on(None, "the source and the target are the same cluster")
-        )
+    findings = [*plan.findings, *clusters.review_identities()]
     refusals = [
         each
         for each in findings

@@ -17,6 +17,7 @@ from pivot.cluster.run_leases import RunLeases
 from pivot.errors import PivotError
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph
+from pivot.move import preflight
 from pivot.move.advice import UnfinishedError
 from pivot.move.announcing import announcing
 from pivot.move.handover import run_phases
@@ -59,6 +60,8 @@ class Unpausing:
         found: Standby,
         graph: ClusterGraph,
         review: Readiness,
+        *,
+        dry_run: bool,
     ) -> Self:
         """Makes the last checks, and writes nothing."""
         clusters = journals.clusters
@@ -78,11 +81,14 @@ class Unpausing:
             (each for each in found.data.unstoppable if Key(*each["key"]) not in waiting), live
         )
         wanted = {Key(*each["key"]): each["object"] for each in data}
-        await leases.cover({TARGET: {key.namespace for key in (*live, *wanted)}}, patience=30)
+        if not dry_run:
+            await leases.cover({TARGET: {key.namespace for key in (*live, *wanted)}}, patience=30)
+        becoming_live = [*(graph.objects[key] for key in live - wanted.keys()), *wanted.values()]
         outside = OutsideReader(clusters.rules, [target], request.mapping, allowances)
         findings = [
             *await outside.running_for(wanted),
             *allowances.mark(await creating.review_names(target, owned, data)),
+            *allowances.mark(await preflight.review_unpausing(target, becoming_live)),
         ]
         if any(finding.blocks for finding in findings):
             raise ChecksRefusedError(findings)

@@ -1,13 +1,11 @@
 """Runs inside.py in a network namespace. Give `-s` to see each move's freeze."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.support import controllers
-from tests.support.isolation import isolated
+from tests.support.isolation import run_tests
 
 
 @pytest.mark.servers
@@ -15,6 +13,5 @@ def test_moves_between_real_controllers_disturb_no_host(pytestconfig):
     if reason := controllers.why_unavailable():
         pytest.skip(reason)
     inside = Path(__file__).with_name("inside.py")
-    command = isolated(sys.executable, "-m", "pytest", "-xqs", "-p", "no:cacheprovider", inside)
 
-    assert subprocess.run(command, cwd=pytestconfig.rootpath).returncode == 0
+    assert run_tests(inside, pytestconfig.rootpath)

@@ -14,14 +14,22 @@ import yaml
 from pivot.sandbox import crds
 from pivot.sandbox.api import wait_for
 from pivot.sandbox.fleet import metal3_fleet
+from pivot.sandbox.parts import build, owner
 from pivot.sandbox.seeding import seed
 from tests.deploy.manifests import DEPLOY, render
 from tests.deploy.prometheus import scraping
 from tests.support.commands import PIVOT, between, pivot
 from tests.support.dumps import assert_arrived, assert_empty, dump
-from tests.support.planes import start_pair
+from tests.support.planes import schemas, start_pair
 from tests.support.proxy import FaultProxy
 from tests.telemetry.scrapes import ROOT, free_port, program, promtool
+
+HOLDING_USER_DATA = (
+    ("kubeadmconfigs", "bootstrap.cluster.x-k8s.io"),
+    ("clusters", "cluster.x-k8s.io"),
+    ("hardware", "tinkerbell.org"),
+    ("metal3datatemplates", "infrastructure.cluster.x-k8s.io"),
+)
 
 
 @dataclass
@@ -134,12 +142,53 @@ def test_the_roles_suffice_for_a_snapshot_a_sync_a_failover_and_a_move(site, tmp
     assert reasons == {"FailoverCompleted", "MoveCompleted"}
 
 
+def test_taking_an_owner_off_needs_delete_where_the_server_enforces_it(site):
+    site.add_fleet("owning")
+    api = site.source.api
+    (cluster,) = api.list("cluster.x-k8s.io/v1beta2", "Cluster", "owning")
+    reference = owner(cluster) | {"uid": cluster["metadata"]["uid"]}
+    api.create(build("v1", "ServiceAccount", "owning", "agent", [reference]))
+    grant(site.mover, "owning", [""], ["serviceaccounts"], ["get", "patch"])
+
+    refused = pivot("move", *between(site.mover, site.daemon, "owning"), "-o", "json").expect(3)
+
+    assert refused.findings() == {("permission-missing", "ServiceAccount/agent")}
+    assert "delete" in str(refused.json["findings"])
+
+
+def test_blocking_an_owners_deletion_needs_its_finalizers_where_the_server_enforces_it(site):
+    seed(site.source, metal3_fleet("blocking", 1, 1, 0))
+    site.target.api.ensure_namespace("blocking")
+    plurals = [crd["spec"]["names"]["plural"] for crd in schemas()]
+    resources = ["secrets", "configmaps", *plurals, *(f"{each}/status" for each in plurals)]
+    grant(site.daemon, "blocking", ["*"], resources, ["*"])
+
+    refused = pivot("move", *between(site.source, site.daemon, "blocking"), "-o", "json").expect(3)
+
+    assert {check for check, _ in refused.findings()} == {"permission-missing"}
+    assert "blockOwnerDeletion" in str(refused.json["findings"])
+
+
+def grant(account, namespace, groups, resources, verbs):
+    rbac = "rbac.authorization.k8s.io"
+    rule = {"apiGroups": groups, "resources": resources, "verbs": verbs}
+    account.plane.api.create(build(f"{rbac}/v1", "Role", namespace, "more") | {"rules": [rule]})
+    binding = build(f"{rbac}/v1", "RoleBinding", namespace, "more")
+    binding["roleRef"] = {"apiGroup": rbac, "kind": "Role", "name": "more"}
+    binding["subjects"] = [{"kind": "ServiceAccount", "name": account.name, "namespace": "pivot"}]
+    account.plane.api.create(binding)
+    wait_for(lambda: account.may("patch", resources[0], namespace), "the binding")
+
+
 def test_the_roles_go_no_further(site):
     site.add_fleet("bounded")
     for account in (site.reader, site.mover, site.daemon):
         assert account.may("get", "secrets", "bounded")
         for namespace in ("", "pivot", "kube-system"):
             assert not any(account.may(verb, "secrets", namespace) for verb in ("get", "list"))
+        for plural, group in HOLDING_USER_DATA:
+            assert account.may("watch", plural, "bounded", group)
+            assert not any(account.may(verb, plural, "default", group) for verb in ("get", "list"))
         assert not account.may("get", "pods/exec", "bounded")
         assert not account.may("create", "pods", "bounded")
         assert not account.may("create", "rolebindings", "bounded", "rbac.authorization.k8s.io")

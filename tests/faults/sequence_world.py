@@ -154,10 +154,10 @@ class World(contextlib.ExitStack):
 
     def _expire_leases(self):
         """Spare the next command its wait for a dead one."""
-        long_ago = {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}
+        given_up = {"spec": {"holderIdentity": ""}}
         for plane in self.planes.values():
             for lease in plane.api.list("coordination.k8s.io/v1", "Lease", self._journal):
-                plane.api.patch(*address(lease), long_ago)
+                plane.api.patch(*address(lease), given_up)
 
 
 def _strings(value):

@@ -95,8 +95,8 @@ class Tap:
         self._lock = threading.Lock()
         self._pending = []
         self.source, self.target = (
-            FaultProxy(plane, lambda request, side=plane.name: self._hook(side, request))
-            for plane in planes
+            FaultProxy(plane, lambda request, side=side: self._hook(side, request))
+            for side, plane in zip(("source", "target"), planes, strict=True)
         )
 
     def __iter__(self):
@@ -247,8 +247,8 @@ class Trial:
         """Spare the next run its wait for a dead one."""
         for plane in self.planes:
             for lease in plane.api.list(*LEASE, self.state):
-                long_ago = {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}
-                plane.api.patch(*address(lease), long_ago)
+                given_up = {"spec": {"holderIdentity": ""}}
+                plane.api.patch(*address(lease), given_up)
 
     def address(self, name):
         return self._kinds[name[0]], name[0], self.namespace, name[1]

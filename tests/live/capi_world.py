@@ -56,6 +56,8 @@ class World:
         for body in (*capi_fleet.shared_objects(), capi_fleet.cluster()):
             api.create(body, fieldValidation="Strict")
         self._wait(lambda: _is_true(api.get(*CLUSTER), "Available"), "the Cluster to be available")
+        authority = api.get("v1", "Secret", NAMESPACE, f"{NAME}-ca")["data"]["tls.crt"]
+        self._authority = base64.b64decode(authority).decode()
         self._wait(lambda: self._ask(self._managing, _ADDON), "the add-on to be applied")
         self.settle()
         # A second application would bring it back.
@@ -128,9 +130,8 @@ class World:
 
     def _ask(self, side, path, method="GET"):
         """The answer of that side's workload cluster, which wants no credentials, or None."""
-        authority = side.plane.api.get("v1", "Secret", NAMESPACE, f"{NAME}-ca")["data"]["tls.crt"]
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        tls.load_verify_locations(cadata=base64.b64decode(authority).decode())
+        tls.load_verify_locations(cadata=self._authority)
         # It tells its clusters apart by the port in the Host header.
         connection = http.client.HTTPConnection("127.0.0.1", WORKLOAD_PORT)
         with contextlib.suppress(OSError), contextlib.closing(connection):

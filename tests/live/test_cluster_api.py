@@ -1,21 +1,19 @@
-"""Runs capi_inside.py in a network namespace that has only loopback."""
+"""Runs the tests with Cluster API's controllers in a network namespace that has only loopback."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.live import capi_managers
-from tests.support.isolation import isolated
+from tests.support.isolation import run_tests
 
 
 @pytest.mark.live
 @pytest.mark.servers
-def test_no_handover_makes_cluster_api_replace_a_machine(pytestconfig):
+@pytest.mark.parametrize("tests", ["capi_inside.py", "upgrade_inside.py"])
+def test_no_handover_makes_cluster_api_replace_a_machine(pytestconfig, tests):
     if reason := capi_managers.why_unavailable():
         pytest.skip(reason)
-    inside = Path(__file__).with_name("capi_inside.py")
-    command = isolated(sys.executable, "-m", "pytest", "-xvs", "-p", "no:cacheprovider", inside)
+    inside = Path(__file__).with_name(tests)
 
-    assert subprocess.run(command, cwd=pytestconfig.rootpath).returncode == 0
+    assert run_tests(inside, pytestconfig.rootpath)

@@ -1,13 +1,11 @@
 """Runs ironic_inside.py in a network namespace that has only loopback."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.live import ironic_services
-from tests.support.isolation import isolated
+from tests.support.isolation import run_tests
 
 
 @pytest.mark.live
@@ -16,6 +14,5 @@ def test_the_old_ironic_writes_to_no_bmc(pytestconfig):
     if reason := ironic_services.why_unavailable():
         pytest.skip(reason)
     inside = Path(__file__).with_name("ironic_inside.py")
-    command = isolated(sys.executable, "-m", "pytest", "-xvs", "-p", "no:cacheprovider", inside)
 
-    assert subprocess.run(command, cwd=pytestconfig.rootpath).returncode == 0
+    assert run_tests(inside, pytestconfig.rootpath)

@@ -35,7 +35,8 @@ def kustomization(name="app", status=None, suspend=False, spec=None, **metadata)
 
 
 def release(suspend=False, **metadata):
-    return build(f"{HELM}/v2", "HelmRelease", "ops", "app", {"suspend": suspend}, **metadata)
+    spec, status = {"suspend": suspend}, {"inventory": {"entries": []}}
+    return build(f"{HELM}/v2", "HelmRelease", "ops", "app", spec, status, **metadata)
 
 
 def application(spec=None, resources=(), name="app", **metadata):

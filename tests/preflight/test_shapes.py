@@ -1,7 +1,11 @@
 """Pruning, as the API server does it, and sampling."""
 
+import pytest
+
+from pivot.move.preflight.samples import sample
 from pivot.move.preflight.schemas import schemas_of
-from pivot.move.preflight.shapes import SAMPLES_PER_KIND, sample, shape_of, unknown_fields
+from pivot.move.preflight.shapes import shape_of, unknown_fields
+from pivot.move.preflight.validation import violations
 from pivot.objects.compare import differences
 from pivot.objects.keys import Key
 from pivot.sandbox.definitions import definition, establish
@@ -55,10 +59,26 @@ def test_the_stored_version_prunes_too_unless_a_webhook_converts():
     assert schemas_of({"spec": converted}, "v2") == [{"title": "v2"}]
 
 
-def test_a_sample_is_bounded_and_covers_every_kind_and_namespace():
-    keys = [Key("", kind, ns, str(n)) for kind in "AB" for ns in "xyz" for n in range(50)]
-    chosen = sample(keys, lambda key: key.name)
-    assert len(chosen) == 2 * SAMPLES_PER_KIND + 2
+def test_a_sample_is_small_and_covers_every_kind_and_namespace():
+    keys = [Key("", kind, ns, f"n{n}") for kind in "AB" for ns in "xyz" for n in range(50)]
+    chosen = sample(keys, lambda key: {"name": key.name})
+    assert len(chosen) == 2 * 2 + 2
     assert {key.kind for key in chosen} == {"A", "B"}
     assert {key.namespace for key in chosen} == {"x", "y", "z"}
-    assert sample(reversed(keys), lambda key: key.name) == chosen
+    assert sample(reversed(keys), lambda key: {"name": key.name}) == chosen
+
+
+@pytest.mark.parametrize("odd", ["", "Zone-25", "zone-25-", "zone-25" * 9, 25, None, ["a"], {}])
+def test_a_sample_has_the_object_with_an_odd_value(odd):
+    keys = [Key("", "A", "x", f"{n:02}") for n in range(50)]
+    chosen = sample(keys, lambda key: {"zone": odd if key.name == "25" else f"zone-{key.name}"})
+    assert keys[25] in chosen and len(chosen) <= 3
+
+
+def test_validation_knows_defaults_and_nulls_and_quotes_no_value():
+    schema = fields(a=TEXT | {"default": "x"}, b=TEXT | {"enum": ["x"]}, c=TEXT, d=TEXT)
+    schema["required"] = ["a", "c"]
+    assert violations({"b": "hunter2", "d": None}, schema, "status") == [
+        "status.b breaks the rule `enum`",
+        "status.c breaks the rule `required`",
+    ]

@@ -93,6 +93,21 @@ def test_layout_and_repeats_do_not_change_a_description(tmp_path):
 
 
 @pytest.mark.thorough
+def test_a_misspelt_kind_is_refused_by_every_command_that_reads_a_cluster(
+    pair, namespace, tmp_path
+):
+    seed(pair.source, other.fleet(Size(namespace, machines=0)))
+    file = tmp_path / "acme.yaml"
+    file.write_text(EXAMPLE.read_text().replace("kind: LoadBalancer", "kind: LoadBalancr"))
+    both = between(*pair, namespace)
+    snapshot = ["snapshot", *both[:2], "-n", namespace, "--store", tmp_path, "--no-encryption"]
+
+    for command in (["move", *both], ["sync", *both], snapshot):
+        refused = pivot(*command, "--provider-file", file, "-o", "json").expect(3)
+        assert ("described-kind-unknown", None) in refused.findings()
+        assert "Did you mean LoadBalancer" in refused.out and "acme.yaml:" in refused.out
+
+
 def test_described_kinds_are_checked_paused_and_carried(pair, namespace):
     stored = seed(pair.source, other.fleet(Size(namespace, machines=0)))
     balancer, tls = (

@@ -21,20 +21,11 @@ def test_promise_1_a_holder_trusts_its_lease_by_the_faster_clock(now, left):
 
 
 @pytest.mark.parametrize(
-    ("holder", "age", "live", "free"),
-    [
-        ("pod", 1, "pod", False),
-        # By this clock it has run out, but the holder's may be behind.
-        ("pod", 300, None, False),
-        ("pod", 700, None, True),
-        ("pod", None, None, False),
-        ("", 1, None, True),
-    ],
+    ("holder", "age", "live"),
+    [("pod", 1, "pod"), ("pod", 300, None), ("pod", None, None), ("", 1, None)],
 )
-def test_the_time_of_renewal_frees_a_lease_only_beyond_doubt(holder, age, live, free):
+def test_a_report_goes_by_the_time_of_renewal(holder, age, live):
     renewed = age and (datetime.now(UTC) - timedelta(seconds=age)).isoformat()
     spec = {"holderIdentity": holder, "leaseDurationSeconds": 60, "renewTime": renewed}
 
-    lease = Lease({"spec": spec})
-
-    assert (lease.live_holder(), lease.is_plainly_free()) == (live, free)
+    assert Lease({"spec": spec}).live_holder() == live

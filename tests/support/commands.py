@@ -39,8 +39,13 @@ class Result:
         }
 
     def expect(self, code):
-        assert self.code == code, f"exit {self.code}, not {code}\n{self.err}\n{self.out[-3000:]}"
+        assert self.code == code, f"exit {self.code}, not {code}\n{self.err}\n{self._gist()}"
         return self
+
+    def _gist(self):
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            return f"{self.out[-1000:]}\n{self.json['findings']}"
+        return self.out[-3000:]
 
 
 def between(source, target, *namespaces):

@@ -43,6 +43,12 @@ def isolated(*command):
     return [*_UNSHARE, sys.executable, "-I", __file__, "--enter", *map(str, command)]
 
 
+def run_tests(file, root):
+    """Whether the tests of that file pass in a namespace of their own."""
+    command = isolated(sys.executable, "-m", "pytest", "-xvs", "-p", "no:cacheprovider", file)
+    return subprocess.run(command, cwd=root).returncode == 0
+
+
 def restart_isolated():
     """For a script's first line: start it afresh in a namespace, unless it is in one."""
     if not is_isolated():

@@ -86,12 +86,12 @@ class Sites:
 
     def expire_leases(self):
         """Spare the next run its wait for a dead one."""
-        long_ago = {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}
+        given_up = {"spec": {"holderIdentity": ""}}
         for plane in (self.source, self.target):
             for lease in plane.api.list(
                 "coordination.k8s.io/v1", "Lease", f"{self.namespace}-state"
             ):
-                plane.api.patch(*address(lease), long_ago)
+                plane.api.patch(*address(lease), given_up)
 
     def stop_at(self, moment, command, *flags):
         """Run until that write has landed, and leave things as a kill at that instant would."""

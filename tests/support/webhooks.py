@@ -20,6 +20,7 @@ import ssl
 import threading
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import orjson
@@ -189,6 +190,39 @@ class Webhook:
             patch = orjson.dumps(_patch(request["object"], call.object))
             response |= {"patchType": "JSONPatch", "patch": base64.b64encode(patch).decode()}
         return response
+
+
+class Converter:
+    """A conversion webhook. `convert(obj, api_version)` edits the object in place."""
+
+    def __init__(self, plane, convert):
+        self._convert = convert
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._tls.load_cert_chain(plane.server_cert, plane.server_key)
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Webhook._serve, self))
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        client = {
+            "url": f"https://127.0.0.1:{self._server.server_port}/convert",
+            "caBundle": base64.b64encode(plane.ca_cert.read_bytes()).decode(),
+        }
+        webhook = {"clientConfig": client, "conversionReviewVersions": ["v1"]}
+        # For the CRD's spec.
+        self.conversion = {"strategy": "Webhook", "webhook": webhook}
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def _review(self, _, request):
+        wanted = request["desiredAPIVersion"]
+        for obj in request["objects"]:
+            self._convert(obj, wanted)
+        converted = [obj | {"apiVersion": wanted} for obj in request["objects"]]
+        return {
+            "uid": request["uid"],
+            "result": {"status": "Success"},
+            "convertedObjects": converted,
+        }
 
 
 def _patch(old, new):

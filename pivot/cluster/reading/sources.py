@@ -93,6 +93,7 @@ class StoredSource:
                 for kind, found in self._by_kind.items()
             },
             unread=frozenset(unread),
+            stored=True,
         )
 
     async def list(

@@ -90,8 +90,10 @@ async def read_graph(
 
 def _only_filled_in(graph: ClusterGraph, inventory: Inventory) -> bool:
     """Whether fetching brought nothing but content, on which no edge or fate depends."""
+    is_local = graph.rules.why_local
     return graph.objects.keys() == inventory.objects.keys() and all(
-        (known := graph.objects[key]) is obj or meta.version(known) == meta.version(obj)
+        (known := graph.objects[key]) is obj
+        or (meta.version(known) == meta.version(obj) and is_local(known) == is_local(obj))
         for key, obj in inventory.objects.items()
     )
 

@@ -1,7 +1,7 @@
 """The checks that must ask the clusters more than what they hold. None of them writes."""
 
 from pivot.move.preflight.checks import CHECKS
-from pivot.move.preflight.gitops import next_steps
+from pivot.move.preflight.gitops import next_steps, review_unpausing
 from pivot.move.preflight.inspection import inspect
 from pivot.move.preflight.permissions import review_journals, review_permissions
 from pivot.move.preflight.writes import PlannedWrites, Writes
@@ -14,4 +14,5 @@ __all__ = [
     "next_steps",
     "review_journals",
     "review_permissions",
+    "review_unpausing",
 ]

@@ -23,6 +23,10 @@ CREATE_MUTATED = Check(
     "Exempt the copies from the mutating webhook, or give them its values with --patch.",
     overridable=False,
 )
+STATUS_DENIED = Check(
+    "status-denied", "Correct the status on the source, or edit the copies with --patch."
+)
+QUOTA_EXCEEDED = Check("quota-exceeded", "Raise the quota, or delete what is no longer needed.")
 PAUSE_DENIED = Check("pause-denied", "Correct the object, or the source's rule that rejects it.")
 DELETE_DENIED = Check(
     "delete-denied",

@@ -1,15 +1,16 @@
 """Reads the GitOps tools of both clusters. A cluster that has none costs no request."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from pivot import tasks
 from pivot.cluster.live import LiveCluster
 from pivot.kube import KubeError
-from pivot.move.preflight.writes import PlannedWrites, listed
+from pivot.move.preflight.writes import PlannedWrites, Writes, listed
 from pivot.objects import meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import GroupKind, Obj
 from pivot.plan.copies import CopyState, OwnedCopies
+from pivot.plan.exemptions import unexempted
 from pivot.providers import gitops
 
 
@@ -25,11 +26,22 @@ async def review_gitops(planned: PlannedWrites) -> list[Finding]:
         copies = planned.plan.copies
         # An adopted object is the target's own, and may well come from its Git.
         ours = [copies.wanted(k) for k, s in planned.placed.items() if s is not CopyState.FOREIGN]
+        if Writes.UNPAUSE in planned.writes:
+            # A standby's exemptions end with the handover.
+            ours = list(map(unexempted, ours))
         findings += target.review(ours)
         if not source:
             originals = ours
     appliers = filter(None, (source, target))
     return [*findings, *gitops.review_unseen(originals, appliers, expected=source is not None)]
+
+
+async def review_unpausing(target: LiveCluster, copies: Iterable[Obj]) -> list[Finding]:
+    """For a standby that takes over alone. Its copies are judged without their exemptions."""
+    live = list(map(unexempted, copies))
+    appliers = await _read(target, live)
+    assert appliers is not None
+    return list(appliers.review_pruning(live))
 
 
 async def next_steps(

@@ -5,6 +5,7 @@ from pivot.move.preflight import checks, controllers, surroundings
 from pivot.move.preflight.dependents import review_dependents
 from pivot.move.preflight.gitops import review_gitops
 from pivot.move.preflight.permissions import review_permissions
+from pivot.move.preflight.quotas import review_quotas
 from pivot.move.preflight.rehearsal import rehearse
 from pivot.move.preflight.schemas import review_schemas
 from pivot.move.preflight.writes import PlannedWrites
@@ -16,6 +17,7 @@ _REVIEWS = (
     review_dependents,
     review_schemas,
     rehearse,
+    review_quotas,
     review_gitops,
     surroundings.review_releases,
     controllers.review_controllers,

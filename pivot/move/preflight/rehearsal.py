@@ -1,12 +1,13 @@
-"""Server-side dry runs of a run's writes, on a few objects of each kind.
+"""Server-side dry runs of a run's writes, on every object or on a sample.
 
 A dry run stores nothing, so it cannot see what an earlier step would have done. A denial that
 may be down to that is a warning.
 """
 
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from functools import partial
+from itertools import compress
 from typing import TypeVar
 
 from pivot import tasks
@@ -23,12 +24,13 @@ from pivot.kube import (
     UnreachableError,
 )
 from pivot.move.preflight import checks
-from pivot.move.preflight.shapes import sample, shape_of, traits
+from pivot.move.preflight.samples import admitted_part, sample
 from pivot.move.preflight.writes import PlannedWrites
 from pivot.objects import managers, masking, meta, paths
 from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import NAMESPACE, Key, Obj
 from pivot.objects.resources import NAMESPACES
+from pivot.plan import checks as plan_checks
 from pivot.plan import content, removals
 from pivot.plan.copies import CopyState
 
@@ -46,6 +48,8 @@ _LACKS_SOMETHING = re.compile(
     r"|(could ?n.t|can ?n.t) (be )?(get|find|found|retrieve)",
     re.IGNORECASE,
 )
+_ANY = re.compile("")
+_ABOUT_OWNERS = re.compile(r"cannot set (blockOwnerDeletion|an ownerRef)")
 _IN_USE = re.compile(r"in use|(used|referenced) by", re.IGNORECASE)
 _NAMESPACED_NAME = re.compile(r"[a-z0-9][-a-z0-9]*/[-a-z0-9.]*[a-z0-9]")
 _CHANGES_BEFORE_DELETE = re.compile(
@@ -65,20 +69,38 @@ async def rehearse(planned: PlannedWrites) -> list[Finding]:
             for key in {*planned.paused, *planned.deleted}
             if not meta.terminating(planned.objects[key])
         ]
-        chosen = sample(live, lambda k: traits(obj := planned.objects[k], shape_of(obj)))
+        chosen = planned.to_try(live, lambda key: admitted_part(planned.objects[key]))
         paused, deleted = set(planned.paused), set(planned.deleted)
         trials += [partial(source.pause, key) for key in chosen if key in paused]
         trials += [partial(source.strip, key) for key in chosen if key in deleted]
         trials += [partial(source.delete, key) for key in chosen if key in deleted]
+        graph = planned.plan.fates.graph
+        staying = {other for key in deleted for other in graph.dependents(key)} - deleted
+        trials += [partial(source.disown, key) for key in sample(staying, lambda k: k.namespace)]
     if planned.target and planned.written:
-        target, copies = _DryRuns(planned, planned.target), planned.plan.copies
+        target = _DryRuns(planned, planned.target)
         new = [key for key in planned.written if planned.placed[key] is CopyState.MISSING]
-        chosen = sample(new, lambda k: traits(copies.original(k), planned.written[k]))
+        chosen = planned.to_try(new, lambda key: admitted_part(planned.edited(key)))
         trials += [partial(target.create, key) for key in chosen]
+        trials += [partial(target.give_owners, key) for key in _with_new_owners(planned)]
         namespaces = planned.plan.new_namespaces.values()
         trials += [partial(target.create_namespace, each) for each in namespaces]
     results = await tasks.each(lambda trial: trial(), trials)
     return _distinct(finding for found in results for finding in found)
+
+
+def _with_new_owners(planned: PlannedWrites) -> list[Key]:
+    """One object for each set of rights that its owner references could take."""
+    copies = planned.plan.copies
+    cases: dict[Hashable, Key] = {}
+    for key, state in planned.placed.items():
+        owners = meta.owners(copies.original(key))
+        blocked = frozenset(each["kind"] for each in owners if each.get("blockOwnerDeletion"))
+        if owners and state is CopyState.FOREIGN:
+            cases.setdefault((key.namespace, blocked, key.group_kind), key)
+        elif blocked and state is CopyState.MISSING:
+            cases.setdefault((key.namespace, blocked), key)
+    return list(cases.values())
 
 
 class _DryRuns:
@@ -93,7 +115,7 @@ class _DryRuns:
         obj, pause = self._planned.objects[key], self._rules.kind(key).pause
         assert pause is not None
         try:
-            reply = await self._patch(key, pause.applied(obj, self._copies.owned.run))
+            reply = await self._patch(key, obj, pause.applied(obj, self._copies.owned.run))
         except ApiError as error:
             return self._refused(checks.PAUSE_DENIED, key, "pause it", error)
         if pause.is_paused(reply):
@@ -104,7 +126,7 @@ class _DryRuns:
         obj, pause = self._planned.objects[key], self._rules.kind(key).pause
         paused = pause.applied(obj, self._copies.owned.run) if pause else obj
         try:
-            await self._patch(key, removals.prepared(paused, self._rules))
+            await self._patch(key, obj, removals.prepared(paused, self._rules))
         except ApiError as error:
             return self._refused(checks.DELETE_DENIED, key, "prepare it for its delete", error)
         return []
@@ -128,6 +150,38 @@ class _DryRuns:
             return self._refused(checks.DELETE_DENIED, key, "delete it", error)
         return []
 
+    async def disown(self, key: Key) -> list[Finding]:
+        obj, by_uid = self._planned.objects[key], self._planned.plan.fates.graph.by_uid
+        deleted = set(self._planned.deleted)
+        kept = [each for each in meta.owners(obj) if by_uid.get(each["uid"]) not in deleted]
+        try:
+            await self._patch(key, obj, meta.with_metadata(obj, ownerReferences=kept))
+        except ApiError as error:
+            return self._refused(checks.DELETE_DENIED, key, "take its owner off", error)
+        return []
+
+    async def give_owners(self, key: Key) -> list[Finding]:
+        """The owners have no copies yet, so only a lack of rights counts.
+
+        With OwnerReferencesPermissionEnforcement, it takes more than the write itself does.
+        """
+        copies, resource = self._copies, self._planned.target_resource(key)
+        owners = copies.owners_to_come(key)
+        try:
+            if actual := copies.target.get(key):
+                added = [each | {"controller": None} for each in owners]
+                wanted = meta.with_metadata(actual, ownerReferences=[*meta.owners(actual), *added])
+                await self._patch(key, actual, wanted)
+            else:
+                body = meta.with_metadata(
+                    self._new(key), ownerReferences=owners, managedFields=None
+                )
+                await self._send(lambda c: c.ignoring(_ANY).create(resource, body, dry_run=True))
+        except ApiError as error:
+            if isinstance(error, ForbiddenError) and _ABOUT_OWNERS.search(error.message):
+                return self._refused(checks.CREATE_DENIED, key, "give it its owners", error)
+        return []
+
     async def create_namespace(self, namespace: Obj) -> list[Finding]:
         try:
             await self._send(lambda client: client.create(NAMESPACES, namespace, dry_run=True))
@@ -138,12 +192,9 @@ class _DryRuns:
 
     async def create(self, key: Key) -> list[Finding]:
         source, resource = self._copies.sources[key], self._planned.target_resource(key)
-        wanted, where = self._copies.wanted(key), ""
+        wanted, where = self._new(key), ""
         if elsewhere := key.namespace in self._planned.plan.new_namespaces:
-            wanted = KeyMapping({key.namespace: _STAND_IN}).apply(wanted, self._rules)
             where = f" in {_STAND_IN} ({key.namespace} does not exist yet)"
-        if resource.has_status:
-            wanted = paths.put(wanted, ("status",), None)
         entries = managers.entries(wanted)
         body, writer = (
             meta.with_metadata(wanted, managedFields=entries[-1:]),
@@ -163,15 +214,27 @@ class _DryRuns:
             unsure = not by_schema and (elsewhere or self._may_lack_something(source, error))
             check = checks.CREATE_UNCONFIRMED if unsure else checks.CREATE_DENIED
             return self._refused(check, source, f"create it{where}", error)
-        changed = [each for each in content.drift(wanted, reply, self._rules) if not each.only_adds]
-        if not changed:
+        found = content.drift(wanted, reply, self._rules)
+        objections = [self._copies.objection(key, wanted, each) for each in found]
+        if not (changed := list(compress(found, objections))):
             return []
         listed = self._rules.kind(key).secret_fields
         details = (masking.describe(each, listed) for each in changed[:_MOST_DETAILS])
+        if plan_checks.COPY_DIFFERS not in objections:
+            message = "the target stores it in another API version, which changes these fields"
+            return [plan_checks.CHANGED_BY_CONVERSION.on(source, message, *details)]
         pause = self._rules.kind(key).pause
         effect = "unpause" if pause and not pause.is_paused(reply) else "change"
         check = checks.CREATE_UNCONFIRMED if elsewhere else checks.CREATE_MUTATED
         return [check.on(source, f"the target would {effect} its copy{where}", *details)]
+
+    def _new(self, key: Key) -> Obj:
+        """The copy as a create sends it, in a namespace that exists."""
+        wanted = self._copies.wanted(key)
+        if key.namespace in self._planned.plan.new_namespaces:
+            wanted = KeyMapping({key.namespace: _STAND_IN}).apply(wanted, self._rules)
+        has_status = self._planned.target_resource(key).has_status
+        return paths.put(wanted, ("status",), None) if has_status else wanted
 
     def _is_only_about(self, users: set[Key], error: ApiError) -> bool:
         """Whether the denial says that the object is in use, and only by what is deleted first."""
@@ -201,8 +264,8 @@ class _DryRuns:
             _LACKS_SOMETHING.search(reason) or named & {other.name for other in missing}
         )
 
-    async def _patch(self, key: Key, wanted: Obj) -> Obj:
-        obj, resource = self._planned.objects[key], self._cluster.inventory.resource(key)
+    async def _patch(self, key: Key, obj: Obj, wanted: Obj) -> Obj:
+        resource = self._cluster.inventory.resource(key)
         if not (patch := paths.merge_patch(obj, wanted)):
             return obj
         return await self._send(

@@ -1,4 +1,6 @@
-"""Fields that the target's schemas would drop. No dry run can show this for a status."""
+"""Fields that the target's schemas would drop or reject. No dry run can show this for a status."""
+
+from collections.abc import Iterator
 
 from pivot import tasks
 from pivot.kube import ForbiddenError
@@ -9,9 +11,11 @@ from pivot.objects import paths
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.objects.resources import CRDS, Resource
+from pivot.plan.copies import CopyState
 from pivot.wording import shortened
 
 _MOST_DETAILS = 10
+_STATUS_SCHEMA = ("schema", "openAPIV3Schema", "properties", "status")
 
 
 async def review_schemas(planned: PlannedWrites) -> list[Finding]:
@@ -28,7 +32,9 @@ async def review_schemas(planned: PlannedWrites) -> list[Finding]:
             crd = await target.client.get(CRDS, "", f"{resource.plural}.{resource.group}")
         except ForbiddenError:
             return None
-        return _pruned(planned, by_resource[resource], schemas_of(crd or {}, resource.version))
+        keys, schemas = by_resource[resource], schemas_of(crd or {}, resource.version)
+        rejected = _rejected(planned, keys, crd or {}, resource) if resource.has_status else ()
+        return [*_pruned(planned, keys, schemas), *rejected]
 
     results = await tasks.each(review, by_resource)
     findings = [finding for found in results for finding in found or ()]
@@ -80,3 +86,29 @@ def _pruned(planned: PlannedWrites, keys: list[Key], schemas: list[Obj]) -> list
             *fields,
         )
     ]
+
+
+def _rejected(
+    planned: PlannedWrites, keys: list[Key], crd: Obj, resource: Resource
+) -> Iterator[Finding]:
+    """A status that was stored under an older schema need not pass today's."""
+    # jsonschema takes a tenth of a second to import.
+    from pivot.move.preflight.validation import violations
+
+    copies = planned.plan.copies
+    versions = {each["name"]: each for each in paths.get(crd, "spec.versions", ())}
+    schema = paths.get(versions, (resource.version, *_STATUS_SCHEMA))
+    new = [
+        key
+        for key in keys
+        if schema
+        and planned.placed[key] is CopyState.MISSING
+        and copies.original(key).get("status")
+    ]
+    for key in planned.to_try(new, lambda key: planned.edited(key).get("status")):
+        if found := violations(copies.wanted(key).get("status") or {}, schema, "status"):
+            yield checks.STATUS_DENIED.on(
+                copies.sources[key],
+                "the target's schema would reject its status",
+                *shortened(found, _MOST_DETAILS),
+            )

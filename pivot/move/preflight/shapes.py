@@ -1,15 +1,13 @@
 """Which fields an object has, whatever their values. A large fleet has only a few shapes."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from pivot.objects import meta
-from pivot.objects.keys import GroupKind, Key, Obj
+from pivot.objects.keys import Obj
 
 # Pairs of a field's name and its shape. The items of a list have the name None.
 Shape = frozenset[tuple[str | None, "Shape"]]
 
-SAMPLES_PER_KIND = 3
 
 _LEAF: Shape = frozenset()
 _IMPLICIT = ("apiVersion", "kind", "metadata")
@@ -22,30 +20,6 @@ def shape_of(obj: Obj) -> Shape:
 def unknown_fields(shape: Shape, schema: Obj) -> set[str]:
     """The fields that an API server would drop under this structural schema."""
     return {path.removeprefix(".") for path in _unknown(shape, schema, "", keep=False)}
-
-
-def traits(obj: Obj, shape: Shape) -> Hashable:
-    """What tends to decide whether admission takes an object."""
-    return (
-        frozenset(field for field in shape if field[0] != "status"),
-        frozenset(meta.annotations(obj)),
-        frozenset(meta.finalizers(obj)),
-    )
-
-
-def sample(keys: Iterable[Key], traits_of: Callable[[Key], Hashable]) -> list[Key]:
-    """A few of each kind, as unlike as possible, and at least one of each namespace."""
-    firsts: dict[tuple[GroupKind, Hashable, str], Key] = {}
-    for key in sorted(keys):
-        firsts.setdefault((key.group_kind, traits_of(key), key.namespace), key)
-    chosen: dict[GroupKind, dict[Hashable, Key]] = {}
-    for (kind, found, _), key in firsts.items():
-        if len(of_kind := chosen.setdefault(kind, {})) < SAMPLES_PER_KIND:
-            of_kind.setdefault(found, key)
-    samples = {key for of_kind in chosen.values() for key in of_kind.values()}
-    covered = {key.namespace for key in samples}
-    others = {key.namespace: key for key in firsts.values() if key.namespace not in covered}
-    return sorted(samples.union(others.values()))
 
 
 def _shape(value: Any) -> Shape:

@@ -1,6 +1,6 @@
 """What is inspected: one reading of both clusters, and the writes that an operation would make."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 from functools import cached_property
@@ -9,6 +9,7 @@ from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.listing import KindFailsError, list_kind
 from pivot.graph.fates import Fate
 from pivot.kube import ForbiddenError
+from pivot.move.preflight.samples import sample
 from pivot.move.preflight.shapes import Shape, shape_of
 from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.objects.resources import Resource
@@ -47,6 +48,8 @@ class PlannedWrites:
     detach_hosts: bool | None = None
     # A run that has begun learns from its real writes, which wait for a webhook to come back.
     dry_runs: bool = True
+    # Whether to try every object. That takes nearly as long as the writes, so a run takes a sample.
+    exhaustive: bool = False
 
     @property
     def rules(self) -> Rules:
@@ -97,6 +100,9 @@ class PlannedWrites:
             for key, state in self.placed.items()
             if state is not CopyState.FOREIGN
         }
+
+    def to_try(self, keys: Iterable[Key], part_of: Callable[[Key], object]) -> list[Key]:
+        return sorted(keys) if self.exhaustive else sample(keys, part_of)
 
     def edited(self, key: Key) -> Obj:
         """The content of a copy. It costs much less than `Copies.wanted`."""
