@@ -15,6 +15,10 @@ class GroupKind(NamedTuple):
         return f"{self.kind}.{self.group}" if self.group else self.kind
 
 
+# Every pass over a fleet asks for these, and there are few.
+_group_kind = lru_cache(maxsize=4096)(GroupKind)
+
+
 class Key(NamedTuple):
     """The namespace of a cluster-scoped object is the empty string."""
 
@@ -25,7 +29,7 @@ class Key(NamedTuple):
 
     @property
     def group_kind(self) -> GroupKind:
-        return GroupKind(self.group, self.kind)
+        return _group_kind(self[0], self[1])
 
     @property
     def path(self) -> str:

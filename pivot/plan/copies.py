@@ -11,6 +11,7 @@ from pivot.objects import managers, marks, meta, paths
 from pivot.objects.compare import Difference
 from pivot.objects.findings import Check
 from pivot.objects.keys import Key, Obj
+from pivot.objects.memo import ByObject
 from pivot.plan import checks, content, conversion, exemptions
 from pivot.plan.allowances import Allowances
 from pivot.plan.identifiers import with_target_uids
@@ -94,6 +95,7 @@ class Copies:
         self.mapping = mapping
         self.target = target
         self.owned = owned
+        self._origin = ByObject(owned.origin, most=2 * len(fates.of) + 1)
         self.quirks = quirks
         self._probe_health = probe_health
         self._versions = versions
@@ -113,7 +115,7 @@ class Copies:
         actual = self.target.get(key)
         if actual is None:
             return CopyState.MISSING
-        origin = self.owned.origin(actual)
+        origin = self._origin(actual)
         if origin is None:
             return CopyState.FOREIGN
         if (

@@ -3,11 +3,24 @@
 Inside the freeze, only what has changed since is worked out again.
 """
 
+from typing import NamedTuple
+
 from pivot.graph.fates import Fate
 from pivot.graph.model import ClusterGraph
-from pivot.objects.keys import Key, Obj
+from pivot.objects import meta
+from pivot.objects.keys import Obj
+from pivot.objects.memo import ByObject
 from pivot.plan import content
 from pivot.plan.model import Plan
+
+
+class Summary(NamedTuple):
+    """What the manifest keeps of an original's content."""
+
+    digest: str
+    finalizers: tuple[str, ...]
+    owners: tuple[str, ...]
+    has_secret: bool
 
 
 class Precomputed:
@@ -15,14 +28,17 @@ class Precomputed:
         graph = plan.fates.graph
         self._rules = graph.rules
         self._copies = plan.graph_of_copies()
-        self._digests = {
-            key: (obj := graph.objects[key], content.digest(obj, graph.rules))
-            for key in plan.fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
-        }
+        self.summary = ByObject(self._summarise, most=2 * len(graph.objects) + 1)
+        for key in plan.fates.having(Fate.MOVE, Fate.COPY, Fate.DROP):
+            self.summary(graph.objects[key])
 
-    def digest(self, key: Key, obj: Obj) -> str:
-        known = self._digests.get(key)
-        return known[1] if known and known[0] is obj else content.digest(obj, self._rules)
+    def _summarise(self, obj: Obj) -> Summary:
+        return Summary(
+            content.digest(obj, self._rules),
+            tuple(meta.finalizers(obj)),
+            tuple(ref["uid"] for ref in meta.owners(obj)),
+            bool(content.secret_content(obj, self._rules)),
+        )
 
     def graph_of_copies(self, plan: Plan) -> ClusterGraph:
         return self._copies.refilled(plan.copies.present()) or plan.graph_of_copies()

@@ -65,7 +65,9 @@ def review_selection(
 ) -> Iterator[Finding]:
     """A flag that matches nothing is a mistake, unless an earlier run took what it names."""
     graph = fates.graph
-    copied = _copied_earlier(target or {}, mapping)
+    # A key that the source still has says nothing new.
+    only_there = {k: obj for k, obj in (target or {}).items() if k not in graph.objects}
+    copied = _copied_earlier((target or {}) if mapping.namespaces else only_there, mapping)
     known = copied | graph.objects
     clusters = {
         key: known[key]

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from pivot.objects import meta, paths
+from pivot.objects import marks, meta, paths
 from pivot.objects.keys import CONFIG_MAP, SECRET, GroupKind, Obj, group_of
+from pivot.objects.memo import ByObject
 from pivot.providers import conventions
 from pivot.providers.model import Control, Kind, Provider
 from pivot.providers.references import Link
@@ -40,7 +41,10 @@ class Rules:
         self._extensible = {name for p in providers if p.extensible for name in p.kinds}
         self._kinds: dict[tuple[str, str], Kind] = {}
         self._by_type: dict[tuple[str, str], Kind] = {}
+        # Each check inside the freeze asks for the same paused objects.
+        self._unpaused = ByObject(self._unpause, most=1024)
         self._metadata_links = [p.metadata_links for p in providers if p.metadata_links]
+        self._pause_reports = [p.unacknowledged for p in providers if p.unacknowledged]
         self.translations = {x.name: x for p in providers for x in p.translations}
         self.root_labels = frozenset(x for p in providers for x in p.root_labels)
         self.cluster_labels = frozenset(x for p in providers for x in p.cluster_labels)
@@ -110,6 +114,11 @@ class Rules:
 
     def without_pause(self, obj: Obj) -> Obj:
         """The object as its user left it: neither paused nor detached by pivot."""
+        annotations = meta.annotations(obj)
+        is_marked = marks.PAUSE in annotations or marks.DETACH in annotations
+        return self._unpaused(obj) if is_marked else obj
+
+    def _unpause(self, obj: Obj) -> Obj:
         rule = self.of(obj)
         obj = rule.pause.without_pause(obj) if rule.pause else obj
         return rule.detach.without_pause(obj) if rule.detach else obj
@@ -134,14 +143,15 @@ class Rules:
 
     def move_blocks(self, obj: Obj) -> list[str]:
         """The annotations with which the object's controller asks a move to wait."""
+        if not (blocks := self.block_annotations.intersection(meta.annotations(obj))):
+            return []
         clears = self.of(obj).clears_blocks
-        blocks = self.block_annotations & meta.annotations(obj).keys()
         return sorted(blocks) if clears is None or clears(obj) else []
 
     def unacknowledged(self, obj: Obj) -> str | None:
-        if not self.of(obj).reports_pause:
+        if "status" not in obj or not self.of(obj).reports_pause:
             return None
-        reports = (p.unacknowledged(obj) for p in self.providers if p.unacknowledged)
+        reports = (report(obj) for report in self._pause_reports)
         return next(filter(None, reports), None)
 
     def exemptions(self, obj: Obj) -> dict[str, str]:

@@ -7,7 +7,6 @@ from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE
 from pivot.objects import meta
 from pivot.objects.keys import GroupKind, Key, Obj
-from pivot.plan import content
 from pivot.plan.model import Plan
 from pivot.plan.precomputed import Precomputed
 from pivot.state.parts import pack, unpack
@@ -43,19 +42,20 @@ def build(plan: Plan, precomputed: Precomputed) -> Manifest:
         if fate is Fate.STAY:
             return Entry(key, fate, meta.uid(obj))
         copy = copies.mapping.key(key) if key in fates.carried else None
+        summary = precomputed.summary(obj)
         return Entry(
             key,
             fate,
             meta.uid(obj),
             meta.version(obj),
-            precomputed.digest(key, obj),
-            tuple(meta.finalizers(obj)),
-            tuple(ref["uid"] for ref in meta.owners(obj)),
+            summary.digest,
+            summary.finalizers,
+            summary.owners,
             tuple(sorted(fates.anchors.get(key, ()))),
             copy,
             meta.uid(copies.target[copy]) if copy else "",
             bool(copy and copies.target[copy].get("status")),
-            bool(content.secret_content(obj, graph.rules)),
+            summary.has_secret,
         )
 
     # Parts that stay are listed too, to tell them from those that appear later.
