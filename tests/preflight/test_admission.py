@@ -128,16 +128,16 @@ def test_a_missing_namespace_has_a_stand_in(planes, namespace, tmp_path):
     assert "create-unconfirmed" in ids(result)
 
 
-def test_dry_runs_do_not_grow_with_the_fleet(planes, namespace):
+def test_a_moves_dry_runs_do_not_grow_with_the_fleet(planes, namespace):
     objects = metal3_fleet(namespace, clusters=0, spares=6)
     objects[-3]["spec"]["description"] = "the only one with this field"
     seed(planes.source, objects)
     planes.target.api.ensure_namespace(namespace)
 
     with Webhook(planes.target, namespace) as webhook:
-        planned(planes, namespace).expect(0)
+        pivot("move", *between(*planes, namespace)).expect(0)
 
-    assert sorted((call.kind, call.name) for call in webhook.calls) == [
+    assert sorted((call.kind, call.name) for call in webhook.calls if call.dry_run) == [
         ("BareMetalHost", "spare-0"),
         ("BareMetalHost", "spare-5"),
         ("HardwareData", "spare-0"),

@@ -104,7 +104,9 @@ def apply_embedded(plane, infra, paused):
     for body in copy.deepcopy(infra["spec"]["resources"]):
         metadata = body["metadata"]
         metadata["namespace"] = infra["metadata"]["namespace"]
-        if paused and plane.api.find(*address(body)):
+        if paused and (found := plane.api.find(*address(body))):
+            # With a UID, the apply cannot create what was deleted since this look.
+            metadata["uid"] = found["metadata"]["uid"]
             metadata["annotations"][POLICY] = "skip"
             plane.api.apply(body, "capz-manager")
         elif not paused:

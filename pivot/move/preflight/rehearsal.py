@@ -32,7 +32,7 @@ from pivot.objects.keys import NAMESPACE, Key, Obj
 from pivot.objects.resources import NAMESPACES
 from pivot.plan import checks as plan_checks
 from pivot.plan import content, removals
-from pivot.plan.copies import CopyState
+from pivot.plan.copies import Copies, CopyState
 
 T = TypeVar("T")
 
@@ -96,11 +96,17 @@ def _with_new_owners(planned: PlannedWrites) -> list[Key]:
     for key, state in planned.placed.items():
         owners = meta.owners(copies.original(key))
         blocked = frozenset(each["kind"] for each in owners if each.get("blockOwnerDeletion"))
-        if owners and state is CopyState.FOREIGN:
+        if state is CopyState.FOREIGN and _owners_to_add(copies, key):
             cases.setdefault((key.namespace, blocked, key.group_kind), key)
         elif blocked and state is CopyState.MISSING:
             cases.setdefault((key.namespace, blocked), key)
     return list(cases.values())
+
+
+def _owners_to_add(copies: Copies, key: Key) -> list[Obj]:
+    """By name, since the owners may have no copies yet."""
+    present = {(each["kind"], each["name"]) for each in meta.owners(copies.target[key])}
+    return [o for o in copies.owners_to_come(key) if (o["kind"], o["name"]) not in present]
 
 
 class _DryRuns:
@@ -166,15 +172,14 @@ class _DryRuns:
         With OwnerReferencesPermissionEnforcement, it takes more than the write itself does.
         """
         copies, resource = self._copies, self._planned.target_resource(key)
-        owners = copies.owners_to_come(key)
         try:
             if actual := copies.target.get(key):
-                added = [each | {"controller": None} for each in owners]
+                added = [each | {"controller": None} for each in _owners_to_add(copies, key)]
                 wanted = meta.with_metadata(actual, ownerReferences=[*meta.owners(actual), *added])
                 await self._patch(key, actual, wanted)
             else:
                 body = meta.with_metadata(
-                    self._new(key), ownerReferences=owners, managedFields=None
+                    self._new(key), ownerReferences=copies.owners_to_come(key), managedFields=None
                 )
                 await self._send(lambda c: c.ignoring(_ANY).create(resource, body, dry_run=True))
         except ApiError as error:
