@@ -100,6 +100,37 @@ spec:
           annotations:
             summary: The standby of job {{ $labels.job_name }} could not take over.
             runbook: docs/alerts.md#pivotfailovernotready
+        - alert: PivotSourceUnreachable
+          expr: |
+            max by (namespace, job_name) (pivot_source_reachable) == 0
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: The cluster that manages the fleet of job {{ $labels.job_name }} does not answer.
+            runbook: docs/alerts.md#pivotsourceunreachable
+        - alert: PivotNotReadyToRecover
+          expr: |
+            job_name:pivot_job_enabled:info
+            and on (namespace, job_name) max by (namespace, job_name) (pivot_recovery_ready) == 0
+          for: 1h
+          labels: {severity: critical}
+          annotations:
+            summary: The fleet of job {{ $labels.job_name }} could not be recovered.
+            runbook: docs/alerts.md#pivotnotreadytorecover
+        - alert: PivotHeldBackTooLong
+          expr: |
+            max by (namespace, job_name) (pivot_held_back_age_seconds) > 3600
+          labels: {severity: warning}
+          annotations:
+            summary: Part of the fleet of job {{ $labels.job_name }} has been held back for over an hour.
+            runbook: docs/alerts.md#pivotheldbacktoolong
+        - alert: PivotSidesDiverged
+          expr: |
+            max by (namespace, job_name) (pivot_diverged_objects) > 0
+          labels: {severity: critical}
+          annotations:
+            summary: Job {{ $labels.job_name }} waits for someone to say which side's edits win.
+            runbook: docs/alerts.md#pivotsidesdiverged
         - alert: PivotDrillFailed
           expr: |
             job_name:pivot_job_failing:info{action="drill"}

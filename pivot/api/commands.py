@@ -89,6 +89,16 @@ class Commands:
         )
         return replace(self, kubeconfigs=kubeconfigs, source=source, target=target)
 
+    def to_resolve(self) -> str:
+        if self.source is None:
+            return (
+                "Say which side wins with `pivot resolve`, or add --allow diverged to overwrite it."
+            )
+        return (
+            f"To keep the old source's edits, run {self.of('resolve', '--keep', 'old-source')}. "
+            "To drop them, give --keep manager. Add --only KIND/NAME to decide for one object."
+        )
+
     def to_release_spares(self) -> str:
         release = self.on_target("release", "--spares")
         return f"Make sure that no spare host has been put to use, then run {release}."

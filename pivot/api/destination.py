@@ -1,6 +1,7 @@
 """Where a new snapshot goes, who can open it, and how long it is kept."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pivot.api.options import contradiction
@@ -14,24 +15,35 @@ FLEET_NAME = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 
 @dataclass(frozen=True, slots=True)
 class Retention:
-    """A snapshot goes once it is past either limit."""
+    """A snapshot goes once it is past either limit, unless a calendar count keeps it."""
 
     keep: int | None = None
     # In seconds.
     max_age: float | None = None
+    # For "hourly", "daily", "weekly" and "monthly": how many such periods keep their last snapshot.
+    calendar: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.keep is None and self.max_age is None:
+        if self.keep is None and self.max_age is None and not self.calendar:
             raise OptionError(
-                "No limit is given.", "Give {0}, {1} or both.", "--keep", "--keep-for"
+                "No limit is given.",
+                "Give {0}, {1}, or a count such as {2}.",
+                "--keep",
+                "--keep-for",
+                "--keep-daily",
             )
-        if self.keep is not None and self.keep < 1:
-            raise OptionError("{0} is {n}.", "Give 1 or more.", "--keep", n=self.keep)
+        for flag, count in self._counts().items():
+            if count < 1:
+                raise OptionError("{0} is {n}.", "Give 1 or more.", flag, n=count)
         if self.max_age is not None and not self.max_age > 0:
             raise OptionError("{0} is zero.", "Give a duration such as 30d.", "--keep-for")
 
+    def _counts(self) -> dict[str, int]:
+        latest = {} if self.keep is None else {"--keep": self.keep}
+        return latest | {f"--keep-{period}": count for period, count in self.calendar.items()}
+
     def flags(self) -> list[str]:
-        words = [] if self.keep is None else ["--keep", str(self.keep)]
+        words = [word for flag, count in self._counts().items() for word in (flag, str(count))]
         if self.max_age is None:
             return words
         days, rest = divmod(self.max_age, 86400)

@@ -6,6 +6,7 @@ The command line builds them from flags, and the daemon from a job's keys. Times
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from pivot.api.destination import Destination, Retention
 from pivot.api.options import (
@@ -114,10 +115,49 @@ class FenceSpec(FleetSpec):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ResolveSpec(FleetSpec):
+    """The source is the manager, and the target the old source, as in the sync that was refused."""
+
+    keep: Literal["manager", "old-source"]
+    # Patterns of the objects to decide for. By default, all that have diverged.
+    only: tuple[str, ...] = ()
+    # Where to save the side that loses.
+    backup: Destination | None = None
+    dry_run: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffSpec(FleetSpec):
+    """Each side is a snapshot if one is named for it, and otherwise the source or the target."""
+
+    old: StoreOptions | None = None
+    new: StoreOptions | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadySpec(FleetSpec):
+    store: StoreOptions | None = None
+    # For the standby and for the newest snapshot.
+    max_age: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreInPlaceSpec(FleetSpec):
+    store: StoreOptions
+    # Patterns of the objects to put back. By default, all that the cluster lacks.
+    only: tuple[str, ...] = ()
+    # Whether those of `only` that exist get the snapshot's content too.
+    overwrite: bool = False
+    dry_run: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class SnapshotSpec(FleetSpec):
     """A snapshot keeps the source's names and content, so renames and patches do not count."""
 
     destination: Destination
+    # Also what another cluster manages, as on an old source that is about to be overwritten.
+    with_standby: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

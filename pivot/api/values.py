@@ -38,9 +38,10 @@ def refuse_empty(flag: str, *values: str) -> None:
         raise OptionError("{0} is empty.", "Give it a value, or leave it out.", flag)
 
 
-def retention(keep: int | None, keep_for: str | None) -> Retention:
+def retention(keep: int | None, keep_for: str | None, **counts: int | None) -> Retention:
+    calendar = {period: count for period, count in counts.items() if count is not None}
     if keep_for is None:
-        return Retention(keep)
+        return Retention(keep, None, calendar)
     text, max_age = keep_for.strip(), seconds("--keep-for", keep_for)
     if not text[-1].isalpha() and 0 < max_age < _LEAST_BARE_SECONDS:
         unclear = UsageError(
@@ -48,7 +49,7 @@ def retention(keep: int | None, keep_for: str | None) -> Retention:
             f"Add the unit, as in {text}d or {text}h.",
         )
         raise OptionError.wrong_value("--keep-for", unclear)
-    return Retention(keep, max_age)
+    return Retention(keep, max_age, calendar)
 
 
 def detach_hosts(yes: bool, no: bool) -> bool | None:

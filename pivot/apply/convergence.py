@@ -42,6 +42,7 @@ async def converge(
         await target.create_namespace(plan.new_namespaces.pop(step.key.name))
         planner.namespace_created(step.key.name)
 
+    planner.writes_begin()
     _raise_any(await walker.run(plan.namespace_steps(), create_namespace))
     await target_pauses.pause(target, plan.copies, walker)
     await _look_for_dependents(target, plan.copies)

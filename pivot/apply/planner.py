@@ -20,8 +20,9 @@ from pivot.objects.bulk import in_bulk
 from pivot.objects.findings import Finding
 from pivot.objects.keys import NAMESPACE, Key
 from pivot.objects.resources import Catalog
-from pivot.plan import checks, relinks, review, standby
+from pivot.plan import checks, divergence, relinks, review, standby
 from pivot.plan.copies import Copies, OwnedCopies, TargetQuirks
+from pivot.plan.divergence import Divergence
 from pivot.plan.epochs import Epoch, Epochs
 from pivot.plan.model import Plan
 from pivot.plan.ownership import Action, Command, Decision
@@ -68,6 +69,10 @@ class Planner:
         self._notes: dict[Key, Epoch] = {}
         self._namespaces = Namespaces(source, target, request.mapping)
         self._latest: Plan | None = None
+        # An old source's objects: those that the latest plan has checked for edits, and those that
+        # need no check any more.
+        self._compared: set[Key] = set()
+        self._overwritten: set[Key] = set()
         self.outside = OutsideReader(rules, live, request.mapping, request.allowances)
 
     async def plan(self, reading: Reading = Reading.FULL) -> Plan:
@@ -150,6 +155,10 @@ class Planner:
         """Each Cluster or spare that was left out, with the finding that caused it."""
         return self._skipped
 
+    def writes_begin(self) -> None:
+        """From here on an old source's objects differ from their baselines by pivot's own hand."""
+        self._overwritten |= self._compared
+
     def namespace_created(self, name: str) -> None:
         self._namespaces.absent.pop(name, None)
 
@@ -184,6 +193,9 @@ class Planner:
         if target:
             found += review.review_kinds(fates, target.catalog, request.mapping)
             found += review.review_target(copies, may_share_uids=request.may_share_uids)
+        diverged = self._diverged(units, copies) if units else []
+        remedy = request.commands.to_resolve() if diverged else None
+        found += [each.finding(self._rules, remedy) for each in diverged]
         needed = {key.namespace for key in copies.sources}
         namespaces = {name: new for name, new in self._namespaces.absent.items() if name in needed}
         for name in sorted(self._namespaces.terminating & needed):
@@ -205,7 +217,13 @@ class Planner:
             return plan
         self._notes |= units.notes
         decisions = self._left | units.decisions
-        return replace(plan, decisions=decisions, notes=self._notes, adopted=units.adopted)
+        return replace(
+            plan, decisions=decisions, notes=self._notes, adopted=units.adopted, diverged=diverged
+        )
+
+    def _diverged(self, units: UnitReview, copies: Copies) -> list[Divergence]:
+        self._compared = units.once_managed() - self._overwritten - copies.spared
+        return list(divergence.find(copies, self._compared, units.baselines))
 
     def _review_units(self, fates: Fates) -> UnitReview | None:
         if self._states is None or self.request.command is None:

@@ -12,6 +12,7 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.objects.resources import Catalog
 from pivot.plan import checks, epochs, ownership, standby, unstoppable
+from pivot.plan.baselines import Baselines
 from pivot.plan.copies import OwnedCopies
 from pivot.plan.epochs import Epoch
 from pivot.plan.ownership import Action, Answer, Command, Decision, Evidence
@@ -65,6 +66,35 @@ class UnitReview:
             gone = key not in self._fates.of and selection.covers(key.namespace)
             if gone and in_view and (why := decision.finding(key, remedy)):
                 yield checks.SKIPPED.on(key, str(why), remedy=why.remedy)
+
+    @property
+    def baselines(self) -> Baselines:
+        return self._record.data.baselines if self._record else {}
+
+    def once_managed(self) -> set[Key]:
+        """By the target's key: what it ran until a fence, and no sync has written since."""
+        if self._record is None:
+            return set()
+        adopted, epochs_here = self._record.data.adopted, self._target.epochs
+        fenced = [
+            key
+            for key, unit in self._record.units.items()
+            if not unit.synced_at
+            and key in self._objects
+            and (uid := meta.uid(self._objects[key])) in adopted
+            and key in epochs_here
+            and uid in epochs_here[key].lineage
+        ]
+        if not fenced:
+            return set()
+        synced = standby.used_by(
+            self.graph, (k for k, u in self._record.units.items() if u.synced_at)
+        )
+        return {
+            key
+            for key in standby.used_by(self.graph, fenced) - synced
+            if meta.uid(self._objects[key]) in adopted and self.owned.covers(self._objects[key])
+        }
 
     def has_more_than(self, keys: Set[Key]) -> bool:
         """Whether the standby has copies or data besides these."""

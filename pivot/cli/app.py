@@ -19,6 +19,7 @@ from pivot.cli import (
     moving,
     recovery,
     snapshots,
+    way_back,
 )
 from pivot.cli.exporting import exported
 from pivot.cli.help import help_lines
@@ -35,14 +36,21 @@ app = HidingApp(
     help_format="plaintext",
     default_parameter=arguments.FLAG_RULES,
 )
-for command in (moving.move, moving.plan, moving.status, moving.rollback, demo.demo):
+for command in (
+    moving.move,
+    moving.plan,
+    moving.status,
+    moving.history,
+    moving.rollback,
+    demo.demo,
+):
     app.command(command)
 app.command(inspecting.graph)
 app.command(inspecting.explain)
 app.command(snapshots.snapshot)
 app.command(snapshots.snapshots)
 app.command(hardware.copy_hardware)
-for recovery_command in recovery.COMMANDS:
+for recovery_command in (*recovery.COMMANDS, *way_back.COMMANDS):
     app.command(recovery_command)
 for daemon_command in daemon.COMMANDS:
     app.command(daemon_command)

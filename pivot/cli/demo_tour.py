@@ -12,6 +12,7 @@ from pivot.cli.demo_steps import NAMESPACE, Run, heading, run_command, say, say_
 from pivot.cli.styled import Styled
 from pivot.errors import PivotError, UsageError
 from pivot.sandbox import plane, systems
+from pivot.sandbox.api import address
 from pivot.sandbox.fleet import MAX_HOSTS
 from pivot.sandbox.seeding import seed
 from pivot.sandbox.verification import compare, judge, read
@@ -58,7 +59,8 @@ def tour(
             extra.append("--no-detach-hosts")
         flags = (*_flags(source, target), *extra)
         if disaster:
-            survive(run, source, target)
+            edited = survive(run, source, target)
+            before[address(edited)]["data"] = edited["data"]
         elif daemon:
             operate(run, source, target)
         else:
@@ -66,8 +68,9 @@ def tour(
             run_command(run, "move", *flags)
 
         heading("Verifying, with a client that shares no code with the move")
+        manager, other = (source, target) if disaster else (target, source)
         rows = (
-            compare(before, {}, read(target, fleet))[:-1]
+            compare(before, {}, read(manager, fleet))[:-1]
             if disaster or daemon
             else judge(system, before, source, target)
         )
@@ -77,7 +80,7 @@ def tour(
             raise PivotError("The demo's verification failed.", "Please report this as a bug.")
         say("", f"The demo took {time.monotonic() - started:.0f} s.")
         if keep:
-            _suggest(source, target, planes.detach(), system.resources, extra, alive=not disaster)
+            _suggest(other, manager, planes.detach(), system.resources, extra)
     return 0
 
 
@@ -99,23 +102,17 @@ def _extra_flags(system: systems.System, directory: Path) -> list[str]:
 
 
 def _suggest(
-    source: plane.Plane,
-    target: plane.Plane,
-    directory: Path,
-    resources: str,
-    extra: list[str],
-    *,
-    alive: bool,
+    other: plane.Plane, manager: plane.Plane, directory: Path, resources: str, extra: list[str]
 ) -> None:
     # `make demo` runs pivot from a virtual environment that is not on PATH.
     pivot = "pivot" if shutil.which("pivot") else shlex.quote(sys.argv[0])
     back = f'--kubeconfig "$B" --to-kubeconfig "$A" {shlex.join(["-n", NAMESPACE, *extra])}'
     heading("The control planes are still running, and the fleet is on B. Try:")
     say_verbatim(
-        f"  A={shlex.quote(str(source.kubeconfig))}",
-        f"  B={shlex.quote(str(target.kubeconfig))}",
+        f"  A={shlex.quote(str(other.kubeconfig))}",
+        f"  B={shlex.quote(str(manager.kubeconfig))}",
         f'  kubectl --kubeconfig "$B" -n {NAMESPACE} get {resources}',
         f'  {pivot} status --kubeconfig "$B"',
-        *(f"  {pivot} {command} {back}" for command in ("plan", "move") if alive),
+        *(f"  {pivot} {command} {back}" for command in ("plan", "move")),
         f"  {pivot} demo --stop {shlex.quote(str(directory))}",
     )

@@ -118,32 +118,57 @@ def status(
     limits: Annotated[LimitFlags, Parameter(show=False)] = LimitFlags(),
     shown: OutputFlags = OutputFlags(),
 ) -> int:
-    """Show where a move stands. Either cluster's kubeconfig is enough.
+    """Show who manages each Cluster, and where a move stands. Either cluster is enough.
 
     Parameters
     ----------
     namespace
         Only the runs in this namespace.
     """
-    from pivot.cli import render, render_recovery, running
+    from pivot.cli import render, render_recovery, render_way_back, running
     from pivot.move.status import report
 
+    def as_text(found: Obj, verbosity: int) -> list[Line]:
+        parts = (render_way_back.clusters, render.status, render_recovery.standbys)
+        return [line for part in parts for line in part(found, verbosity)]
+
+    spec = _status_spec(clusters, namespace, limits)
+    return running.run_and_show(report.status, spec, as_text, shown, quiet=True)
+
+
+def history(
+    *,
+    clusters: ClusterFlags = ClusterFlags(),
+    namespace: Annotated[list[str] | None, Parameter(alias="-n", metavar="NAME")] = None,
+    limits: Annotated[LimitFlags, Parameter(show=False)] = LimitFlags(),
+    shown: OutputFlags = OutputFlags(),
+) -> int:
+    """List past moves, waves, failovers, releases and restores. Either cluster is enough.
+
+    Parameters
+    ----------
+    namespace
+        Only the runs in this namespace.
+    """
+    from pivot.cli import render_way_back, running
+    from pivot.move.status import past_runs
+
+    spec = _status_spec(clusters, namespace, limits)
+    return running.run_and_show(past_runs.history, spec, render_way_back.history, shown, quiet=True)
+
+
+def _status_spec(clusters: ClusterFlags, names: list[str] | None, limits: LimitFlags) -> StatusSpec:
     given = clusters.options()
     accesses = {"target": given.target} if given.target else {}
     if clusters.kubeconfig or clusters.kubeconfig_context or not accesses:
         accesses = {"source": given.source, **accesses}
-    spec = StatusSpec(
+    return StatusSpec(
         clusters=accesses,
-        namespaces=SelectionFlags(namespace=namespace or []).options().namespaces,
+        namespaces=SelectionFlags(namespace=names or []).options().namespaces,
         state_namespace=given.state_namespace,
         limits=limits.options(),
         inspect=True,
     )
-
-    def as_text(found: Obj, verbosity: int) -> list[Line]:
-        return [*render.status(found, verbosity), *render_recovery.standbys(found, verbosity)]
-
-    return running.run_and_show(report.status, spec, as_text, shown, quiet=True)
 
 
 def _spec(kind: type[_Spec], flags: MoveFlags, directory: str, plan_file: Path | None) -> _Spec:

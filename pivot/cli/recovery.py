@@ -15,6 +15,7 @@ from pivot.api.specs import (
     FollowSpec,
     ReleaseSpec,
     RemoveStandbySpec,
+    RestoreInPlaceSpec,
     RestoreSpec,
     SyncSpec,
 )
@@ -36,6 +37,7 @@ from pivot.errors import UsageError
 
 Switch = Annotated[bool, Parameter(group=BEHAVIOUR)]
 Span = Annotated[Duration, Parameter(group=BEHAVIOUR)]
+Only = Annotated[list[str] | None, Parameter(metavar="PATTERN", group=BEHAVIOUR)]
 ReportFile = Annotated[File, Parameter(group=BEHAVIOUR)]
 
 
@@ -133,12 +135,12 @@ def failover(
 def release(
     *,
     flags: StandbyFlags = StandbyFlags(),
-    only: Annotated[list[str] | None, Parameter(metavar="PATTERN", group=BEHAVIOUR)] = None,
+    only: Only = None,
     check_nodes: Switch = False,
     wait_healthy: Span = "",
     dry_run: Switch = False,
 ) -> int:
-    """Unpause the clusters that a failover held back. Needs only the target.
+    """Unpause what a failover or a restore in place held back. Needs only the target.
 
     To release spare hosts, give --spares or --only. The old source's own Cluster is released
     only if you name it.
@@ -194,11 +196,14 @@ def restore(
     source_is_down: Switch = False,
     max_age: Span = "",
     wait_healthy: Span = "",
+    in_place: Switch = False,
+    only: Only = None,
+    overwrite: Switch = False,
     follow: Switch = False,
     interval: Span = "30s",
     dry_run: Switch = False,
 ) -> int:
-    """Put a snapshot on the target as a paused standby. Needs no source.
+    """Put a snapshot on the target as a paused standby, or bring deleted objects back.
 
     Parameters
     ----------
@@ -210,6 +215,12 @@ def restore(
         With --source-is-down, hold back clusters if the snapshot is older than this.
     wait_healthy
         With --source-is-down, how long to wait for the target's controllers.
+    in_place
+        Put back into the live cluster what the snapshot has and the cluster lacks.
+    only
+        With --in-place, only these objects, such as Secret/r7-bmc. Repeatable.
+    overwrite
+        With --only, also give objects that exist the snapshot's content.
     follow
         Restore each new snapshot, until stopped.
     interval
@@ -217,9 +228,31 @@ def restore(
     dry_run
         Verify the snapshot and count what would be written, but write nothing.
     """
-    from pivot.cli import render_recovery, running
+    from pivot.cli import render_recovery, render_way_back, running
     from pivot.snapshots import following, restoring
+    from pivot.snapshots.in_place import restore_in_place
 
+    if in_place:
+        for flag, given in (
+            ("--source-is-down", source_is_down),
+            ("--follow", follow),
+            ("--max-age", max_age),
+            ("--wait-healthy", wait_healthy),
+        ):
+            if given:
+                raise contradiction("--in-place", flag)
+        putting_back = RestoreInPlaceSpec(
+            fleet=flags.fleet(),
+            store=store.options(snapshot),
+            only=values.narrowing_names("--only", only or ()),
+            overwrite=overwrite,
+            dry_run=dry_run,
+        )
+        return running.run_and_show(
+            restore_in_place, putting_back, render_way_back.in_place, flags.shown
+        )
+    if only or overwrite:
+        raise UsageError("--only and --overwrite are for a live cluster.", "Add --in-place.")
     spec = RestoreSpec(
         fleet=flags.fleet(),
         store=store.options(snapshot),

@@ -28,6 +28,8 @@ from pivot.cli.flags import (
 )
 from pivot.errors import UsageError
 
+Count = Annotated[int | None, Parameter(metavar="N")]
+
 snapshots = App(name="snapshots", help="List, show, verify, compare and prune stored snapshots.")
 
 
@@ -52,9 +54,24 @@ class RetentionFlags:
     """Remove all but this many of the fleet's snapshots."""
     keep_for: Annotated[str | None, Parameter(metavar="DURATION")] = None
     """Remove the fleet's snapshots that are older than this, such as 30d, but leave 3."""
+    keep_hourly: Count = None
+    """Also keep the last snapshot of each of this many hours."""
+    keep_daily: Count = None
+    """Also keep the last snapshot of each of this many days."""
+    keep_weekly: Count = None
+    """Also keep the last snapshot of each of this many weeks."""
+    keep_monthly: Count = None
+    """Also keep the last snapshot of each of this many months."""
 
     def options(self) -> Retention:
-        return values.retention(self.keep, self.keep_for)
+        return values.retention(
+            self.keep,
+            self.keep_for,
+            hourly=self.keep_hourly,
+            daily=self.keep_daily,
+            weekly=self.keep_weekly,
+            monthly=self.keep_monthly,
+        )
 
 
 def snapshot(

@@ -17,7 +17,7 @@ Recipients = Annotated[list[str], Parameter(metavar="KEY")]
 @dataclass(frozen=True, kw_only=True)
 class BackupFlags:
     backup_to: Annotated[str | None, Parameter(metavar="STORE")] = None
-    """Take a snapshot into this directory or S3 URL before the first write."""
+    """Before the first write, take a snapshot into this directory or S3 URL."""
     recipient: Recipients = field(default_factory=list)
     """With --backup-to: encrypt to this public key, or to those in this file. Repeatable."""
     no_encryption: bool = False

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from pivot.cli import render
-from pivot.cli.styled import Line, Styled, Verbatim
+from pivot.cli.styled import Line, Styled, Verbatim, table
 from pivot.cli.text import listed
 from pivot.durations import show_duration
 from pivot.objects.keys import Obj
@@ -45,9 +45,7 @@ def listing(document: Obj, _: int) -> Iterator[Line]:
         )
         for each in found
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield Verbatim("  ".join(map(str.ljust, row, widths)))
+    yield from table(rows)
 
 
 def shown(document: Obj, verbosity: int) -> Iterator[Line]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TextIO
 
 from pivot.cli.text import one_line
@@ -29,6 +29,11 @@ _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34,
 _WORD = re.compile(r"(?:`[^`]*`|[^ ])+")
 # An item's number, or a label with a gap after it. Further lines begin below what follows that.
 _LEAD = re.compile(r" *(?:\d+\. |\S.{0,11}?  +)")
+
+
+def table(rows: Sequence[Sequence[str]]) -> Iterator[Verbatim]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return (Verbatim("  ".join(map(str.ljust, row, widths)).rstrip()) for row in rows)
 
 
 def is_terminal(stream: TextIO) -> bool:

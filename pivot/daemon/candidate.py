@@ -42,6 +42,9 @@ class Candidate:
         self._loaded = now()
         self._lifetime: Lifetime | None = None
         self._published: object = None
+        # While the job's home does not answer, this process watches the fleet without the Lease.
+        self._is_homeless = False
+        self._watching: Lifetime | None = None
 
     def retire(self, *, halt: bool) -> None:
         for lifetime in filter(None, (self.life, self._lifetime)):
@@ -56,11 +59,27 @@ class Candidate:
         self._metrics.job(job.name, job.action, job.source, job.target)
         self._metrics.suspended(job.name, job.timing.suspended)
         self._metrics.lease(job.name, None, mine=False)
-        async with self.connected():
+        async with self.connected(), tasks.nursery() as nursery:
             while not self.life.ending.is_set():
                 with self._complaints.about("home"):
                     await self._compete()
+                if self._is_homeless and self._watching is None:
+                    self._watching = Lifetime()
+                    nursery.start_soon(self._watch, self._watching)
                 await self.life.sleep(job.timing.poll)
+            self._stop_watching()
+
+    async def _watch(self, lifetime: Lifetime) -> None:
+        """Nobody can hold the Lease in a cluster that is down, which is when the gauges matter."""
+        async with tasks.nursery() as nursery:
+            nursery.start_soon(_cancel_on, lifetime.halted, nursery.cancel_scope)
+            await Monitor(self.job, lifetime, self._metrics, fences=False).run()
+
+    def _stop_watching(self) -> None:
+        if self._watching:
+            self._watching.end(halt=True)
+            self._watching = None
+            self._metrics.stop_watching(self.job.name)
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
@@ -81,8 +100,11 @@ class Candidate:
                 nursery.start_soon(_cancel_on, self.life.ending, nursery.cancel_scope)
                 held = await self.lease.hold()
                 await self.store.read()
+                self._is_homeless = False
+                self._stop_watching()
                 nursery.cancel_scope.cancel()
         except PivotError:
+            self._is_homeless = True
             if not held:
                 self.lease.holder = None
             raise

@@ -15,7 +15,7 @@ from pivot.api.destination import PRIVATE_KEY
 from pivot.api.options import Kubeconfigs, check_namespace
 from pivot.api.specs import SnapshotSpec
 from pivot.daemon.file_format import KEYS_OF, REQUIRED_OF, Action, FileKeys, JobKeys
-from pivot.daemon.job_specs import detach_hosts, read_key_files, resolved, spec_of
+from pivot.daemon.job_specs import detach_hosts, read_key_files, ready_spec, resolved, spec_of
 from pivot.daemon.jobs import HANDOVERS, Config, Job, JobSpec, Timing
 from pivot.daemon.key_problems import KeyProblem, about
 from pivot.daemon.schedules import parse_schedule, parse_zone
@@ -208,6 +208,7 @@ class _Reader:
             access={cluster: access[cluster] for cluster in (*cluster_names, home)},
             timing=timing,
             spec=spec,
+            ready=ready_spec(keys, spec.fleet, self._folder) if keys.action == "sync" else None,
             dry_run=keys.dry_run,
             detach_hosts=detach_hosts(keys),
             report=resolved(self._folder, keys.report) if keys.report else "",

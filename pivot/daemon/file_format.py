@@ -160,7 +160,7 @@ class JobKeys(TimingKeys, SelectionKeys, LimitKeys, CopyKeys, HandoverKeys):
     backup_to: str = ""
     """A store for a snapshot before the move's first write."""
     store: str = ""
-    """A directory, or s3://BUCKET/PREFIX."""
+    """A directory, or s3://BUCKET/PREFIX. A sync only asks it whether the fleet could recover."""
     recipients: Texts = Field(default=[])
     """Public keys to encrypt to, or files of them."""
     no_encryption: bool = False
@@ -171,6 +171,16 @@ class JobKeys(TimingKeys, SelectionKeys, LimitKeys, CopyKeys, HandoverKeys):
     """Remove all but this many snapshots."""
     keep_for: Duration = ""
     """Remove snapshots that are older than this, but leave 3. Past either limit, one goes."""
+    keep_hourly: Count | None = None
+    """Also keep the last snapshot of each of this many hours."""
+    keep_daily: Count | None = None
+    """Also keep the last snapshot of each of this many days."""
+    keep_weekly: Count | None = None
+    """Also keep the last snapshot of each of this many weeks."""
+    keep_monthly: Count | None = None
+    """Also keep the last snapshot of each of this many months."""
+    ready_max_age: Duration = ""
+    """For a sync: the age past which its standby, or the newest snapshot, is not ready."""
     identities: Texts = Field(default=[])
     """Files of private keys."""
     snapshot: str = ""
@@ -213,8 +223,10 @@ _ENCRYPTION = {"recipients", "no_encryption"}
 
 KEYS_OF: dict[str, set[str]] = {
     "snapshot": {*_COMMON, *_ENCRYPTION, "from", "home", "follow_epoch"}
-    | {"store", "fleet", "keep", "keep_for"},
-    "sync": {*_BETWEEN, "watch", "follow_epoch", "detach_hosts", "no_detach_hosts"},
+    | {"store", "fleet", "keep", "keep_for"}
+    | {"keep_hourly", "keep_daily", "keep_weekly", "keep_monthly"},
+    "sync": {*_BETWEEN, "watch", "follow_epoch", "detach_hosts", "no_detach_hosts"}
+    | {"store", "snapshot", "ready_max_age"},
     "drill": {*_COMMON, *CopyKeys.model_fields, "to", "home", "store", "identities", "snapshot"},
     "move": {*_BETWEEN, *HandoverKeys.model_fields, *_ENCRYPTION}
     | {"plan", "backup_to", "wave_size"},

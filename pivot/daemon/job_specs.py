@@ -7,7 +7,7 @@ from itertools import filterfalse
 from pathlib import Path
 
 from pivot.api import values
-from pivot.api.destination import Destination
+from pivot.api.destination import Destination, Retention
 from pivot.api.options import (
     FleetOptions,
     HandoverOptions,
@@ -16,7 +16,15 @@ from pivot.api.options import (
     SelectionOptions,
     StoreOptions,
 )
-from pivot.api.specs import DrillSpec, FailoverSpec, MoveSpec, PlanSpec, SnapshotSpec, SyncSpec
+from pivot.api.specs import (
+    DrillSpec,
+    FailoverSpec,
+    MoveSpec,
+    PlanSpec,
+    ReadySpec,
+    SnapshotSpec,
+    SyncSpec,
+)
 from pivot.daemon.file_format import JobKeys
 from pivot.daemon.jobs import JobSpec
 from pivot.daemon.key_problems import about
@@ -76,16 +84,13 @@ def detach_hosts(keys: JobKeys) -> bool | None:
 def _spec(name: str, keys: JobKeys, fleet: FleetOptions, folder: Path) -> JobSpec:
     match keys.action:
         case "snapshot":
-            is_limited = keys.keep is not None or keys.keep_for
             destination = Destination(
                 store=_store(folder, keys.store),
                 recipients=_recipients(keys, folder),
                 no_encryption=keys.no_encryption,
                 # A name derived from the source would start a new series at each failover.
                 fleet=keys.fleet or name,
-                retention=values.retention(keys.keep, keys.keep_for or None)
-                if is_limited
-                else None,
+                retention=_retention(keys),
             )
             return SnapshotSpec(fleet=fleet, destination=destination)
         case "sync":
@@ -103,6 +108,26 @@ def _spec(name: str, keys: JobKeys, fleet: FleetOptions, folder: Path) -> JobSpe
                 plan_file=Path(resolved(folder, keys.plan)) if keys.plan else None,
                 backup=_backup(keys, folder),
             )
+
+
+def ready_spec(keys: JobKeys, fleet: FleetOptions, folder: Path) -> ReadySpec:
+    store = StoreOptions(_store(folder, keys.store), (), keys.snapshot) if keys.store else None
+    with about():
+        max_age = values.seconds_if_given("--ready-max-age", keys.ready_max_age)
+    return ReadySpec(fleet=fleet, store=store, max_age=max_age)
+
+
+def _retention(keys: JobKeys) -> Retention | None:
+    if not any(key.startswith("keep") for key in keys.model_fields_set):
+        return None
+    return values.retention(
+        keys.keep,
+        keys.keep_for or None,
+        hourly=keys.keep_hourly,
+        daily=keys.keep_daily,
+        weekly=keys.keep_weekly,
+        monthly=keys.keep_monthly,
+    )
 
 
 def _selection(keys: JobKeys, folder: Path) -> SelectionOptions:

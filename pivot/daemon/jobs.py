@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfo
 
 from pivot.api.options import FleetOptions
-from pivot.api.specs import DrillSpec, FailoverSpec, MoveSpec, SnapshotSpec, SyncSpec
+from pivot.api.specs import DrillSpec, FailoverSpec, MoveSpec, ReadySpec, SnapshotSpec, SyncSpec
 from pivot.daemon.schedules import Schedule
 from pivot.errors import RefusedError
 from pivot.kube.access import Access
@@ -61,6 +61,8 @@ class Job:
     access: Mapping[str, Access]
     timing: Timing
     spec: JobSpec
+    # For a sync: how to ask whether the fleet could be recovered.
+    ready: ReadySpec | None = None
     dry_run: bool = False
     # For the fence of an old source. As in `HandoverOptions`.
     detach_hosts: bool | None = None

@@ -20,7 +20,16 @@ def managing_cluster(job: Job, status: StatusResult) -> str:
         if not standby.source_down and any(_is_ours(job, key) for key in standby.keys):
             epochs.pop(standby.cluster.name, None)
     ranked = [name for name in job.cluster_names if epochs.get(name)]
-    return max(ranked, key=epochs.__getitem__, default=job.source)
+    return max(ranked, key=epochs.__getitem__, default=_without_epochs(job, status))
+
+
+def _without_epochs(job: Job, status: StatusResult) -> str:
+    """A source that has become the standby shows that the target, which is silent, manages."""
+    is_standby = any(
+        standby.cluster.name == job.source and any(_is_ours(job, key) for key in standby.keys)
+        for standby in status.standbys
+    )
+    return job.target if is_standby and job.target in status.unreachable else job.source
 
 
 def unaware(job: Job, status: StatusResult) -> dict[str, Lost]:

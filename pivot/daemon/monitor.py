@@ -10,8 +10,13 @@ import trio
 from pivot import tasks
 from pivot.api.controls import Controls
 from pivot.api.failures import StoppedError
-from pivot.api.options import FleetOptions
-from pivot.api.specs import FailoverSpec, FenceSpec, ListSnapshotsSpec, SnapshotSpec, StatusSpec
+from pivot.api.specs import (
+    FenceSpec,
+    ListSnapshotsSpec,
+    ReadySpec,
+    SnapshotSpec,
+    StatusSpec,
+)
 from pivot.api.stopping import Stop
 from pivot.daemon import managers
 from pivot.daemon.complaints import Complaints
@@ -23,8 +28,8 @@ from pivot.errors import PivotError
 from pivot.move.status.report import StatusResult, status
 from pivot.plan import checks
 from pivot.snapshots import browsing
+from pivot.snapshots.readiness import ReadyResult, ready
 from pivot.standby.fencing import fence
-from pivot.standby.source_down import SourceDownResult, fail_over_without_source
 from pivot.telemetry import logs
 from pivot.telemetry.metrics import Metrics
 
@@ -36,7 +41,11 @@ _STILL_ATTACHED = (checks.NO_OPERATOR, checks.DETACH_FAILED, checks.NOT_DETACHED
 
 
 class Monitor:
-    def __init__(self, job: Job, lifetime: Lifetime, metrics: Metrics) -> None:
+    def __init__(
+        self, job: Job, lifetime: Lifetime, metrics: Metrics, *, fences: bool = True
+    ) -> None:
+        """Only the holder of the job's Lease `fences`. All else here only reads."""
+        self._fences = fences
         self._job = job
         self._lifetime = lifetime
         self._metrics = metrics
@@ -50,6 +59,7 @@ class Monitor:
         # Old sources that are paused, but whose hosts could not be detached yet.
         self._attached: set[str] = set()
         self._ready = self._outage = False
+        self._reasons: list[str] = []
         self._stale = trio.Event()
         self.manager = job.source
 
@@ -58,8 +68,8 @@ class Monitor:
         async with tasks.nursery() as nursery:
             if job.source and job.target:
                 nursery.start_soon(self._repeat, "status", self.look, timing.status_interval)
-            if job.action == "sync":
-                nursery.start_soon(self._keep_checking)
+            if job.ready:
+                nursery.start_soon(self._keep_checking, job.ready)
             if job.action == "snapshot":
                 nursery.start_soon(
                     self._repeat, "listing", self._list_store, timing.failover_check_interval
@@ -84,7 +94,9 @@ class Monitor:
                 self._log.info("following the epoch", manager=manager)
                 self.manager = manager
                 self._stale.set()
-            if job.target and not job.dry_run:
+            if job.target:
+                self._metrics.source_seen(job.name, reachable=manager not in found.unreachable)
+            if job.target and self._fences and not job.dry_run:
                 await self._fence(managers.unaware(job, found))
             return manager
 
@@ -160,16 +172,22 @@ class Monitor:
             shown = {key: document[key] for key in ("fenced", "paused", "detached", "findings")}
             self._log.warning("fenced an old source", run=run, side=cluster, **shown)
 
-    async def _keep_checking(self) -> None:
+    async def _keep_checking(self, spec: ReadySpec) -> None:
         timing = self._job.timing
         while not self._lifetime.halted.is_set():
             self._stale, checked = trio.Event(), None
             fleet = replace(self._job.fleet_from(self.manager), limits=self._limits)
             with self._complaints.about("failover dry run"):
-                checked = await apart(partial(_check_standby, fleet), self._lifetime.halted)
+                asking = partial(_check, replace(spec, fleet=fleet))
+                checked = await apart(asking, self._lifetime.halted)
             self._ready = checked is not None and not checked.failures
-            document = checked.to_json() if checked else None
+            document = checked.standby.to_json() if checked and checked.standby else None
             self._metrics.failover_checked(self._job.name, document)
+            self._metrics.recovery_checked(self._job.name, ready=self._ready)
+            reasons = [str(each) for each in checked.failures] if checked else []
+            if reasons and reasons != self._reasons:
+                self._log.warning("not ready to recover", reasons=reasons)
+            self._reasons = reasons
             with trio.move_on_after(timing.failover_check_interval):
                 # A standby that stays unready must not cost a dry run for each round.
                 await trio.sleep(timing.status_interval if document else 1)
@@ -183,7 +201,5 @@ class Monitor:
         self._metrics.snapshots_listed(self._job.name, listed.to_json())
 
 
-async def _check_standby(fleet: FleetOptions, stop: Stop) -> SourceDownResult:
-    return await fail_over_without_source(
-        FailoverSpec(fleet=fleet, dry_run=True), Controls(stop=stop)
-    )
+async def _check(spec: ReadySpec, stop: Stop) -> ReadyResult:
+    return await ready(spec, Controls(stop=stop))

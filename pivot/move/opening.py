@@ -34,6 +34,7 @@ from pivot.objects.resources import Catalog
 from pivot.objects.selectors import parse_selector
 from pivot.plan import checks, ownership, standby
 from pivot.plan.allowances import Allowances, parse_allowances
+from pivot.plan.divergence import DIVERGED
 from pivot.plan.epochs import Epochs
 from pivot.plan.model import Plan
 from pivot.plan.saved import PLAN_STALE, Reviewed
@@ -209,6 +210,7 @@ def all_checks(rules: Rules) -> list[Check]:
         *checks.CHECKS,
         *preflight.CHECKS,
         PLAN_STALE,
+        DIVERGED,
         *ownership.CHECKS,
         *standby.CHECKS,
         *(check for provider in rules.providers for check in provider.checks),

@@ -33,7 +33,7 @@ _PLANNED_RUN = "planned"
 _OWN_KINDS = {
     "Namespace": "created if it is missing",
     "Lease": "keeps other runs away",
-    "ConfigMap": "the journal and the epochs",
+    "ConfigMap": "the journal, the epochs and the history",
     "Event": "the run's start and end",
 }
 

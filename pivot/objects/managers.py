@@ -89,6 +89,20 @@ def owners_of(found: list[Obj], path: paths.FieldPath) -> list[Obj]:
     ]
 
 
+def writers_of(found: list[Obj], path: paths.FieldPath) -> set[str]:
+    """The managers that own a field, or own as one piece something that holds it."""
+
+    def owns(entry: Obj) -> bool:
+        fields = entry.get("fieldsV1")
+        for part in _field_path(path):
+            if not fields:
+                break
+            fields = fields.get(part)
+        return fields is not None
+
+    return {entry.get("manager", "") for entry in found if entry.get("fieldsV1") and owns(entry)}
+
+
 def granted(found: list[Obj], path: paths.FieldPath, owners: list[Obj]) -> list[Obj]:
     """Give a field back to the entries that `owners_of` returned."""
     by_identity = {identity(entry): entry for entry in found}

@@ -16,6 +16,8 @@ PAUSE_VERSION = 1
 DETACH = "pivot.internal/detach-v1"
 # Stands where a run's id does in a pause mark. No rollback or resume will ever unpause it.
 FENCE = "fence"
+# Likewise for what a restore has put into a live cluster: until it is whole, and until `release`.
+RESTORING, RESTORED = "restoring", "restored"
 # Begins a standby's id, which stands there too.
 STANDBY = "s"
 
@@ -62,7 +64,14 @@ def describe_run(run: str) -> str:
     """Who has paused an object, for a message."""
     if run == FENCE:
         return "a fence"
+    if run in (RESTORING, RESTORED):
+        return "a restore"
     return "a sync" if is_standby(run) else f"run {run}"
+
+
+def is_restored(obj: Obj) -> bool:
+    """Whether a restore in place has paused the object."""
+    return paused_by(obj) in (RESTORING, RESTORED)
 
 
 def paused_by(obj: Obj) -> str | None:

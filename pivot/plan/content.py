@@ -11,7 +11,7 @@ from pivot.objects.keys import Obj
 from pivot.providers.rules import Rules
 
 _NOT_CONTENT = ("apiVersion", "kind", "metadata")
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def content(obj: Obj, rules: Rules, *, as_first_release: bool = False) -> Obj:
@@ -92,7 +92,7 @@ def foreign_differences(wanted: Obj, actual: Obj, rules: Rules) -> list[Differen
             difference.path[0] == "metadata"
             and (
                 difference.wanted is None
-                or difference.path[2] in (_LAST_APPLIED, *rules.controller_labels)
+                or difference.path[2] in (LAST_APPLIED, *rules.controller_labels)
             )
         )
     ]
@@ -115,7 +115,7 @@ def reverted(obj: Obj, made: list[Difference]) -> Obj:
 def secret_content(obj: Obj, rules: Rules) -> dict[paths.FieldPath, Any]:
     patterns = rules.of(obj).secret_fields
     if patterns:
-        patterns += (f"metadata.annotations[{_LAST_APPLIED}]",)
+        patterns += (f"metadata.annotations[{LAST_APPLIED}]",)
     return {at: value for pattern in patterns for at, value in paths.find(obj, pattern)}
 
 

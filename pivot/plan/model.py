@@ -12,6 +12,7 @@ from pivot.objects.resources import Catalog
 from pivot.plan import checks
 from pivot.plan.convergence import plan_writes, stale_copies, with_members
 from pivot.plan.copies import Copies
+from pivot.plan.divergence import Divergence
 from pivot.plan.epochs import Epochs
 from pivot.plan.ownership import Answer, Decision
 from pivot.plan.removals import plan_removal
@@ -34,6 +35,8 @@ class Plan:
     # By UID: the objects that become the standby's, each with the UID of its original.
     adopted: Mapping[str, str] = field(default_factory=dict)
     third_clusters: Sequence[ThirdCluster] = ()
+    # If the target is an old source: the edits there that the plan would destroy.
+    diverged: Sequence[Divergence] = ()
 
     @property
     def blocking(self) -> list[Finding]:

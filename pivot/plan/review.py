@@ -217,6 +217,10 @@ def _paused_by_another_run(key: Key, run: str, where: str = "") -> Finding:
     remedy = None
     if run == marks.FENCE:
         remedy = "Another cluster has taken it over. To bring it back, fail over from there."
+    elif run == marks.RESTORING:
+        remedy = "Finish it, by running that `pivot restore --in-place` again."
+    elif run == marks.RESTORED:
+        remedy = "Check it against the real machines, then run `pivot release` on that cluster."
     elif marks.is_standby(run):
         remedy = "It is part of a standby. " + (
             "Sync from this source first, which adopts the standby. Or remove the standby, by "

@@ -18,6 +18,10 @@ from pivot.plan import epochs, unstoppable
 from pivot.plan.copies import Copies, OwnedCopies
 from pivot.providers.described import paused_by_other_rules
 from pivot.providers.model import Anchor
+from pivot.providers.references import Relation
+from pivot.wording import joined
+
+_MOST_NAMED = 3
 
 NO_STANDBY = Check(
     "no-standby",
@@ -75,6 +79,32 @@ PART_STAYS = Check(
     "part-stays", "Delete that object by hand, without its finalizers.", overridable=False
 )
 
+CANNOT_PAUSE = Check(
+    "cannot-pause",
+    "Restore its Cluster or host along with it. If its controller may act on it at once, add "
+    "--allow cannot-pause.",
+)
+NOT_ITS_MANAGER = Check(
+    "not-its-manager",
+    "Restore in place only into the cluster that manages the fleet. For any other, leave out "
+    "--in-place.",
+    overridable=False,
+)
+CANNOT_MERGE = Check(
+    "cannot-merge",
+    "Save the old source's with --keep manager --backup-to STORE. Then bring it back paused, with "
+    "`pivot restore --in-place --only KIND/NAME`.",
+    overridable=False,
+)
+PROVIDER_BEHIND = Check(
+    "provider-behind",
+    "Install or upgrade it on the target. If the fleet does not need that, add --allow "
+    "provider-behind.",
+)
+KUBECONFIG_EXPIRED = Check("kubeconfig-expired", "Renew that Secret on the source, and sync again.")
+SNAPSHOT_UNFIT = Check("snapshot-unfit", "Check the job that takes snapshots, and take one now.")
+DRILL_FAILED = Check("drill-failed", "Run `pivot drill`, and remove the causes that it names.")
+NEVER_DRILLED = Check("never-drilled", "Run `pivot drill` with this store.", Severity.WARNING)
 CHECKS = tuple(value for value in list(globals().values()) if isinstance(value, Check))
 
 
@@ -247,7 +277,16 @@ def incompleteness(unit: Unit, graph: ClusterGraph, key: Key) -> str | None:
     if not unit.complete:
         return "its last sync did not finish"
     if fingerprint(graph, key) != unit.members:
-        return "some of its objects on the standby were added or removed since the last sync"
+        missing = sorted(
+            link.to
+            for part in graph.parts([key])
+            for link in graph.unresolved.get(part, ())
+            if link.relation is not Relation.JOINS and not link.optional
+        )
+        lacks = f": it lacks {joined(missing, _MOST_NAMED)}" if missing else ""
+        return (
+            f"some of its objects on the standby were added or removed since the last sync{lacks}"
+        )
     return None
 
 

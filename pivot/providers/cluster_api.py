@@ -259,5 +259,7 @@ PROVIDER = Provider(
     controller_finalizers=(f"*{CORE}", f"*{CORE}/*"),
     cluster_labels=(CLUSTER_NAME,),
     controller_labels=(CLUSTER_NAME,),
+    # Unless it names itself, a controller writes under the name of its program.
+    controller_managers=("manager", "capi-*", "cluster-api*"),
     controller_conditions=tuple((at, "Paused") for at in readiness.CONDITIONS),
 )

@@ -10,6 +10,7 @@ from pivot.objects.keys import GroupKind, Obj, key_of
 from pivot.providers import conventions
 from pivot.providers.cluster_api import CLUSTER, CORE, INFRASTRUCTURE, IPAM, OWN_PAUSE
 from pivot.providers.model import Control, Fleet, Kind, Provider
+from pivot.providers.pause import Pause
 from pivot.providers.references import Link, Ref, holds, joins
 
 CLAIM = GroupKind(IPAM, "IPAddressClaim")
@@ -112,6 +113,13 @@ def _by_contract(kind: GroupKind) -> Kind | None:
     return OBJECT
 
 
+def _pause_alone(kind: GroupKind) -> Pause | None:
+    """The contract has every controller honour the annotation as it does its Cluster's pause."""
+    return (
+        OWN_PAUSE if kind.group == CLUSTER.group or _PROVIDER_GROUP.fullmatch(kind.group) else None
+    )
+
+
 PROVIDER = Provider(
     name="cluster-api-contract",
     kinds={
@@ -128,4 +136,5 @@ PROVIDER = Provider(
     },
     checks=(CLAIM_WITHOUT_ADDRESS, UID_IN_CLOUD_TAGS),
     fallback=_by_contract,
+    pause_alone=_pause_alone,
 )

@@ -71,7 +71,8 @@ def paused_by_other_rules(copies: Iterable[Obj], rules: Rules) -> Iterator[Findi
     kinds = {
         key_of(obj).group_kind
         for obj in copies
-        if marks.PAUSE in meta.annotations(obj) and not rules.of(obj).pause
+        if marks.PAUSE in meta.annotations(obj)
+        and not (rules.of(obj).pause or marks.is_restored(obj))
     }
     for kind in sorted(kinds):
         yield PROVIDER_FILE_MISSING.on(

@@ -100,6 +100,7 @@ NAMESPACE_IN_PROVIDER_ID = Check(
     overridable=False,
 )
 
+_ADDRESS = holds("status.address", GroupKind(IPAM, "IPAddress"))
 _CONSUMER = joins("spec.consumerRef", MACHINE)
 
 
@@ -364,7 +365,8 @@ PROVIDER = Provider(
         ),
         IP_CLAIM: Kind(
             check=_check_claim,
-            refs=(Ref("spec.pool", POOL), holds("status.address", GroupKind(IPAM, "IPAddress"))),
+            refs=(Ref("spec.pool", POOL), _ADDRESS),
+            answer=_ADDRESS,
         ),
         GroupKind(IPAM, "IPAddress"): Kind(
             refs=(
@@ -387,4 +389,5 @@ PROVIDER = Provider(
     image_ports=(6180,),
     controller_finalizers=(f"*{GROUP}", f"*{GROUP}/*"),
     controller_labels=("environment.metal3.io",),
+    controller_managers=("baremetal-operator*", "ip-address-manager", "capm3*"),
 )

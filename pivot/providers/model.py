@@ -105,6 +105,8 @@ class Kind:
     allocator: bool = False
     # For a claim: names what serves it, which is an allocator whatever its kind.
     pool: Ref | None = None
+    # For a claim that nothing pauses: names its answer. Its pool changes neither while that exists.
+    answer: Ref | None = None
     # Always copied, and kept on the source.
     shared: bool = False
     # Cluster-scoped, yet it must not be live in both clusters. So it moves with what needs it.
@@ -208,6 +210,8 @@ class Provider:
     review: Callable[[Fleet], Iterable[Finding]] | None = None
     # The rule for a kind that no table lists, if this provider has a contract that covers it.
     fallback: Callable[[GroupKind], Kind | None] | None = None
+    # For a kind that is paused through its Cluster: a pause that stops one object alone.
+    pause_alone: Callable[[GroupKind], Pause | None] | None = None
     # References that metadata alone gives, on objects of any kind.
     metadata_links: Callable[[Obj], Iterable[Link]] | None = None
     # Labels, on an object or its CRD, that make it a root.
@@ -231,4 +235,6 @@ class Provider:
     # What controllers write to paused objects of any kind. Finalizers are globs.
     controller_finalizers: tuple[str, ...] = ()
     controller_labels: tuple[str, ...] = ()
+    # Globs of the field managers under which its controllers write.
+    controller_managers: tuple[str, ...] = ()
     controller_conditions: tuple[tuple[str, str], ...] = ()

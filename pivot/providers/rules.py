@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from pivot.objects import marks, meta, paths
-from pivot.objects.keys import CONFIG_MAP, SECRET, GroupKind, Obj, group_of
+from pivot.objects.keys import CONFIG_MAP, SECRET, GroupKind, Obj, group_of, key_of
 from pivot.objects.memo import ByObject
 from pivot.providers import conventions
 from pivot.providers.model import Control, Kind, Provider
+from pivot.providers.pause import Pause
 from pivot.providers.references import Link
 
 
@@ -120,7 +121,8 @@ class Rules:
 
     def _unpause(self, obj: Obj) -> Obj:
         rule = self.of(obj)
-        obj = rule.pause.without_pause(obj) if rule.pause else obj
+        pause = self.pause_alone(obj) if marks.is_restored(obj) else rule.pause
+        obj = pause.without_pause(obj) if pause else obj
         return rule.detach.without_pause(obj) if rule.detach else obj
 
     def why_local(self, obj: Obj) -> str | None:
@@ -157,6 +159,19 @@ class Rules:
     def exemptions(self, obj: Obj) -> dict[str, str]:
         found = (p.exemptions(obj) for p in self.providers if p.exemptions)
         return {name: value for each in found for name, value in each.items()}
+
+    def is_controller(self, manager: str) -> bool:
+        patterns = (x for p in self.providers for x in p.controller_managers)
+        return any(fnmatchcase(manager, pattern) for pattern in patterns)
+
+    def pause_alone(self, obj: Obj) -> Pause | None:
+        """What stops the object's controller while its Cluster keeps running."""
+        rule, kind = self.of(obj), key_of(obj).group_kind
+        if rule.pause or self.control(obj) is not Control.THROUGH_ANCHOR:
+            return rule.pause
+        return next(
+            filter(None, (p.pause_alone(kind) for p in self.providers if p.pause_alone)), None
+        )
 
     def is_controller_finalizer(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self._controller_finalizers)

@@ -20,6 +20,7 @@ from pivot.api.specs import (
 )
 from pivot.errors import RefusedError, UsageError
 from pivot.files.rules import rules_with
+from pivot.objects.keys import key_of
 from pivot.snapshots.browsing_results import (
     DiffResult,
     ListResult,
@@ -110,7 +111,8 @@ async def diff(spec: DiffSnapshotsSpec, controls: Controls) -> DiffResult:
             first = earlier[-1]
         before, after = store.load(first.id), store.load(last.id)
         described = after.selection.get("providers") or before.selection.get("providers", ())
-        found = changes(before, after, rules_with((), described))
+        was, now = ({key_of(obj): obj for obj in each.objects} for each in (before, after))
+        found = changes(was, now, rules_with((), described))
         return DiffResult(store.location, first.id, last.id, list(found))
 
     return await _stoppably(work, controls)

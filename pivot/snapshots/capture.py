@@ -17,6 +17,7 @@ from pivot.objects.keys import Key, Obj
 from pivot.objects.resources import CRDS, NAMESPACES, Resource
 from pivot.plan import checks
 from pivot.plan.epochs import units
+from pivot.plan.exemptions import unexempted
 from pivot.providers.described import DESCRIBED_KIND_UNKNOWN, NO_SAFE_MOVE
 from pivot.providers.installed import installed_providers
 from pivot.snapshots.model import Snapshot
@@ -37,7 +38,7 @@ _REPORTED = (*_REFUSING, checks.KINDS_NOT_SEEN, *_WARNED_OF)
 
 
 async def capture(
-    clusters: Clusters, request: Request
+    clusters: Clusters, request: Request, *, with_standby: bool = False
 ) -> tuple[Snapshot, dict[Key, str], list[Finding]]:
     cluster, selection = clusters.source, request.selection
     described = descriptions(clusters.rules)
@@ -56,7 +57,7 @@ async def capture(
     if any(finding.blocks for finding in findings):
         raise ChecksRefusedError(findings, "Refused. No snapshot was taken.")
     decisions = decisions_on(reading, state)
-    reading, left_out = without_foreign(reading, selection, decisions)
+    reading, left_out = without_foreign(reading, selection, {} if with_standby else decisions)
     fates = reading.fates
     ours = [key for key in units(fates.graph, fates.anchors) if key in fates.carried]
     if left_out and not ours:
@@ -66,6 +67,7 @@ async def capture(
             "Take the snapshot on the cluster that manages them.",
         )
     objects, unsettled = contents(reading)
+    objects = list(map(unexempted, objects))
     findings += [
         each.as_warning()
         for each in reading.findings

@@ -34,7 +34,11 @@ from pivot.plan.model import Plan, namespaces_of
 from pivot.plan.steps import Phase
 from pivot.snapshots import browsing, restoring
 from pivot.snapshots.model import Snapshot
+from pivot.snapshots.store.sidecars import Drill
+from pivot.snapshots.store.snapshot_store import SnapshotStore
+from pivot.snapshots.taking import in_thread
 from pivot.standby.syncing import open_for_standby, triaged
+from pivot.state import past_runs
 from pivot.state.journals import Journals
 from pivot.state.records import DRILL, Record
 
@@ -89,7 +93,10 @@ async def drill(spec: DrillSpec, controls: Controls) -> DrillResult:
                     clusters.leasing() as leases,
                 ):
                     request = replace(request, skip=frozenset(), command=None)
-                    return await _drill(snapshot, clusters, request, leases, started)
+                    result = await _drill(snapshot, clusters, request, leases, started)
+            ended = Drill(snapshot.id, not result.exit_code, past_runs.now())
+            await in_thread(lambda: SnapshotStore(store.location).add_drill(ended))
+            return result
     except StoppedError as error:
         remedy = "The next drill removes any copies that are left."
         raise StoppedError(error.cause, remedy) from error

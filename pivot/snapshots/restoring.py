@@ -1,7 +1,7 @@
 """`restore`: a sync whose source is a snapshot."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -10,14 +10,17 @@ from pivot.api.failures import ChecksRefusedError, after_writing
 from pivot.api.options import FleetOptions, HandoverOptions
 from pivot.api.results import JSON_VERSION, Result
 from pivot.api.specs import FailoverSpec, RestoreSpec
+from pivot.cluster.opened import Clusters
 from pivot.errors import UsageError
 from pivot.graph.selection import Selection
 from pivot.move.opening import Stored
 from pivot.objects import meta
 from pivot.objects.findings import Finding
 from pivot.objects.identity import Identity
-from pivot.objects.keys import GroupKind, Obj, key_of
+from pivot.objects.keys import GroupKind, Key, Obj, key_of
+from pivot.plan import checks
 from pivot.plan.epochs import Epoch
+from pivot.providers.installed import init_command
 from pivot.snapshots.browsing import load
 from pivot.snapshots.model import Snapshot
 from pivot.standby.source_down import (
@@ -26,6 +29,7 @@ from pivot.standby.source_down import (
     fail_over_without_source,
 )
 from pivot.standby.syncing import Origin, Syncer, SyncResult, open_for_standby
+from pivot.state import past_runs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,16 +59,21 @@ class RestoreResult(Result):
 async def restore(spec: RestoreSpec, controls: Controls) -> RestoreResult:
     """Everything stays paused unless the user vouches that the source is down."""
     spec.fleet.require_target()
-    fails_over = spec.source_is_down and not spec.dry_run
+    fails_over, started = spec.source_is_down and not spec.dry_run, past_runs.now()
     with controls.stop.watching():
         snapshot = await load(spec.store.location, spec.store.identities, spec.store.snapshot)
         fleet, stored = as_source(snapshot, spec.fleet)
         ended = fails_over and await end_runs(fleet, controls, stored.identity)
-        origin = Origin(snapshot.taken_at.astimezone(UTC), snapshot.self_hosted)
+        origin = Origin(snapshot.taken_at.astimezone(UTC), snapshot.self_hosted, snapshot.providers)
         so_far = "The run that the source left unfinished is ended, but nothing was restored."
         with after_writing(so_far) if ended else nullcontext():
             async with open_for_standby(fleet, controls, stored) as (clusters, request):
-                synced = await _sync(Syncer(clusters, request, origin), spec)
+                with advising_init(snapshot, fleet):
+                    synced = await _sync(Syncer(clusters, request, origin), spec)
+                if synced and any(synced.written.values()) and not spec.dry_run:
+                    await note_restore(
+                        clusters, snapshot, started, list(map(key_of, snapshot.objects))
+                    )
     if not fails_over:
         command = request.commands.on_target("failover", "--source-is-down")
         steps = [] if spec.dry_run else [f"If the source is down, run {command}."]
@@ -88,6 +97,35 @@ async def _sync(syncer: Syncer, spec: RestoreSpec) -> SyncResult | None:
         if spec.source_is_down and syncer.target_manages_all:
             return None
         raise
+
+
+async def note_restore(
+    clusters: Clusters, snapshot: Snapshot, started: str, keys: Collection[Key], note: str = ""
+) -> None:
+    entry = past_runs.PastRun.of("restore", started, keys)
+    (target,) = clusters.writable
+    entry = replace(entry, note=note, source=snapshot.id, target=target.identity.server)
+    await past_runs.add([target], entry)
+
+
+@contextmanager
+def advising_init(snapshot: Snapshot, fleet: FleetOptions) -> Iterator[None]:
+    """A target that lacks a kind is told how to get the providers that the source had."""
+    try:
+        yield
+    except ChecksRefusedError as error:
+        target = fleet.kubeconfigs.target
+        assert target is not None
+        line = init_command(snapshot.providers, target.kubeconfig or "", target.context or "")
+        if not line:
+            raise
+        remedy = f"Install the providers that the snapshot's source had, with `{line}`."
+        raise ChecksRefusedError(
+            [
+                replace(each, remedy=remedy) if each.check is checks.KIND_NOT_SERVED else each
+                for each in error.findings
+            ]
+        ) from None
 
 
 def as_source(snapshot: Snapshot, fleet: FleetOptions) -> tuple[FleetOptions, Stored]:

@@ -86,7 +86,9 @@ async def take(spec: SnapshotSpec, controls: Controls) -> SnapshotResult:
         archives = await in_thread(lambda: SnapshotStore(options.store))
         archives.check_writable()
         async with open_fleet(reading, controls) as (clusters, request):
-            snapshot, left_out, findings = await capture(clusters, request)
+            snapshot, left_out, findings = await capture(
+                clusters, request, with_standby=spec.with_standby
+            )
             requests = clusters.requests
         source = snapshot.source_uid or snapshot.source_server
         fleet = options.fleet or names.default_fleet(source, request.selection.to_json())

@@ -10,6 +10,7 @@ from pivot.objects import meta
 from pivot.objects.identity import Identity
 from pivot.objects.keys import Key, Obj
 from pivot.plan import exemptions
+from pivot.plan.baselines import Baselines
 from pivot.plan.standby import Unit, fingerprint
 from pivot.providers.model import Anchor
 from pivot.state.epochs import Transfer
@@ -27,6 +28,7 @@ async def become_standby(
     synced_at: str = "",
     self_hosted: Set[Key] = frozenset(),
     unstoppable: list[Obj] | None = None,
+    baselines: Baselines | None = None,
 ) -> None:
     """`origins` gives each paused object the UID of its counterpart on the managing cluster.
     Without `synced_at` the two may differ, and no failover trusts them before a sync."""
@@ -55,6 +57,7 @@ async def become_standby(
             {**old.adopted, **adopted},
             old.released.difference(adopted),
             (*(each for each in old.unstoppable if each["key"] not in renewed), *new),
+            {**(baselines or {}), **old.baselines},
         )
         # The manager answers, so an earlier word that it was down no longer holds.
         others = {key: replace(unit, source_down="") for key, unit in standby.units.items()}

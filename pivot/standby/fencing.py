@@ -22,7 +22,7 @@ from pivot.graph.model import SOURCE
 from pivot.kube import DeniedError
 from pivot.move.opening import open_fleet
 from pivot.move.preflight.controllers import review_hosts
-from pivot.objects import marks
+from pivot.objects import marks, meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, pauses
@@ -31,8 +31,10 @@ from pivot.plan.standby import NOT_FENCED
 from pivot.plan.steps import Action, Phase, Step
 from pivot.standby.becoming import become_standby
 from pivot.standby.fence_survey import Survey, survey
+from pivot.state import baselines
 from pivot.state.epochs import Transfer, record_epochs
 from pivot.state.journals import Journals
+from pivot.state.standby_store import Standbys
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +88,8 @@ async def fence(spec: FenceSpec, controls: Controls) -> FenceResult:
                 hosts = await _review_hosts(source, request, spec, found)
                 if not dry_run:
                     await record_epochs(target, found.target_news)
+            if not dry_run:
+                await _discard_baselines(source, target)
     findings = [*found.findings, *hosts.findings]
     blocking = [each for each in findings if each.blocks]
     refused = any(each.check is not NOT_FENCED for each in blocking) and not found.has_work
@@ -108,6 +112,12 @@ async def fence(spec: FenceSpec, controls: Controls) -> FenceResult:
         findings=findings,
         next_steps=way_on if found.lost and not (dry_run or blocking) else [],
     )
+
+
+async def _discard_baselines(source: LiveCluster, target: LiveCluster) -> None:
+    """Apart from the rest, so that a fence that was killed after its last record does it too."""
+    if kept := await Standbys(source).of(target.identity):
+        await baselines.discard(target, kept.data.adopted.keys())
 
 
 class _Hosts(NamedTuple):
@@ -135,8 +145,14 @@ async def _stop(
         # A sync would overwrite the status by which the operator finds a host that is attached.
         is_quiet = not any(each.blocks for each in hosts.findings)
         if is_quiet and (found.to_standby or found.counterparts):
+            uids = {meta.uid(found.graph.objects[key]) for key in found.counterparts}
             await become_standby(
-                source, found.graph, target.identity, found.counterparts, found.to_standby
+                source,
+                found.graph,
+                target.identity,
+                found.counterparts,
+                found.to_standby,
+                baselines=await baselines.read(target, uids),
             )
         if found.ended:
             with after_writing("The source is paused, but its unfinished run is not ended."):

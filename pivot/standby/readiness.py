@@ -13,7 +13,7 @@ from pivot.graph.model import ClusterGraph
 from pivot.move.advice import to_finish
 from pivot.move.history import unfinished
 from pivot.move.opening import all_checks
-from pivot.move.status.standbys import age_at, age_of
+from pivot.move.status.ages import age_at, age_of
 from pivot.objects import marks
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key

@@ -1,6 +1,7 @@
 """A failover with the source down, and `release`. Both need the target alone."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -18,7 +19,7 @@ from pivot.apply.walker import walker_for
 from pivot.cluster import probing
 from pivot.cluster.opened import Clusters
 from pivot.cluster.run_leases import RunLeases
-from pivot.cluster.whole_namespaces import read_namespaces
+from pivot.cluster.whole_namespaces import namespaces_with_units, read_namespaces
 from pivot.errors import PivotError, RefusedError
 from pivot.graph.model import TARGET, ClusterGraph
 from pivot.kube import Access
@@ -36,7 +37,7 @@ from pivot.plan.copies import OwnedCopies
 from pivot.plan.steps import Phase
 from pivot.providers.described import paused_by_other_rules
 from pivot.providers.model import Anchor
-from pivot.standby import readiness
+from pivot.standby import fitness, readiness, restored
 from pivot.standby.readiness import Asked
 from pivot.standby.unpausing import Unpausing
 from pivot.state.epochs import Transfer
@@ -175,10 +176,37 @@ class _SourceDown:
         return any_run
 
     async def _take(self) -> SourceDownResult:
-        clusters, request, asked = self._clusters, self._request, self._asked
         stored, records = await self._read()
         state = await read_state(self._target, self._standbys)
         graph = await self._graph(stored, state)
+        asked, request = self._asked, self._request
+        ours = restored.select(graph, request, asked.only) if asked.release else None
+        if not (ours and (ours.going or ours.held)):
+            return await self._take_standby(stored, records, state, graph)
+        if ours.going:
+            await restored.release(
+                self._clusters, request, self._leases, graph, ours.going, dry_run=asked.dry_run
+            )
+        result = SourceDownResult(
+            outcome="checked" if asked.dry_run else "released",
+            source=None,
+            target=self._target.identity.server,
+        )
+        waits = stored and any(unit.source_down for unit in stored.units.values())
+        if waits and not (asked.only and ours.going):
+            result = await self._take_standby(stored, records, state, graph)
+        return replace(
+            result, released=[*ours.going, *result.released], held={**ours.held, **result.held}
+        )
+
+    async def _take_standby(
+        self,
+        stored: Standby | None,
+        records: list[Record],
+        state: ClusterState,
+        graph: ClusterGraph,
+    ) -> SourceDownResult:
+        clusters, request, asked = self._clusters, self._request, self._asked
         cut_short = _cut_short(records, stored.source) if stored else []
         found = stored and _completed(stored, cut_short, graph)
         if found:
@@ -208,11 +236,16 @@ class _SourceDown:
                 self._journals, request, self._leases, found, graph, review, dry_run=asked.dry_run
             )
         if asked.dry_run:
-            return result
+            if not (found and unpausing) or asked.release:
+                return result
+            risks = request.allowances.mark(await fitness.review(self._target, found, unpausing))
+            return replace(result, failures=[*result.failures, *(f for f in risks if f.blocks)])
         if unpausing:
             if not asked.release:
                 await self._vouch(stored, cut_short, graph, review.epochs)
-            run = await unpausing.run(state, asked.wait_healthy) if review.namespaces else None
+            if review.namespaces:
+                command = "release" if asked.release else "failover"
+                run = await unpausing.run(state, asked.wait_healthy, command)
         record = run or last
         if record and review.done and not run and asked.wait_healthy is not None:
             clusters.controls.listener(PhaseStarted(Phase.HEALTH))
@@ -271,6 +304,10 @@ class _SourceDown:
         inventory, selection = self._target.inventory, self._selection
         known = {key.namespace for key in (*(found.keys if found else ()), *state.epochs)}
         names = selection.namespaces or known
+        if self._asked.release and not selection.namespaces:
+            # No record says where a restore has held something back.
+            with suppress(ChecksRefusedError):
+                names = known | await namespaces_with_units(self._target, self._clusters.rules)
         graph = await read_namespaces(
             self._target, self._clusters.rules, self._request.allowances, names
         )

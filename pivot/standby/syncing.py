@@ -32,11 +32,13 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, standby
 from pivot.plan.detaching import review_half_fenced
+from pivot.plan.divergence import DIVERGED
 from pivot.plan.model import Plan, namespaces_concerned, namespaces_of
 from pivot.plan.ownership import HANDED_OVER, Command
 from pivot.plan.standby import Unit
 from pivot.plan.steps import Action, Phase, Step
 from pivot.providers.described import DESCRIBED_KIND_UNKNOWN
+from pivot.providers.installed import installed_providers
 from pivot.standby.adoption import take_from_others
 from pivot.state import standby_updates
 from pivot.state.epochs import record_epochs
@@ -59,6 +61,7 @@ _REFUSED_FOR = frozenset(
         checks.NAMESPACE_TERMINATING,
         checks.NOT_DETACHED,
         checks.UNFINISHED_RUN,
+        DIVERGED,
         standby.SOURCE_SHRANK,
         standby.STANDBY_IS_NEWER,
     }
@@ -73,6 +76,8 @@ class Origin:
 
     read_at: datetime
     self_hosted: Sequence[Key] = ()
+    # As `installed_providers` gives them.
+    providers: Sequence[Obj] = ()
 
 
 @dataclass(frozen=True)
@@ -292,9 +297,11 @@ class Syncer:
         except FindingsError as error:
             findings = [*findings, *error.findings]
             behind = standby_updates.behind(plan, units)
+        origin = self._origin
+        installed = origin.providers if origin else installed_providers(plan.fates.graph.objects)
         saved = await self._save(
             lambda now: standby_updates.completed(
-                now,
+                replace(now, providers={each["name"]: each["version"] for each in installed}),
                 plan,
                 self._target.inventory,
                 request.selection,

@@ -29,6 +29,7 @@ from pivot.plan import checks, ownership, standby, unstoppable
 from pivot.plan.kept_copies import KeptCopies
 from pivot.standby import creating
 from pivot.standby.readiness import Readiness
+from pivot.state import baselines
 from pivot.state.epochs import Transfer
 from pivot.state.evidence import ClusterState
 from pivot.state.journals import Journals
@@ -96,7 +97,7 @@ class Unpausing:
             journals, request, leases, target, found, graph, going, live - wanted.keys(), data
         )
 
-    async def run(self, state: ClusterState, wait_healthy: float | None) -> Record:
+    async def run(self, state: ClusterState, wait_healthy: float | None, command: str) -> Record:
         journals, request, inventory = self.journals, self.request, self.target.inventory
         clusters = journals.clusters
         kept = KeptCopies(self.graph, inventory.objects, self.found.owned(), self.data)
@@ -104,7 +105,8 @@ class Unpausing:
         live = self.copies | {Key(*each["key"]) for each in self.data}
         # As they were judged. One that is replaced from here on counts as lost.
         uids = {key: meta.uid(inventory.objects[key]) for key in live if key in inventory.objects}
-        record = self._record(state, live)
+        record = self._record(state, live, command)
+        await self._record_baselines(record, live)
         if wait_healthy is not None:
             await tasks.each(lambda key: self._clear_probe(key, uids[key]), sorted(uids))
         verified = {
@@ -140,7 +142,16 @@ class Unpausing:
             raise rereading.revise(UnfinishedError(error, journal.record)) from error
         return journal.record
 
-    def _record(self, state: ClusterState, live: set[Key]) -> Record:
+    async def _record_baselines(self, record: Record, live: set[Key]) -> None:
+        """Now, while the copies are as the last sync left them."""
+        inventory, owned = self.target.inventory, self.found.owned()
+        await inventory.fetch(live)
+        objects = (inventory.objects[key] for key in live if key in inventory.objects)
+        copies = {origin: obj for obj in objects if (origin := owned.origin(obj))}
+        units = [self.found.units[key].source_uid for key in self.going]
+        await baselines.record(self.target, self.graph.rules, record.id, units, copies)
+
+    def _record(self, state: ClusterState, live: set[Key], command: str) -> Record:
         found, objects, rules = (
             self.found,
             self.target.inventory.objects,
@@ -165,6 +176,7 @@ class Unpausing:
             # The same for a rerun, which so drops the manifest of one killed before its record.
             id=hashlib.sha256(repr((sorted(transfers), uids)).encode()).hexdigest()[:10],
             operation=SOURCE_DOWN_FAILOVER,
+            command=command,
             source=found.source,
             target=self.target.identity,
             request=self.request.as_stored,

@@ -10,9 +10,10 @@ from typing import Any
 
 from pivot import tasks
 from pivot.api.failures import LeaseLostError
-from pivot.state import manifest
+from pivot.state import manifest, past_runs
 from pivot.state.manifest import Manifest
-from pivot.state.records import NEXT_STATES, SOURCE_DOWN_FAILOVER, Record, State, leads_to
+from pivot.state.past_runs import PastRun
+from pivot.state.records import DRILL, NEXT_STATES, SOURCE_DOWN_FAILOVER, Record, State, leads_to
 from pivot.state.run_store import RunStore
 
 
@@ -149,9 +150,16 @@ class Journal:
             records, _ = await tasks.both(
                 store.records, lambda: store.discard(mine.id, record_too=False)
             )
-            for other in records:
-                if other.id != mine.id and other.state.finished and _same_request(other, mine):
-                    await store.discard(other.id, record_too=True)
+            older = [
+                other
+                for other in records
+                if other.id != mine.id and other.state.finished and _same_request(other, mine)
+            ]
+            # The first release kept no history, and a run may have been killed before its entry.
+            for each in (*older, mine) if mine.operation != DRILL else ():
+                await past_runs.add([store.cluster], PastRun.of_record(each))
+            for other in older:
+                await store.discard(other.id, record_too=True)
 
         await tasks.each(tidy_store, [self._authority, *self._mirrors])
 

@@ -70,6 +70,8 @@ class Wave:
 class Record:
     id: str
     operation: str
+    # The command that began it, where the operation leaves that open.
+    command: str = ""
     state: State = State.OPEN
     source: Identity
     target: Identity

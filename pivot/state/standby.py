@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pivot.objects import marks
 from pivot.objects.identity import Identity
 from pivot.objects.keys import Key, Obj
+from pivot.plan.baselines import Baselines
 from pivot.plan.copies import OwnedCopies
 from pivot.plan.standby import Unit
 from pivot.plan.unstoppable import is_data
@@ -22,6 +23,8 @@ class StandbyData:
     released: frozenset[str] = frozenset()
     # Unstoppable objects, kept as data until a failover creates them.
     unstoppable: tuple[Obj, ...] = ()
+    # On an old source, until its first sync: what the new manager had of each object.
+    baselines: Baselines = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,6 +38,10 @@ class Standby:
     data: StandbyData = StandbyData()
     # By selection: the most objects that a sync has lately found, and when.
     peaks: Mapping[str, tuple[int, str]] = field(default_factory=dict)
+    # What the source ran at the last sync: each provider's version, and the API version in which
+    # it stored each kind.
+    providers: Mapping[str, str] = field(default_factory=dict)
+    versions: Mapping[str, str] = field(default_factory=dict)
     # False where the user may read the record's ConfigMap, but not its Secrets.
     has_data: bool = True
 
@@ -74,6 +81,7 @@ class Standby:
             {uid: origin for uid, origin in self.data.adopted.items() if uid not in released},
             self.data.released | released,
             tuple(each for each in self.data.unstoppable if Key(*each["key"]) not in existing),
+            self.data.baselines if left else {},
         )
         return replace(self, units=left, data=data, peaks={})
 

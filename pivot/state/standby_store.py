@@ -16,6 +16,7 @@ from pivot.kube import ForbiddenError
 from pivot.objects.identity import Identity
 from pivot.objects.keys import Key, Obj
 from pivot.objects.resources import SECRETS
+from pivot.plan.baselines import Baseline
 from pivot.plan.standby import Hazard, Unit
 from pivot.state import parts
 from pivot.state.parts import Parts
@@ -160,7 +161,14 @@ class Standbys:
             )
             if not isinstance(document["vault"], list):
                 raise TypeError
-            return Standby(id=document["id"], source=source, units=units, peaks=peaks)
+            return Standby(
+                id=document["id"],
+                source=source,
+                units=units,
+                peaks=peaks,
+                providers=document.get("providers", {}),
+                versions=document.get("versions", {}),
+            )
         except (KeyError, TypeError, ValueError):
             raise RefusedError(
                 "The record of a standby is damaged. "
@@ -187,7 +195,10 @@ class Standbys:
                 f"delete the ConfigMap {_name(standby.source)} too, then run `pivot sync` again.",
             ) from None
         return StandbyData(
-            stored["adopted"], frozenset(stored["released"]), tuple(stored["dormant"])
+            stored["adopted"],
+            frozenset(stored["released"]),
+            tuple(stored["dormant"]),
+            {uid: Baseline(*each) for uid, each in stored.get("baselines", {}).items()},
         )
 
 
@@ -199,6 +210,8 @@ def _encode(standby: Standby) -> Obj:
         "authority": standby.source.authority,
         "serverName": standby.source.server_name,
         "peaks": {name: list(peak) for name, peak in standby.peaks.items()},
+        "providers": dict(standby.providers),
+        "versions": dict(standby.versions),
         "units": [[list(key), _encode_unit(unit)] for key, unit in units],
         # Apart from the units, in which the first release would take a new field for damage.
         "hazards": [
@@ -221,6 +234,7 @@ def _packed(standby_id: str, data: StandbyData) -> dict[str, bytes]:
         "adopted": data.adopted,
         "released": sorted(data.released),
         "dormant": data.unstoppable,
+        **({"baselines": data.baselines} if data.baselines else {}),
     }
     # Never a name that an older record had, since the writer of that one may yet delete it.
     prefix = f"pivot-standby-{standby_id}-{secrets.token_hex(4)}"

@@ -155,10 +155,14 @@ def completed(
             return key in current
         return key in graph.objects or not target.covers(key)
 
+    units = {key: unit for key, unit in now.units.items() if remains(key)} | synced
+    baselines = {} if all(unit.synced_at for unit in units.values()) else now.data.baselines
+    kinds, served = {key.group_kind for key in fates.carried}, fates.graph.catalog.kinds
     return replace(
         with_peak(now, selection, size_of(plan), read_at),
-        units={key: unit for key, unit in now.units.items() if remains(key)} | synced,
-        data=replace(now.data, unstoppable=data),
+        units=units,
+        data=replace(now.data, unstoppable=data, baselines=baselines),
+        versions={str(k): served[k].preferred.api_version for k in sorted(kinds) if k.group},
     )
 
 

@@ -91,12 +91,18 @@ class Metrics:
             self._held.add(name)
         elif name in self._held:
             self._held.remove(name)
-            self._readings.forget(name)
-            each.drop(name, each.ready, each.checked, each.held_back, each.lag, each.drift)
-            each.drop(name, each.units, each.snapshot_age, each.snapshot_size, each.snapshots)
-            each.drop(name, each.drill_passed, each.drilled, each.recovery, each.findings)
-            each.drop(name, each.active, each.epoch, each.reachable, each.contested, each.pause_age)
-            each.drop(name, each.steps, each.objects, each.phase_seconds, each.freeze_seconds)
+            self.stop_watching(name)
+
+    def stop_watching(self, name: str) -> None:
+        """Drops what this process no longer keeps up to date."""
+        each = self._families
+        self._readings.forget(name)
+        each.drop(name, each.ready, each.checked, each.held_back, each.lag, each.drift)
+        each.drop(name, each.units, each.snapshot_age, each.snapshot_size, each.snapshots)
+        each.drop(name, each.drill_passed, each.drilled, each.recovery, each.findings)
+        each.drop(name, each.active, each.epoch, each.reachable, each.contested, each.pause_age)
+        each.drop(name, each.steps, each.objects, each.phase_seconds, each.freeze_seconds)
+        each.drop(name, each.recovery_ready, each.source_reachable, each.held_age, each.diverged)
 
     def config_reloaded(self, succeeded: bool) -> None:
         """The first load counts too."""
@@ -112,6 +118,12 @@ class Metrics:
     def failover_checked(self, name: str, document: Obj | None) -> None:
         """The report of a failover dry run, or None if that was refused or failed."""
         self._readings.failover(name, document)
+
+    def recovery_checked(self, name: str, *, ready: bool) -> None:
+        self._families.recovery_ready.labels(name).set(ready)
+
+    def source_seen(self, name: str, *, reachable: bool) -> None:
+        self._families.source_reachable.labels(name).set(reachable)
 
     def status_seen(self, name: str, document: Obj, names: Mapping[str, str] | None = None) -> None:
         """`names` renames the clusters that `status` was given, such as {"source": "a"}."""

@@ -44,8 +44,11 @@ class Readings:
 
     def findings(self, job: str, findings: Iterable[Obj]) -> None:
         self._families.drop(job, self._families.findings)
-        for labels, count in Counter((each["id"], each["severity"]) for each in findings).items():
+        found = list(findings)
+        for labels, count in Counter((each["id"], each["severity"]) for each in found).items():
             self._families.findings.labels(job, *labels).set(count)
+        waiting = (each["id"] == "diverged" and not each.get("allowed") for each in found)
+        self._families.diverged.labels(job).set(sum(waiting))
 
     def failover(self, job: str, document: Obj | None) -> None:
         families, document = self._families, document or {}
@@ -78,6 +81,9 @@ class Readings:
                 families.active.labels(job, name).set(cluster["active"])
             families.epoch.labels(job, name).set(cluster["epoch"])
         families.contested.labels(job).set(len(document.get("contested", [])))
+        held = (*document.get("units", ()), *document.get("restored", ()))
+        since = (_seconds(time) for each in held if (time := each.get("heldBackSince")))
+        self._age(families.held_age, job, min(since, default=None))
         if document["standbys"]:
             self._standby(job, [unit for each in document["standbys"] for unit in each["units"]])
         elif not document["unreachable"]:

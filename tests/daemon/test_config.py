@@ -211,7 +211,11 @@ def status(sides, standby=None):
         read.append(ClusterView(site, state, {key: body}, set(), number))
     where, other = SimpleNamespace(name=standby), key._replace(name="y")
     kept = SimpleNamespace(cluster=where, source_down=None, keys=[other])
-    return SimpleNamespace(standbys=[kept] if standby else [], units=Managers(read, rules).units())
+    return SimpleNamespace(
+        standbys=[kept] if standby else [],
+        units=Managers(read, rules).units(),
+        unreachable=sorted({"a", "b"} - set(sides)),
+    )
 
 
 FIRST, TOOK_OVER, GAVE_AWAY = ("", 0, True), ("", 1, True), ("fence", 1, False)
@@ -222,6 +226,7 @@ MANAGING_SIDES = {
     "back": (status({"a": FIRST, "b": TOOK_OVER}), "b", ["a"]),
     "mid-move": (status({"a": ("0123", 0, True), "b": TOOK_OVER}), "b", []),
     "planned": (status({"a": GAVE_AWAY, "b": TOOK_OVER}, standby="a"), "b", []),
+    "new-manager-is-dead": (status({"a": ("s1", 0, False)}, standby="a"), "b", []),
     "partial": (status({"a": GAVE_AWAY, "b": TOOK_OVER}, standby="b"), "a", []),
     "and-back": (status({"a": ("", 2, True), "b": TOOK_OVER}), "a", ["b"]),
     "elsewhere": (status({"a": GAVE_AWAY, "b": None}), "a", []),

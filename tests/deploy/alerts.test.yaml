@@ -241,6 +241,46 @@ tests:
         eval_time: 12m
         exp_samples: []
 
+  - name: the source dies, a failover holds spares back, and the old source returns with an edit
+    interval: 1m
+    input_series:
+      - series: pivot_config_last_reload_successful{instance="a"}
+        values: 1x200
+      - series: pivot_job_info{job_name="s", action="sync", instance="a"}
+        values: 1x200
+      - series: pivot_source_reachable{job_name="s", instance="a"}
+        values: 1x4 0x9 1x190
+      - series: pivot_recovery_ready{job_name="s", instance="a"}
+        values: 1x14 0x99 1x90
+      - series: pivot_held_back_age_seconds{job_name="s", instance="a"}
+        values: 0x14 0+60x69 0x120
+      - series: pivot_diverged_objects{job_name="s", instance="a"}
+        values: 0x99 2x9 0x90
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="PivotSourceUnreachable", job_name="s"}', value: 1}
+      - expr: *firing
+        eval_time: 70m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 80m
+        exp_samples:
+          - {labels: '{alertname="PivotNotReadyToRecover", job_name="s"}', value: 1}
+          - {labels: '{alertname="PivotHeldBackTooLong", job_name="s"}', value: 1}
+      - expr: *firing
+        eval_time: 105m
+        exp_samples:
+          - {labels: '{alertname="PivotNotReadyToRecover", job_name="s"}', value: 1}
+          - {labels: '{alertname="PivotSidesDiverged", job_name="s"}', value: 1}
+      - expr: *firing
+        eval_time: 120m
+        exp_samples: []
+
   - name: a Lease changes hands, and is then lost
     interval: 1m
     input_series:

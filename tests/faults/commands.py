@@ -9,3 +9,4 @@ REMOVE = ("sync", "--remove")
 SOURCE_DOWN_FAILOVER, RESTORE = ("failover", *DOWN), ("restore", *DOWN)
 # The sandbox's Clusters have no Nodes to compare.
 RELEASE = ("release", "--spares", "--allow", "nodes-differ")
+IN_PLACE, RESOLVE = ("restore", "--in-place"), ("resolve", "--keep", "old-source")

@@ -19,6 +19,7 @@ from tests.faults.end_states import content, differences
 from tests.faults.standby_trial import EVERYTHING, POOL, SPARE_PARTS
 from tests.faults.starts import fresh
 from tests.faults.trial import BYSTANDER, CLUSTER, HOST, SPARE
+from tests.faults.way_back import Turned
 from tests.support.dumps import assert_arrived, assert_unchanged
 from tests.support.journals import page_text
 
@@ -51,7 +52,8 @@ def uninterrupted(planes, start, command):
     trial = fresh(planes, start)
     with trial.tap() as tap:
         trial.run(*command, "--concurrency", 1, "--lease-duration", "1h", via=tap).expect(0)
-    return Uninterrupted(tap.writes, done(trial, command)[1] if command in RUNNING_AFTER else None)
+    has_end_state = command in RUNNING_AFTER and not isinstance(trial, Turned)
+    return Uninterrupted(tap.writes, done(trial, command)[1] if has_end_state else None)
 
 
 def done(trial, command):

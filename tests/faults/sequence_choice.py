@@ -67,6 +67,8 @@ class Chooser:
         to_standby = [(s, t) for s, t in free if state.paused(t)]
         standbys = [("-", side) for side in up if state.paused(side)]
         stored = [(s, t) for s in SIDES if world.snapshots(s) for t in up if not state.active(t)]
+        live = [(s, t) for s in SIDES if world.snapshots(s) for t in up if state.active(t)]
+        keep = f"--keep {self._pick(['manager', 'old-source'])}"
         held = [("-", side) for side in up if state.held_back(side)]
         vouch = "--source-is-down" + " --allow source-answers" * self._chance(0.1 if down else 0.7)
         release = self._pick(["--spares", "--spares", f"--only BareMetalHost/{SPARE}", ""])
@@ -82,6 +84,8 @@ class Chooser:
             (5, "release", held, f"{release} --allow nodes-differ"),
             (1.5, "sync", standbys, "--remove"),
             (2, "restore", stored, ""),
+            (4, "restore", live, "--in-place"),
+            (2, "resolve", to_standby, keep),
             (6 if down else 2, "restore", stored, vouch),
             # It has no flag that shortens its retries.
             (2, "snapshot", [(side, "-") for side in up if state.active(side)], ""),

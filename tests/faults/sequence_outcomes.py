@@ -105,13 +105,35 @@ class Outcome:
             yield f"the store has {self.new_snapshots} new snapshots"
 
     def _restore(self):
-        if self.command.vouches:
+        if self.command.flags.in_place:
+            yield from self._restored_in_place()
+        elif self.command.vouches:
             yield from self._taken_over()
             for unit in set(self.before.active(self.command.source)) & set(self.command.units):
                 if unit not in {*self.after.present(self.command.target), *self._left_alone}:
                     yield f"{unit} is not restored"
         elif self.command.source != self.command.target:
             yield from self._sync()
+
+    def _restored_in_place(self):
+        source, target = self.command.source, self.command.target
+        for unit in set(self.before.active(source)) & set(self.command.units):
+            if (
+                missing := self.before.objects(source, unit).keys()
+                - self.after.fleet[target].keys()
+            ):
+                yield f"{sorted(missing)} is not restored"
+        for event in self.events:
+            is_theirs = "pivot/copy/v1/restoring/" not in str(event.object["metadata"])
+            if event.key.namespace == self.after.namespace and is_theirs:
+                yield f"it touched {event.key}"
+
+    def _resolve(self):
+        keeps_manager = "manager" in self.command.words
+        for event in self.events:
+            may_edit = event.side == self.command.source and not keeps_manager
+            if event.key.namespace == self.after.namespace and not may_edit:
+                yield f"it changed {event!r}"
 
     def _failover(self):
         yield from self._taken_over() if self.command.vouches else self._handed_over()

@@ -106,6 +106,8 @@ class Promises:
     def _is_exposed(self, side, name, body):
         if name[0] in PAUSABLE:
             return not is_paused(body)
+        if "cluster.x-k8s.io/paused" in annotations(body):
+            return False
         unit = parts_of(UNIT_OF[name])[0]
         if name[0] in _THROUGH_CLUSTER and unit not in self._state.fleet[side]:
             return True
@@ -148,7 +150,7 @@ def _treasure(body):
 
 def _leaks(page):
     text = json.dumps(page) + page_text(page)
-    if page["kind"] == "Secret":
+    if page["kind"] == "Secret" and "vault" in page["data"]:
         text += gzip.decompress(base64.b64decode(page["data"]["vault"])).decode()
     if SECRET_MARKER in text or SECRET_MARKER_BASE64 in text:
         yield "8, Secret content is in the journal"

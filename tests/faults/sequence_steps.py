@@ -3,6 +3,7 @@
 sync a b --cluster cluster-0    a command, its source, its target and more flags
 failover - b --source-is-down   with no source
 restore a b                     from the snapshots that were taken of a
+restore a b --in-place          the same, into a live cluster
 kill@7 move a b                 stopped once its seventh write has landed
 cut-b@7 move a b                from that write to the command's end, b answers 503
 printed 0                       the first whole command that the last one printed
@@ -26,7 +27,7 @@ _FLAGS = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
 _FLAGS.add_argument("-n", "--namespace")
 for _name in ("--cluster", "--allow", "--only"):
     _FLAGS.add_argument(_name, action="append", default=[])
-for _name in ("--spares", "--source-is-down", "--remove"):
+for _name in ("--spares", "--source-is-down", "--remove", "--in-place"):
     _FLAGS.add_argument(_name, action="store_true")
 
 

@@ -14,7 +14,7 @@ from tests.faults.sequence_steps import Command
 from tests.support.commands import pivot
 from tests.support.printed import printed_commands
 
-_COMMANDS = ("sync", "failover", "release", "fence", "move", "rollback")
+_COMMANDS = ("sync", "failover", "release", "fence", "move", "rollback", "resolve")
 _SIDE_FLAGS = ("--kubeconfig", "--to-kubeconfig")
 
 

@@ -25,7 +25,7 @@ FIXED_SETTINGS = ("ConfigMap", "fixed-settings")
 SPARE_PARTS = (SPARE, SPARE_DATA, SPARE_SECRET)
 EVERYTHING = frozenset({CLUSTER, HOST, SPARE})
 
-_NEED_NO_SOURCE = {"release", "--source-is-down", "--remove"}
+_NEED_NO_SOURCE = {"release", "--source-is-down", "--remove", "--in-place"}
 
 
 def fleet_with_pool(namespace):

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.faults import starts
+from tests.faults import starts, way_back
 from tests.faults.commands import (
     FENCE,
+    IN_PLACE,
     MOVE,
     PLANNED,
     RELEASE,
     REMOVE,
+    RESOLVE,
     RESTORE,
     ROLLBACK,
     SOURCE_DOWN_FAILOVER,
@@ -64,6 +66,9 @@ SCENARIOS = {
     "first-sync-then-resume": Scenario(starts.unsynced, SYNC, run_again),
     "first-sync-then-takeover": Scenario(starts.unsynced, SYNC, take_over),
     "restore-then-resume": Scenario(starts.snapshot_taken, RESTORE, run_again),
+    "in-place-then-resume": Scenario(way_back.deleted, IN_PLACE, way_back.restore_again),
+    "in-place-release-then-resume": Scenario(way_back.restored, RELEASE, way_back.release_again),
+    "resolve-then-resume": Scenario(way_back.diverged, RESOLVE, way_back.resolve_again),
     "waves-then-rollback": Scenario(starts.in_waves, MOVE, roll_back_wave),
 }
 

@@ -11,3 +11,8 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: pivot-system
+  # Neither Flux nor Argo CD may prune it.
+  annotations:
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false

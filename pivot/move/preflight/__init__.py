@@ -3,7 +3,7 @@
 from pivot.move.preflight.checks import CHECKS
 from pivot.move.preflight.gitops import next_steps, review_unpausing
 from pivot.move.preflight.inspection import inspect
-from pivot.move.preflight.permissions import review_journals, review_permissions
+from pivot.move.preflight.permissions import review_journals, review_permissions, review_taking_over
 from pivot.move.preflight.writes import PlannedWrites, Writes
 
 __all__ = [
@@ -14,5 +14,6 @@ __all__ = [
     "next_steps",
     "review_journals",
     "review_permissions",
+    "review_taking_over",
     "review_unpausing",
 ]

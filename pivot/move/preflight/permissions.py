@@ -1,6 +1,6 @@
 """Every permission that a run needs, and one list of those that its user lacks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pivot import tasks
 from pivot.cluster.live import LiveCluster
@@ -10,6 +10,7 @@ from pivot.move.preflight.access import Need, needs
 from pivot.move.preflight.writes import PlannedWrites, Writes
 from pivot.objects import meta
 from pivot.objects.findings import Finding
+from pivot.objects.keys import Key
 from pivot.objects.resources import CONFIG_MAPS, LEASES, NAMESPACES, SECRETS
 from pivot.plan import checks as plan_checks
 from pivot.plan import relinks, removals
@@ -32,6 +33,19 @@ async def review_permissions(planned: PlannedWrites) -> list[Finding]:
 async def review_journals(clusters: Sequence[LiveCluster]) -> list[Finding]:
     """Only what the journal and the Leases need, for when the fleet has not been read."""
     return await _review(clusters, clusters, lambda _: set())
+
+
+async def review_taking_over(
+    target: LiveCluster, paused: Iterable[Key], created: Iterable[Key]
+) -> list[Finding]:
+    """For a standby that takes over alone: it unpauses some objects, and creates others."""
+    wanted = [
+        needs(target.inventory.resource(key), key.namespace, *verbs)
+        for keys, verbs in ((paused, ("get", "patch")), (created, ("create", "update", "patch")))
+        for key in keys
+        if key.group_kind in target.catalog.kinds
+    ]
+    return await _review([target], [target], lambda _: set().union(*wanted))
 
 
 async def _review(

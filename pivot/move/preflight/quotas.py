@@ -15,8 +15,8 @@ from pivot.plan.convergence import stale_copies
 from pivot.plan.copies import CopyState
 
 _QUOTA = GroupKind("", "ResourceQuota")
-# The run's record, its manifest and the epochs.
-_JOURNAL_OBJECTS = 3
+# The run's record, its manifest, the epochs and the history.
+_JOURNAL_OBJECTS = 4
 # An API server writes a round count with one of these.
 _MULTIPLES = {"k": 10**3, "M": 10**6, "G": 10**9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
 

@@ -1,11 +1,14 @@
 """For `status`: what each cluster shows of its Clusters and hosts, and who manages them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import permutations
 
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.inventory import Scope
+from pivot.cluster.reading.survey import scopes_in
+from pivot.move.status.ages import age_of
+from pivot.objects import marks
 from pivot.objects.identity import Identity
 from pivot.objects.keys import Key, Obj
 from pivot.plan import ownership
@@ -24,6 +27,8 @@ class ClusterView:
     # Those of them that are not paused. None if this user may not list them.
     running: set[Key] | None
     epoch: int
+    # What a restore in place holds back, and since when.
+    restored: dict[Key, str] = field(default_factory=dict)
 
     def to_json(self) -> Obj:
         return {
@@ -83,6 +88,13 @@ class UnitStatus:
     active: Sequence[str]
     # Those that still run it, although another has taken it over.
     to_fence: Sequence[str]
+    is_spare: bool = False
+    # The cluster that has a standby's copy of it, that copy's source, and its age in seconds.
+    copy_on: str | None = None
+    copy_of: str | None = None
+    copy_age: float | None = None
+    # Since when a failover has held that copy back.
+    held_since: str | None = None
 
     def to_json(self) -> Obj:
         return {
@@ -91,6 +103,11 @@ class UnitStatus:
             "epoch": self.epoch,
             "active": list(self.active),
             "toFence": list(self.to_fence),
+            "spare": self.is_spare,
+            "copyOn": self.copy_on,
+            "copyOf": self.copy_of,
+            "copyAgeSeconds": None if self.copy_age is None else round(self.copy_age, 1),
+            "heldBackSince": self.held_since,
         }
 
 
@@ -143,13 +160,41 @@ class Managers:
 
     def _describe(self, group: list[_Seen]) -> UnitStatus:
         manager = _manager(group)
-        return UnitStatus(
+        status = UnitStatus(
             (manager or group[0]).key,
             manager.view.cluster.name if manager else None,
             manager.evidence.number if manager else None,
             [each.view.cluster.name for each in group if each.evidence.active],
             [each.view.cluster.name for each in _unaware(group)],
+            is_spare=self._rules.kind(group[0].key).anchor is Anchor.HOST,
         )
+        for seen in group:
+            standby = seen.view.state.standby_with(seen.key, seen.view.objects[seen.key])
+            if standby and (unit := standby.units.get(seen.key)):
+                return replace(
+                    status,
+                    copy_on=seen.view.cluster.name,
+                    copy_of=standby.source.server,
+                    copy_age=age_of(unit),
+                    held_since=unit.source_down or None,
+                )
+        return status
+
+
+async def with_restored(view: ClusterView, rules: Rules, *, inspect: bool) -> ClusterView:
+    """With `inspect` every kind of the fleet is looked at, and otherwise the Clusters and hosts."""
+    inventory = view.cluster.inventory
+    if inspect:
+        scopes = scopes_in(inventory.catalog, {key.namespace for key in view.objects} - {""})
+        await inventory.scan(
+            {s for s in scopes if s.kind.group and rules.knows(s.kind)}, rules=rules
+        )
+    restored = {
+        key: obj["metadata"]["creationTimestamp"]
+        for key, obj in sorted(inventory.objects.items())
+        if marks.is_restored(obj)
+    }
+    return replace(view, restored=restored)
 
 
 def _manager(group: list[_Seen]) -> _Seen | None:

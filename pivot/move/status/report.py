@@ -16,7 +16,7 @@ from pivot.graph.selection import Selection
 from pivot.kube import Access, Client, KubeError
 from pivot.move.other_runs import touched
 from pivot.move.outage import is_outage
-from pivot.move.status.managers import ClusterView, Managers, UnitStatus, read_view
+from pivot.move.status.managers import ClusterView, Managers, UnitStatus, read_view, with_restored
 from pivot.move.status.runs import RunStatus, read_run
 from pivot.move.status.standbys import StandbyStatus, describe_epochs, read_standbys
 from pivot.objects.keys import Key, Obj
@@ -47,6 +47,11 @@ class StatusResult(Result):
             "epochs": [e for view in self.clusters for e in describe_epochs(view, self.namespaces)],
             "sides": [view.to_json() for view in self.clusters],
             "units": [unit.to_json() for unit in self.units],
+            "restored": [
+                {"object": key.to_json(), "cluster": view.cluster.name, "heldBackSince": since}
+                for view in self.clusters
+                for key, since in view.restored.items()
+            ],
             "contested": [key.to_json() for key in self.contested],
             "nextSteps": list(self.next_steps),
             "unreachable": list(self.unreachable),
@@ -65,7 +70,7 @@ async def status(spec: StatusSpec, controls: Controls) -> StatusResult:
             records, state = await tasks.both(store.records, lambda: read_state(store.cluster))
             view = await read_view(store.cluster, state, rules, namespaces)
             standbys.extend(await read_standbys(view, rules, namespaces, inspect=spec.inspect))
-            views.append(view)
+            views.append(await with_restored(view, rules, inspect=spec.inspect))
             return [(store, record) for record in records]
         except KubeError as error:
             if not is_outage(error):
@@ -127,6 +132,11 @@ def _next_steps(
         fence = commands.between(old, new).selecting(renames, renames).of("fence")
         yield f"{old.server} still runs what {new.server} has taken over. Run {fence}."
     for view in views:
+        if view.restored:
+            here = commands.between(view.cluster.identity, view.cluster.identity)
+            here = here.selecting(sorted({key.namespace for key in view.restored} - {""}), {})
+            release = here.on_target("release")
+            yield f"Check what was restored against the real machines, then run {release}."
         for standby in view.state.standbys:
             waiting = {
                 key: unit

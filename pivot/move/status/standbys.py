@@ -3,29 +3,18 @@
 from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.reading.survey import read_graph
 from pivot.errors import RefusedError
 from pivot.graph.model import TARGET
+from pivot.move.status.ages import age_of
 from pivot.move.status.managers import ClusterView
 from pivot.objects.keys import Key, Obj
-from pivot.plan.standby import Unit, defect, incompleteness
+from pivot.plan.standby import defect, incompleteness
 from pivot.providers.rules import Rules
 from pivot.state.standby import Standby
 from pivot.state.standby_graph import graph_with_data, with_needs
-
-
-def age_of(unit: Unit) -> float | None:
-    """Seconds since the source was read for it, or None if it was never whole."""
-    return age_at(unit.synced_at)
-
-
-def age_at(time: str) -> float | None:
-    if not time:
-        return None
-    return max((datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds(), 0.0)
 
 
 def oldest(standby: Standby, keys: Iterable[Key]) -> float | None:

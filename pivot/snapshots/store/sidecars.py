@@ -6,7 +6,12 @@ has its checksum, so the many equal summaries of a fleet at rest cost one read.
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
 
+import orjson
+
+from pivot.objects.keys import Obj
 from pivot.snapshots.store import names, summaries
 from pivot.snapshots.store.backends import Store
 from pivot.snapshots.store.failures import DamagedError
@@ -16,6 +21,17 @@ from pivot.snapshots.store.summaries import Summary
 PINNED, UNPINNED = "pinned", "unpinned"
 
 _NAME = re.compile(rf"\.(.+)\.([0-9a-f]{{32}}\.json|{PINNED}|{UNPINNED})")
+
+
+class Drill(NamedTuple):
+    """A fleet's latest drill. It outlasts the snapshot that it was made with."""
+
+    snapshot: str
+    passed: bool
+    time: str
+
+    def to_json(self) -> Obj:
+        return {"snapshot": self.snapshot, "passed": self.passed, "finishedAt": self.time}
 
 
 class Sidecars:
@@ -46,6 +62,19 @@ class Sidecars:
         content = summary.encode()
         self._store.write(f".{entry.name}.{names.checksum(content)}.json", content)
 
+    def add_drill(self, fleet: str, drill: Drill) -> None:
+        self._store.write(_drill_name(fleet), orjson.dumps({"version": 1, **drill._asdict()}))
+
+    def drill(self, fleet: str) -> Drill | None:
+        """None too if the file is malformed, or from a newer pivot."""
+        if _drill_name(fleet) not in self._store.sizes():
+            return None
+        with suppress(ValueError, KeyError, TypeError):
+            stored = orjson.loads(self._store.read(_drill_name(fleet)))
+            if stored["version"] == 1:
+                return Drill(str(stored["snapshot"]), stored["passed"] is True, str(stored["time"]))
+        return None
+
     def has(self, entry: Entry, mark: str) -> bool:
         return mark in self._of(entry)
 
@@ -66,3 +95,7 @@ class Sidecars:
         except DamagedError:
             return None
         return summaries.decode(content) if f"{names.checksum(content)}.json" == suffix else None
+
+
+def _drill_name(fleet: str) -> str:
+    return f".{fleet}.drill.json"

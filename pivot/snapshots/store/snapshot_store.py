@@ -20,7 +20,7 @@ from pivot.snapshots.store.failures import (
 from pivot.snapshots.store.names import Entry
 from pivot.snapshots.store.retention import expired
 from pivot.snapshots.store.series import Series, by_fleet, losses
-from pivot.snapshots.store.sidecars import PINNED, UNPINNED, Sidecars
+from pivot.snapshots.store.sidecars import PINNED, UNPINNED, Drill, Sidecars
 from pivot.snapshots.store.summaries import Summary, summary_of
 from pivot.snapshots.store.tarball import check_size
 
@@ -188,6 +188,15 @@ class SnapshotStore:
             cause = f"Snapshot {entry.id} is stored, but its summary is not. {error.cause}"
             raise PivotError(cause, error.remedy) from None
         return entry
+
+    def add_drill(self, drill: Drill) -> None:
+        """Credentials that may only read are enough to drill."""
+        if not self.single and (parts := names.parse_id(drill.snapshot)):
+            with suppress(StoreError):
+                self._sidecars.add_drill(parts[0], drill)
+
+    def last_drill(self, fleet: str) -> Drill | None:
+        return self._sidecars.drill(fleet)
 
     def expired(self, series: Series, retention: Retention, now: datetime) -> list[Entry]:
         return expired(retention, series.entries, now, self._is_intact, series.pinned)
