@@ -27,10 +27,13 @@ def editable_fields(obj: Obj, rules: Rules) -> Fields:
         *rules.of(obj).uid_fields,
         *(f"metadata.labels[{name}]" for name in rules.controller_labels),
     )
+    pause = rules.of(obj).pause
     return {
         at: value
         for at, value in _fields(content.content(unexempted(obj), rules), ())
         if not any(paths.within(at, pattern) for pattern in ignored)
+        # A controller's own pause follows from the fence, whoever has written it since.
+        and not (pause and at == pause.path and value in pause.borrowed)
     }
 
 
