@@ -46,7 +46,7 @@ def test_promise_5_every_reply_of_a_rollback_is_lost_once(trial):
         lost = first_of_each(tap, lambda _: DROP, answered=True)
         trial.run("rollback", via=tap).expect(0)
 
-    assert {write.method for write in lost} == {"PUT", "PATCH", "DELETE"}
+    assert {write.method for write in lost} == {"POST", "PUT", "PATCH", "DELETE"}
     trial.assert_rolled_back()
 
 

@@ -20,7 +20,8 @@ def test_promise_1_a_holder_whose_clock_is_far_behind_keeps_its_lease(planes, na
 
     def renew():
         count = 0
-        while not ended.wait(0.2):
+        # Seldom enough that a run which did not watch the Lease would find a gap to take it in.
+        while not ended.wait(3):
             count += 1
             api.patch(*address(lease), {"spec": {"renewTime": f"2020-01-01T00:00:00.{count:06}Z"}})
 

@@ -98,6 +98,8 @@ def test_the_command_that_plan_prints_runs_as_printed(planes, namespace, tmp_pat
     state = f"{namespace}-state"
     flags = [*between(*planes), "--state-namespace", state, "--provider-file", EXAMPLE]
     third = ["--tinkerbell-kubeconfig", planes.target.kubeconfig]
+    # The planes serve none of the example's kinds.
+    third += ["--allow", "described-kind-unknown"]
     planned = pivot("plan", *flags, *third, "-n", namespace, "--out", saved).expect(0)
 
     forgetful = pivot("plan", *flags, "--plan", saved).expect(2)
