@@ -53,6 +53,9 @@ class UnitReview:
 
     def findings(self) -> Iterator[Finding]:
         remedy, selection = self._request.commands.remedy, self._request.selection
+        recorded = self._record.units.keys() if self._record else set()
+        going = map(self._rename, self._units & self.decisions.keys())
+        yield from epochs.review_size({*recorded, *going})
         for key, decision in self.decisions.items():
             # The run that has paused it may yet finish, which `--wait` waits for.
             run = marks.paused_by(self._fates.graph.objects[key]) or ""

@@ -52,6 +52,12 @@ CHANGED_BY_CONVERSION = Check(
 NAME_COLLISION = Check(
     "name-collision", "Give each namespace its own name on the target.", overridable=False
 )
+TOO_LARGE = Check(
+    "too-large",
+    "Divide the fleet among several namespaces, and among runs that each have a "
+    "--state-namespace of their own.",
+    overridable=False,
+)
 NAMESPACE_TERMINATING = Check(
     "namespace-terminating",
     "Wait until the target has deleted it (--wait).",

@@ -1,12 +1,17 @@
 """Epochs: how often each Cluster and spare host has changed hands, and who has it now."""
 
-from collections.abc import Mapping, Set
+from collections import Counter
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 
 from pivot.graph.model import ClusterGraph
+from pivot.objects.findings import Finding
 from pivot.objects.keys import Key
+from pivot.plan import checks
 
 _LINEAGE_KEPT = 6
+# What fits in a ConfigMap: a namespace's epochs, and the record of a run or of a standby.
+MOST_IN_A_NAMESPACE, MOST_IN_A_RECORD = 6_000, 15_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,3 +50,19 @@ def merged(earlier: Epoch | None, later: Epoch) -> Epoch:
         return earlier
     lineage = (*(uid for uid in earlier.lineage if uid not in uids), *uids)
     return Epoch(later.number, later.here, lineage[-_LINEAGE_KEPT:])
+
+
+def review_size(keys: Set[Key]) -> Iterator[Finding]:
+    """For the units that one run or one standby would have on record."""
+    counts = Counter(key.namespace for key in keys)
+    if len(keys) > MOST_IN_A_RECORD:
+        yield _too_large("the fleet", len(keys), MOST_IN_A_RECORD)
+    for namespace, count in sorted(counts.items()):
+        if count > MOST_IN_A_NAMESPACE:
+            yield _too_large(f"the namespace {namespace}", count, MOST_IN_A_NAMESPACE)
+
+
+def _too_large(what: str, count: int, most: int) -> Finding:
+    return checks.TOO_LARGE.on(
+        None, f"{what} has {count:,} Clusters and spare hosts, and pivot can record {most:,}"
+    )

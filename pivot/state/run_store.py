@@ -1,9 +1,6 @@
 """The records and manifests of the runs that one cluster knows of."""
 
-import base64
-import gzip
 import hashlib
-import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,20 +9,17 @@ from pivot import tasks
 from pivot.cluster.live import MOST_CONFLICTS, LiveCluster
 from pivot.errors import PivotError
 from pivot.kube import ConflictError
-from pivot.objects import meta, paths
+from pivot.objects import meta
 from pivot.objects.keys import Obj
 from pivot.objects.resources import CONFIG_MAPS
 from pivot.state import manifest
 from pivot.state.manifest import Manifest
 from pivot.state.parts import Parts
 from pivot.state.records import Record, State
-from pivot.state.store import ROLE, Store, keeps_changing
+from pivot.state.store import ROLE, Store, keeps_changing, text_in, with_text
 
 _RUN = "pivot.internal/run"
 _RECORD = "record.json"
-_PACKED_RECORD = "record.json.gz"
-# A longer record, which lists thousands of overridden objects, is stored compressed.
-_PLAIN_BYTES = 250_000
 _MANIFEST = Parts(CONFIG_MAPS, "manifest", ("binaryData", "manifest.gz"))
 
 
@@ -110,18 +104,10 @@ class _RecordFormat:
         return {_RUN: value.id}
 
     def encode(self, value: Record) -> Obj:
-        text = value.encode()
-        if len(text) <= _PLAIN_BYTES:
-            return {"data": {_RECORD: text}}
-        packed = gzip.compress(text.encode(), mtime=0)
-        return {"binaryData": {_PACKED_RECORD: base64.b64encode(packed).decode()}}
+        return with_text(_RECORD, value.encode())
 
     def decode(self, config_map: Obj, where: str) -> Record:
-        text = paths.get(config_map, ("data", _RECORD), "")
-        if packed := paths.get(config_map, ("binaryData", _PACKED_RECORD)):
-            with suppress(OSError, EOFError, zlib.error, ValueError):
-                text = gzip.decompress(base64.b64decode(packed)).decode()
-        return Record.decode(text, where)
+        return Record.decode(text_in(config_map, _RECORD), where)
 
 
 def _name(run: str) -> str:

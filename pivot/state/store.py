@@ -4,7 +4,11 @@ Runs, epochs, standbys and jobs each give it a `Format`. What one ConfigMap cann
 `parts`.
 """
 
+import base64
+import gzip
+import zlib
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Generic, Protocol, TypeVar
@@ -22,6 +26,8 @@ T = TypeVar("T")
 
 # The label that says what a stored object holds.
 ROLE = "pivot.internal/journal"
+# Longer text is gzipped, since a ConfigMap holds 1 MiB.
+_PLAIN_BYTES = 250_000
 
 
 class Format(Protocol[T]):
@@ -123,11 +129,11 @@ class JsonFormat:
 
     def encode(self, value: Obj) -> Obj:
         text = orjson.dumps({"version": self.version, **value}).decode()
-        return {"data": {f"{self.role}.json": text}}
+        return with_text(f"{self.role}.json", text)
 
     def decode(self, config_map: Obj, where: str) -> Obj:
         try:
-            stored = orjson.loads(paths.get(config_map, ("data", f"{self.role}.json"), ""))
+            stored = orjson.loads(text_in(config_map, f"{self.role}.json"))
             version = stored["version"]
         except (ValueError, KeyError, TypeError):
             raise damaged(where) from None
@@ -137,6 +143,22 @@ class JsonFormat:
                 "Upgrade pivot.",
             )
         return {key: value for key, value in stored.items() if key != "version"}
+
+
+def with_text(name: str, text: str) -> Obj:
+    """The content of a ConfigMap."""
+    if len(text) <= _PLAIN_BYTES:
+        return {"data": {name: text}}
+    packed = gzip.compress(text.encode(), compresslevel=6, mtime=0)
+    return {"binaryData": {f"{name}.gz": base64.b64encode(packed).decode()}}
+
+
+def text_in(config_map: Obj, name: str) -> str:
+    """Empty if it is missing or damaged."""
+    if packed := paths.get(config_map, ("binaryData", f"{name}.gz")):
+        with suppress(OSError, EOFError, zlib.error, ValueError):
+            return gzip.decompress(base64.b64decode(packed)).decode()
+    return str(paths.get(config_map, ("data", name), ""))
 
 
 def stored_object(
