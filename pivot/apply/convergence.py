@@ -9,8 +9,8 @@ from pivot.apply.planner import Planner
 from pivot.apply.removal import Remover
 from pivot.apply.walker import Walker
 from pivot.cluster.live import LiveCluster
-from pivot.cluster.reading.inventory import Scope
 from pivot.cluster.reading.listing import UnreadError
+from pivot.cluster.reading.sources import Scope
 from pivot.cluster.reading.survey import scopes_in
 from pivot.errors import PivotError
 from pivot.objects.findings import Finding

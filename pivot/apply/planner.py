@@ -12,7 +12,7 @@ from pivot.cluster.namespaces import Namespaces
 from pivot.cluster.opened import Clusters
 from pivot.cluster.outside import OutsideReader
 from pivot.cluster.reading.focus import scan_around
-from pivot.cluster.reading.inventory import Inventory, Scope
+from pivot.cluster.reading.inventory import Inventory
 from pivot.cluster.reading.survey import Reading, Surveyor, scopes_in
 from pivot.graph.fates import Fates, outermost_anchors
 from pivot.graph.model import TARGET
@@ -115,7 +115,7 @@ class Planner:
             return
         if reading is not Reading.FULL and self._latest:
             keys = {*self._latest.copies.sources, *self._owned_keys(target)}
-            scopes = {_scope(target, key) for key in keys}
+            scopes = {target.scope_of(key) for key in keys}
             if reading is Reading.FOCUSED:
                 await scan_around(target, self._rules, scopes, keys)
             else:
@@ -137,7 +137,7 @@ class Planner:
         if target is None:
             return
         keys = {self.request.mapping.key(key) for key in fates.carried}
-        unlisted = {_scope(target, key) for key in keys} - target.listed - target.forbidden
+        unlisted = {target.scope_of(key) for key in keys} - target.listed - target.forbidden
         await target.scan(unlisted, rules=self._rules)
         present = {key for key in keys if key in target.objects or not target.covers(key)}
         if self.request.command is Command.SYNC:
@@ -154,6 +154,11 @@ class Planner:
     def skipped(self) -> dict[Key, Finding]:
         """Each Cluster or spare that was left out, with the finding that caused it."""
         return self._skipped
+
+    @property
+    def states(self) -> States | None:
+        """The source's and the target's, as of the latest reading."""
+        return self._states
 
     def writes_begin(self) -> None:
         """From here on an old source's objects differ from their baselines by pivot's own hand."""
@@ -290,11 +295,6 @@ class Planner:
                 for anchor in outermost_anchors(fates, finding.key):
                     self._skipped.setdefault(anchor, finding)
         return (len(self._skipped), len(self._left)) != before
-
-
-def _scope(inventory: Inventory, key: Key) -> Scope:
-    everywhere = Scope(key.group_kind, "")
-    return everywhere if everywhere in inventory.listed else Scope(key.group_kind, key.namespace)
 
 
 def planner_for(

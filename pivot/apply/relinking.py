@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from pivot.api.failures import FindingsError
 from pivot.apply.walker import Walker
 from pivot.cluster.live import LiveCluster
-from pivot.cluster.reading.inventory import Scope
+from pivot.cluster.reading.sources import Scope
 from pivot.cluster.reading.survey import scopes_in
 from pivot.graph.model import TARGET
 from pivot.objects import meta, paths

@@ -37,12 +37,13 @@ class OutsideReader:
         self._clusters = {cluster.name: cluster for cluster in clusters}
         self._mapping = mapping
         self._allowances = allowances
+        self._latest = self._scene({})
 
     async def reviewed(self, plan: Plan, source: Inventory) -> Plan:
         """With the providers' findings, and with what the fleet refers to in third clusters."""
         fates = plan.fates
         going = fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
-        scene = self._scene(
+        scene = self._latest = self._scene(
             {key: self._rules.without_pause(fates.graph.objects[key]) for key in going}
         )
         await self._note_namespaces(scene, plan, source)
@@ -51,6 +52,14 @@ class OutsideReader:
         third = [self._third_cluster(name, scene) for name in names]
         others = relinks.relevant(plan.findings, self._mapping)
         return replace(plan, findings=[*others, *found], third_clusters=third)
+
+    def take_edits(self, edited: Mapping[Key, Obj]) -> bool:
+        """Whether the latest review would find the same with these versions. Reads nothing."""
+        scene = self._latest
+        before = list(self._inspect(scene))
+        for key in edited.keys() & scene.objects.keys():
+            scene.objects[key] = self._rules.without_pause(edited[key])
+        return list(self._inspect(scene)) == before and not scene.unanswered
 
     async def confirm_stopped(self, leaving: Iterable[Key]) -> None:
         """Raises unless the controllers of these source objects are still stopped."""
@@ -81,7 +90,7 @@ class OutsideReader:
 
     def _scene(self, objects: Mapping[Key, Obj]) -> Scene:
         return Scene(
-            objects=objects,
+            objects=dict(objects),
             clusters=self._clusters.keys(),
             target_key=self._mapping.key,
             in_place=self._mapping.in_place,
@@ -94,9 +103,10 @@ class OutsideReader:
                 yield from provider.inspect(scene)
 
     def _running(self, scene: Scene) -> Iterator[Finding]:
+        kinds = (kind for kind in scene.by_kind if self._rules.kind(kind).controllers)
         needed = (
             controllers(obj)
-            for key, obj in scene.objects.items()
+            for key, obj in scene.of_kind(*kinds).items()
             if (controllers := self._rules.kind(key).controllers)
         )
         return still_running(scene, list(dict.fromkeys(needed)))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pivot.api.failures import ChecksRefusedError
 from pivot.cluster.live import LiveCluster
-from pivot.cluster.reading.inventory import Scope
+from pivot.cluster.reading.sources import Scope
 from pivot.cluster.reading.survey import read_graph
 from pivot.graph.model import ClusterGraph
 from pivot.objects.keys import GroupKind

@@ -41,6 +41,7 @@ __all__ = [
     "RequestRecord",
     "UnauthorizedError",
     "UnreachableError",
+    "Watch",
     "WatchEvent",
     "answers",
     "connect",
@@ -51,11 +52,12 @@ if TYPE_CHECKING:
     from pivot.kube.catalog import read_catalog
     from pivot.kube.client import Client, Listing, connect
     from pivot.kube.handshake import answers
-    from pivot.kube.watch import WatchEvent
+    from pivot.kube.watch import Watch, WatchEvent
 else:
     _HOMES = {
         "Client": "client",
         "Listing": "client",
+        "Watch": "watch",
         "WatchEvent": "watch",
         "answers": "handshake",
         "connect": "client",

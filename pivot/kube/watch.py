@@ -1,5 +1,6 @@
 """A watch that outlives its connections."""
 
+import math
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -16,9 +17,11 @@ from pivot.objects.keys import Obj
 from pivot.objects.resources import Resource
 
 # The server ends each stream after this long, so a longer silence means a dead connection.
-STREAM_SECONDS = 60
+STREAM_SECONDS = 25
 # A stream that lasted this long was healthy, even with no event.
 _HEALTHY_SECONDS = 2.0
+# The server starts its timer before its reply arrives here.
+_EARLY_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,13 @@ class Watch:
         self._connection: Connection | None = None
         self._opened_at = 0.0
         self._backoff: Backoff | None = None
+        # On trio's clock: when the server last showed that it had nothing more to send.
+        self._caught_up_at = -math.inf
+
+    def current_at(self, listed_at: float) -> float:
+        """An open stream counts as current until the server is overdue to end it."""
+        heard = max(listed_at, self._caught_up_at)
+        return min(trio.current_time(), heard + STREAM_SECONDS) if self._connection else heard
 
     def __aiter__(self) -> Self:
         return self
@@ -91,6 +101,9 @@ class Watch:
             self.close()
             raise
         if piece is None:
+            # A kind that does not change gets no bookmark, but its stream still ends on time.
+            if (now := trio.current_time()) - self._opened_at >= STREAM_SECONDS - _EARLY_SECONDS:
+                self._caught_up_at = min(now, self._opened_at + STREAM_SECONDS)
             raise TransportError("the watch keeps ending as soon as it starts")
         *lines, self._partial = (self._partial + piece).split(b"\n")
         self._lines.extend(line for line in lines if line.strip())
@@ -106,7 +119,10 @@ class Watch:
         except (ValueError, LookupError, TypeError):
             raise TransportError("the watch sent something other than events") from None
         self._backoff = None
-        if kind != "BOOKMARK":
+        if kind == "BOOKMARK":
+            # One that was held up on its way was still sent before the stream's end.
+            self._caught_up_at = min(trio.current_time(), self._opened_at + STREAM_SECONDS)
+        else:
             obj.update(self._type)
             self._ready.append(WatchEvent(kind, obj))
         return None

@@ -12,7 +12,8 @@ from pivot.apply.copying import copy_once
 from pivot.apply.walker import Walker, walker_for
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.opened import Clusters
-from pivot.cluster.reading.inventory import Inventory, Scope
+from pivot.cluster.reading.inventory import Inventory
+from pivot.cluster.reading.sources import Scope
 from pivot.errors import RefusedError, UsageError
 from pivot.graph.model import SOURCE, ClusterGraph
 from pivot.graph.selection import Selection

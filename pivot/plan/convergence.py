@@ -1,6 +1,6 @@
 """The steps that make the target match. With none left, the target is verified."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 
 from pivot.graph.model import TARGET, ClusterGraph
 from pivot.objects import meta
@@ -71,7 +71,19 @@ def plan_writes(copies: Copies, *, frozen: bool, pruned: Set[Key] = frozenset())
     return _ordered(copies, writes)
 
 
-def _repair(copies: Copies, key: Key, uids: int) -> Action | None:
+def plan_repairs(copies: Copies, originals: Iterable[Key]) -> Dag:
+    """For objects whose copies exist. They are paused and have their owners, so none waits."""
+    dag: Dag = {}
+    for key in map(copies.mapping.key, originals):
+        if repair := _repair(copies, key, None):
+            begin, end = _STEPS[repair]
+            dag[opening := Step(*begin, TARGET, key)] = set()
+            if end:
+                dag[Step(*end, TARGET, key)] = {opening}
+    return dag
+
+
+def _repair(copies: Copies, key: Key, uids: int | None) -> Action | None:
     versions = (
         meta.version(copies.original(key)),
         uids,

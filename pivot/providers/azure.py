@@ -180,8 +180,9 @@ def _inspect_policies(scene: Scene) -> Iterator[Finding]:
     """A resource with no policy of its own has its Namespace's, and a Namespace is never moved."""
     if scene.in_place:
         return
-    for key, resource in scene.objects.items():
-        if not (_in_aso_group(key.group) and _is_asos(resource)):
+    kinds = (kind for kind in scene.by_kind if _in_aso_group(kind.group))
+    for key, resource in scene.of_kind(*kinds).items():
+        if not _is_asos(resource):
             continue
         own = meta.annotations(resource)
         if own.get(STORED_POLICY, own.get(POLICY)):

@@ -6,6 +6,7 @@ what was asked for, and the function runs again until it asks for nothing new.
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from pivot.objects.keys import GroupKind, Key, Obj
@@ -37,7 +38,7 @@ class Reach(NamedTuple):
 @dataclass(kw_only=True)
 class Scene:
     # The objects that go, as their user left them.
-    objects: Mapping[Key, Obj]
+    objects: dict[Key, Obj]
     # The clusters that can be asked.
     clusters: Collection[str]
     target_key: Callable[[Key], Key]
@@ -48,7 +49,16 @@ class Scene:
     reaches: set[Reach] = field(default_factory=set)
 
     def of_kind(self, *kinds: GroupKind) -> dict[Key, Obj]:
-        return {key: obj for key, obj in self.objects.items() if key.group_kind in kinds}
+        found = (keys for kind, keys in self.by_kind.items() if kind in kinds)
+        return {key: self.objects[key] for keys in found for key in keys}
+
+    @cached_property
+    def by_kind(self) -> Mapping[GroupKind, list[Key]]:
+        """Providers are asked again after every edit, so none should walk all the objects."""
+        found: dict[GroupKind, list[Key]] = {}
+        for key in self.objects:
+            found.setdefault(key.group_kind, []).append(key)
+        return found
 
     def look(
         self, cluster: str, kind: GroupKind, namespace: str = "", name: str = ""

@@ -17,9 +17,10 @@ from pivot.api.specs import SyncSpec
 from pivot.apply.convergence import converge
 from pivot.apply.planner import Planner, planner_for
 from pivot.apply.request import Request
-from pivot.apply.walker import walker_for
+from pivot.apply.walker import Walker, walker_for
 from pivot.cluster.opened import Clusters
 from pivot.cluster.reading.survey import Reading
+from pivot.cluster.reading.watching import WatchedSource, wall_time
 from pivot.cluster.self_hosting import self_hosted
 from pivot.errors import PivotError
 from pivot.move import preflight
@@ -31,6 +32,7 @@ from pivot.move.status.standbys import describe_units
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, standby
+from pivot.plan.convergence import stale_copies
 from pivot.plan.detaching import review_half_fenced
 from pivot.plan.divergence import DIVERGED
 from pivot.plan.model import Plan, namespaces_concerned, namespaces_of
@@ -91,6 +93,8 @@ class SyncResult(Result):
     findings: Sequence[Finding]
     seconds: float
     dry_run: bool = False
+    # After a full reading under `--watch`: the changes of which no watch had told.
+    missed: int | None = None
 
     @property
     def failures(self) -> list[Finding]:
@@ -107,6 +111,7 @@ class SyncResult(Result):
             "seconds": round(self.seconds, 3),
             "findings": [finding.to_json() for finding in self.findings],
             "dryRun": self.dry_run,
+            **({} if self.missed is None else {"missedChanges": self.missed}),
         }
 
 
@@ -162,7 +167,7 @@ def triaged(clusters: Clusters, planner: Planner, plan: Plan) -> list[Finding]:
 
 
 class Syncer:
-    """Keeps what it has read, so that each round after the first costs little."""
+    """Keeps what it has read, so that a later round fetches only what has changed."""
 
     def __init__(self, clusters: Clusters, request: Request, origin: Origin | None = None) -> None:
         self.clusters, self.request = clusters, request
@@ -170,11 +175,13 @@ class Syncer:
         assert clusters.target is not None
         self._target = clusters.target
         self._origin = origin
-        self._standbys = Standbys(self._target)
+        self.standbys = Standbys(self._target)
         self._fresh = Standby.new(clusters.source_identity)
-        self._planner = planner_for(clusters, request, self._fresh.owned())
+        self.planner = planner_for(clusters, request, self._fresh.owned())
         self.latest: Plan | None = None
         self._inspected = False
+        # Set where watches keep the source's inventory current.
+        self.watched: WatchedSource | None = None
 
     @property
     def target_manages_all(self) -> bool:
@@ -186,18 +193,22 @@ class Syncer:
         history = await self._read_history()
         return (await self._read_plan(history, datetime.now(UTC))).has_units_to_go
 
-    async def round(self, *, dry_run: bool = False) -> SyncResult:
+    async def round(self, *, dry_run: bool = False, full: bool = False) -> SyncResult:
         clusters, started = self.clusters, trio.current_time()
         clusters.controls.listener(PhaseStarted(Phase.DISCOVER))
         while True:
             # The source is read before the Lease is taken. If it dies, a failover needs that Lease.
             history = await (self._read_history() if self.latest else self._first_history())
-            read_at = self._origin.read_at if self._origin else datetime.now(UTC)
-            plan = await self._read_plan(history, read_at)
+            read_at = self._begin_reading(by_events=not full)
+            plan = await self._read_plan(history, read_at, full=full)
+            if self.watched and self.watched.scopes and (plan.adopted or stale_copies(plan.copies)):
+                # A watch may be behind, and only what is known to be current may cost a copy.
+                read_at = self._begin_reading(by_events=False)
+                plan = await self._read_plan(history, read_at)
             if not dry_run:
                 # Even a refusal leaves this note, or the standby could take over a second time.
                 await record_epochs(self._target, plan.notes)
-            findings = triaged(clusters, self._planner, plan)
+            findings = triaged(clusters, self.planner, plan)
             findings += await self._inspect(plan, dry_run=dry_run)
             if dry_run:
                 found = history.standby or self._fresh
@@ -212,20 +223,33 @@ class Syncer:
                 if (now.records, now.owned("")) == (history.records, history.owned("")):
                     return await self._write(now.standby, plan, units, findings, read_at, started)
 
+    def _begin_reading(self, *, by_events: bool) -> datetime:
+        """The time as of which the reading will be current."""
+        if self._origin:
+            return self._origin.read_at
+        if watched := self.watched:
+            # Clusters and hosts show who manages them, which is never taken from a watch.
+            anchors = {
+                each for each in watched.scopes if self.clusters.rules.kind(each.kind).anchor
+            }
+            watched.expire(anchors if by_events else watched.scopes)
+            return wall_time(watched.current_at(filter(watched.is_current, watched.scopes)))
+        return datetime.now(UTC)
+
     async def _first_history(self) -> History:
         return await Checker(self._journals, self.request).first_history()
 
     async def _read_history(self) -> History:
         return await read_history(self._journals, self.request, MOVE)
 
-    async def _read_plan(self, history: History, read_at: datetime) -> Plan:
+    async def _read_plan(self, history: History, read_at: datetime, *, full: bool = False) -> Plan:
         if history.standby is None and self.latest:
             # The last standby was handed over whole, and its id must never mark a copy again.
             self._fresh = Standby.new(self.clusters.source_identity)
-        self._planner.owned = (history.standby or self._fresh).owned()
-        self._planner.reconsider()
-        reading = Reading.QUICK if self.latest else Reading.FULL
-        plan = self.latest = await self._planner.plan(reading)
+        self.planner.owned = (history.standby or self._fresh).owned()
+        self.planner.reconsider()
+        reading = Reading.QUICK if self.latest and not full else Reading.FULL
+        plan = self.latest = await self.planner.plan(reading)
         # No run is a sync's own, not even a move with the same flags.
         others = replace(history, latest=None)
         more = list(rivals(others, self.request.commands, namespaces_concerned(plan)))
@@ -277,22 +301,15 @@ class Syncer:
         # Before the first copy: it says whose the copies are, and that they are not whole yet.
         behind = standby_updates.behind(plan, units)
         if adopted := plan.adopted:
-            await take_from_others(self._standbys, self._planner.owned.run, plan)
+            await take_from_others(self.standbys, self.planner.owned.run, plan)
         if behind or adopted or found is None:
             await self._save(
                 lambda now: standby_updates.with_incomplete(now.adopting(adopted), units, behind)
             )
         done: list[Step] = []
-
-        def count(event: Event) -> None:
-            if isinstance(event, StepEnded) and not event.failed:
-                done.append(event.step)
-            clusters.controls.listener(event)
-
-        clusters.controls.listener(PhaseStarted(Phase.COPY))
-        walker = replace(walker_for(clusters), listener=count)
+        walker = counting_walker(clusters, done)
         try:
-            await converge(self._target, self._planner, plan, walker, frozen=False, persist=True)
+            await converge(self._target, self.planner, plan, walker, frozen=False, persist=True)
             behind = set()
         except FindingsError as error:
             findings = [*findings, *error.findings]
@@ -309,7 +326,7 @@ class Syncer:
                 read_at,
             )
         )
-        return self._report(saved, plan, _counted(done), findings, started)
+        return self._report(saved, plan, counted_writes(done), findings, started)
 
     async def _self_hosted(self, plan: Plan) -> Sequence[Key]:
         if source := self.clusters.source:
@@ -318,13 +335,13 @@ class Syncer:
 
     async def _save(self, change: Callable[[Standby], Standby]) -> Standby:
         def checked(now: Standby | None) -> Standby:
-            standby_id = self._planner.owned.run
+            standby_id = self.planner.owned.run
             if (now or self._fresh).id != standby_id:
                 raise PivotError("Another run has replaced the standby's record.", "Sync again.")
             # The source's address and its CA may have changed since the record was made.
             return change(replace(now or self._fresh, source=self._fresh.source))
 
-        saved = await self._standbys.change(self._fresh, checked)
+        saved = await self.standbys.change(self._fresh, checked)
         assert saved is not None
         return saved
 
@@ -341,12 +358,24 @@ class Syncer:
         return SyncResult(saved, units, objects, written, findings, trio.current_time() - started)
 
 
+def counting_walker(clusters: Clusters, done: list[Step]) -> Walker:
+    """Begins the copy phase. The walker adds each step that succeeds to `done`."""
+
+    def count(event: Event) -> None:
+        if isinstance(event, StepEnded) and not event.failed:
+            done.append(event.step)
+        clusters.controls.listener(event)
+
+    clusters.controls.listener(PhaseStarted(Phase.COPY))
+    return replace(walker_for(clusters), listener=count)
+
+
 def _planned(plan: Plan) -> dict[str, int]:
     _, prune = plan.prune_steps()
-    return _counted([*prune, *plan.write_steps(frozen=False, after=prune)])
+    return counted_writes([*prune, *plan.write_steps(frozen=False, after=prune)])
 
 
-def _counted(steps: Iterable[Step]) -> dict[str, int]:
+def counted_writes(steps: Iterable[Step]) -> dict[str, int]:
     """Each object counts once, for the first thing that is done to it."""
     first: dict[Key, str] = {}
     for step in steps:

@@ -1,7 +1,7 @@
 """How a sync changes a standby's record: before its first write, and after its last."""
 
 import hashlib
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -123,6 +123,17 @@ def with_incomplete(now: Standby, units: dict[Key, Unit], keys: set[Key]) -> Sta
         key: replace(now.units.get(key, units[key]), complete=False, source_down="") for key in keys
     }
     return replace(now, units={**now.units, **marked})
+
+
+def confirmed(now: Standby, keys: Iterable[Key], read_at: datetime) -> Standby:
+    """These units are whole, and match their source as it was then."""
+    time = read_at.isoformat()
+    units = {
+        key: replace(unit, complete=True, synced_at=max(unit.synced_at, time))
+        for key in keys
+        if (unit := now.units.get(key))
+    }
+    return replace(now, units={**now.units, **units})
 
 
 def completed(

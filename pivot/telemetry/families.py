@@ -72,6 +72,9 @@ class Families:
         self.diverged = gauge("diverged_objects", "Objects that wait for `pivot resolve`.")
         self.lag = gauge("standby_lag_seconds", "The age of the standby's oldest copy.")
         self.drift = gauge("standby_drift_objects", "Copies that differed when last compared.")
+        self.missed = counter(
+            "watch_missed_changes_total", "Changes that a full reading found, and no watch had."
+        )
         self.units = gauge("standby_units", "The standby's Clusters and spare hosts.", "state")
         self.snapshot_age = gauge("snapshot_age_seconds", "The age of the newest snapshot.")
         self.snapshot_size = gauge("snapshot_size_bytes", "The size of the newest snapshot.")

@@ -33,6 +33,7 @@ class Readings:
             case "synced" | "incomplete":
                 self._standby(job, document.get("units", []))
                 families.drift.labels(job).set(sum(document.get("written", {}).values()))
+                families.missed.labels(job).inc(document.get("missedChanges", 0))
             case "taken":
                 self._snapshot(job, document)
             case "passed" | "failed":

@@ -1,58 +1,21 @@
-"""Times a snapshot, a sync, a watched change, and both kinds of failover."""
+"""Times a snapshot, a sync, and both kinds of failover."""
 
 import argparse
 import statistics
-import subprocess
-import time
 from collections import defaultdict
 
 import pyrage
 
-from pivot.sandbox.api import wait_for
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.plane import start_planes
 from pivot.sandbox.seeding import seed
-from tests.benchmarks.meters import Watches, measure, rest
+from tests.benchmarks.meters import measure
 from tests.support.commands import PIVOT, between, without_ironic
 from tests.support.dumps import assert_arrived, dump
 from tests.support.planes import Pair, schemas
 from tests.support.standbys import DOWN
 
 NAMESPACE = "fleet"
-
-
-def watched_changes(planes, count):
-    """Seconds from each write on the source to its event on the target's watch."""
-    command = [*PIVOT, "sync", "--watch", *map(str, between(*planes, NAMESPACE))]
-    with (
-        subprocess.Popen(command, stdout=subprocess.PIPE) as process,
-        Watches([planes.target], NAMESPACE) as watches,
-    ):
-        try:
-            process.stdout.readline()
-            for number in range(count):
-                time.sleep(3)
-                rest(planes)
-                started, labels = time.monotonic(), {"change": str(number)}
-                planes.source.api.patch(
-                    "metal3.io/v1alpha1",
-                    "BareMetalHost",
-                    NAMESPACE,
-                    "cluster-0-host-0",
-                    {"metadata": {"labels": labels}},
-                )
-
-                def arrivals(labels=labels):
-                    return [
-                        at
-                        for at, _, body in watches.events
-                        if labels.items() <= body["metadata"].get("labels", {}).items()
-                    ]
-
-                wait_for(arrivals, "the change to reach the standby")
-                yield arrivals()[0] - started
-        finally:
-            process.terminate()
 
 
 def main():
@@ -89,7 +52,6 @@ def main():
                 *store,
             )
             timed("sync with nothing to do", "sync", *between(*planes, NAMESPACE))
-        seconds["watched change"] += watched_changes(planes, arguments.runs)
 
         live, standby = planes
         for _ in range(arguments.runs):

@@ -84,6 +84,8 @@ class FaultProxy:
         self.hook = hook
         self.delay = delay
         self.log = []
+        # Called with each piece of a watch. It returns the bytes to send in its stead.
+        self.on_events = None
         self._prefix = prefix
         self._upstream = urlsplit(plane.url).netloc
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -245,7 +247,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.answer(200, response.getheaders(), None)
             while piece := response.read1(65536):
                 request.size += len(piece)
-                self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+                if piece := proxy.on_events(request, piece) if proxy.on_events else piece:
+                    self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
             self.wfile.write(b"0\r\n\r\n")
         else:
             request.size = len(content)

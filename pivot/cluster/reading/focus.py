@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Set
 from itertools import accumulate
 
-from pivot.cluster.reading.inventory import Inventory, Scope
+from pivot.cluster.reading.inventory import Inventory
+from pivot.cluster.reading.sources import Scope
 from pivot.objects import meta
 from pivot.objects.keys import Key
 from pivot.objects.selectors import Operator, Requirement, Selector

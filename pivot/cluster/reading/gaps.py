@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
-from pivot.cluster.reading.inventory import Gap, Inventory, Scope
+from pivot.cluster.reading.inventory import Gap, Inventory
 from pivot.cluster.reading.listing import UnreadError
+from pivot.cluster.reading.sources import Scope
 from pivot.objects.keys import GroupKind
 from pivot.providers.rules import Rules
 from pivot.wording import joined

@@ -10,15 +10,12 @@ from typing import Self
 
 from pivot import tasks
 from pivot.cluster.reading.listing import KindFailsError, list_kind
-from pivot.cluster.reading.sources import ClusterSource, name_selector
+from pivot.cluster.reading.sources import NO_OBJECT, ClusterSource, name_selector
 from pivot.errors import UsageError
 from pivot.kube import Client, ExpiredError, ForbiddenError
 from pivot.objects import meta
 from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.objects.resources import SECRETS, Catalog, Resource
-
-# Selects nothing, so that a list costs little and still tells the current revision.
-_NOTHING = name_selector("=", ["pivot-no-such-object"])
 
 
 class NoInstantError(Exception):
@@ -151,7 +148,7 @@ async def _revision_of(client: Client, resource: Resource, namespace: str) -> in
             client,
             resource,
             lambda each: each.list(
-                resource, namespace, metadata_only=True, field_selector=_NOTHING
+                resource, namespace, metadata_only=True, field_selector=NO_OBJECT
             ),
             brief=True,
         )

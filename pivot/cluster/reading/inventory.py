@@ -9,14 +9,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from http import HTTPStatus
-from typing import NamedTuple
 
 import trio
 
 from pivot import tasks
 from pivot.cluster.reading.listing import KindFailsError
 from pivot.cluster.reading.sharing import share_field_sets
-from pivot.cluster.reading.sources import Source
+from pivot.cluster.reading.sources import Scope, Source
+from pivot.cluster.reading.watching import WatchedSource
 from pivot.kube import ForbiddenError
 from pivot.objects import meta
 from pivot.objects.keys import GroupKind, Key, Obj, group_of, key_of
@@ -35,13 +35,6 @@ _REST_SECONDS = 60.0
 _built_in_rules = cache(load_rules)
 
 
-class Scope(NamedTuple):
-    """One list. An empty namespace means all of them."""
-
-    kind: GroupKind
-    namespace: str
-
-
 @dataclass(frozen=True, slots=True)
 class Gap:
     """Why a scope is not listed."""
@@ -56,6 +49,7 @@ class Inventory:
     def __init__(self, source: Source, versions: Mapping[GroupKind, str]) -> None:
         self._source = source
         self._versions = versions
+        self._watched: WatchedSource | None = None
         self.catalog = source.catalog
         self.objects: dict[Key, Obj] = {}
         self._whole: set[Key] = set()
@@ -76,6 +70,10 @@ class Inventory:
 
     def is_whole(self, key: Key) -> bool:
         return key in self._whole
+
+    def scope_of(self, key: Key) -> Scope:
+        everywhere = Scope(key.group_kind, "")
+        return everywhere if everywhere in self.listed else Scope(key.group_kind, key.namespace)
 
     def covers(self, key: Key) -> bool:
         """Whether a list would have shown the object."""
@@ -118,6 +116,28 @@ class Inventory:
         self._whole.discard(key)
         self._by_kind[key.group_kind][key.namespace].discard(key)
 
+    def keep_current_by(self, source: WatchedSource) -> None:
+        """From here on, a scope that is watched is not listed again until `source` says so."""
+        self._source = self._watched = source
+
+    def catch_up(self, scopes: Iterable[Scope]) -> set[Key]:
+        """Takes in what the watches have told, and returns the objects of which that is news.
+
+        An event may be older than what pivot has read or written since, so it is never taken for
+        an object's content. It only says what to read again.
+        """
+        assert self._watched is not None
+        changed = set()
+        for key, event in (each for scope in scopes for each in self._watched.take(scope).items()):
+            known, obj = self.objects.get(key), event.object
+            if event.type == "DELETED":
+                if known and meta.uid(known) == meta.uid(obj):
+                    self.forget(key)
+                    changed.add(key)
+            elif self._note(key, obj):
+                changed.add(key)
+        return changed
+
     async def scan(
         self,
         scopes: Iterable[Scope],
@@ -140,6 +160,9 @@ class Inventory:
             if not own and self._failed_lately(scope):
                 return
             again = self._has_listed(scope)
+            if again and self._watched and self._watched.is_current(scope):
+                self.catch_up([scope])
+                return
             content = scope.kind in with_content and not again
             labels = only if again else _ANY_LABELS
             try:
@@ -247,9 +270,16 @@ class Inventory:
             if labels.matches(meta.labels(self.objects[key])):
                 self.forget(key)
         for key, obj in listed.items():
-            known = self.objects.get(key)
             if whole:
                 self.put(obj)
-            elif known is None or meta.version(known) != meta.version(obj):
-                self.put(obj)
-                self._whole.discard(key)
+            else:
+                self._note(key, obj)
+
+    def _note(self, key: Key, metadata: Obj) -> bool:
+        """Returns whether this is another version than the known one."""
+        known = self.objects.get(key)
+        if known and meta.version(known) == meta.version(metadata):
+            return False
+        self.put(metadata)
+        self._whole.discard(key)
+        return True

@@ -2,14 +2,24 @@
 
 import uuid
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from pivot.cluster.reading.listing import is_gone, list_kind
 from pivot.errors import UsageError
-from pivot.kube import Client, NotServedError
+from pivot.kube import Client, Listing, NotServedError
 from pivot.objects import meta
 from pivot.objects.keys import GroupKind, Key, Obj, group_of, key_of
 from pivot.objects.resources import Catalog, Resource, ServedKind
+
+# Selects nothing, so that a list costs little and still tells the current resourceVersion.
+NO_OBJECT = "metadata.name=pivot-no-such-object"
+
+
+class Scope(NamedTuple):
+    """One list. An empty namespace means all of them."""
+
+    kind: GroupKind
+    namespace: str
 
 
 class Source(Protocol):
@@ -50,7 +60,19 @@ class ClusterSource:
         labels: str = "",
         brief: bool = False,
     ) -> Sequence[Obj]:
-        listing = await list_kind(
+        listing = await self._listing(resource, namespace, whole, without, labels, brief)
+        return listing.items
+
+    async def _listing(
+        self,
+        resource: Resource,
+        namespace: str,
+        whole: bool,
+        without: Sequence[str],
+        labels: str,
+        brief: bool,
+    ) -> Listing:
+        return await list_kind(
             self._client,
             resource,
             lambda client: client.list(
@@ -62,7 +84,6 @@ class ClusterSource:
             ),
             brief=brief,
         )
-        return listing.items
 
     async def get(self, resource: Resource, key: Key) -> Obj | None:
         try:

@@ -6,8 +6,9 @@ from enum import Enum, auto
 
 from pivot.cluster.reading.focus import scan_around
 from pivot.cluster.reading.gaps import require_seen
-from pivot.cluster.reading.inventory import Inventory, Scope
+from pivot.cluster.reading.inventory import Inventory
 from pivot.cluster.reading.listing import UnreadError
+from pivot.cluster.reading.sources import Scope
 from pivot.graph.fates import Fate, Fates, decide
 from pivot.graph.model import SOURCE, ClusterGraph
 from pivot.graph.selection import Selection
@@ -98,6 +99,12 @@ def _only_filled_in(graph: ClusterGraph, inventory: Inventory) -> bool:
     )
 
 
+def fleet_scopes(inventory: Inventory, rules: Rules, keys: Iterable[Key]) -> set[Scope]:
+    """The lists so far whose kind a fleet is known to have, or one of these objects has."""
+    seen = {key.group_kind for key in keys}
+    return {scope for scope in inventory.listed if scope.kind in seen or rules.knows(scope.kind)}
+
+
 class Reading(Enum):
     """How much is listed. The first reading is a full one."""
 
@@ -120,7 +127,9 @@ class Surveyor:
         done = {*inventory.listed, *inventory.unlisted} if quick else set()
         asked: set[Key] = set()
         went = self._went() if quick else set()
-        pending = self._quick_scopes(went) if quick else self._first_scopes(selection)
+        pending = (
+            fleet_scopes(inventory, self._rules, went) if quick else self._first_scopes(selection)
+        )
         # What was fetched by name is in no list, so it must be asked for again.
         for key in [key for key in inventory.objects if not inventory.covers(key)]:
             inventory.forget(key)
@@ -167,14 +176,6 @@ class Surveyor:
         local = scopes_in(catalog, selection.namespaces or [""])
         return {Scope(kind, "") for kind in everywhere} | {
             scope for scope in local if scope.kind not in everywhere
-        }
-
-    def _quick_scopes(self, went: set[Key]) -> set[Scope]:
-        seen = {key.group_kind for key in went}
-        return {
-            scope
-            for scope in self.inventory.listed
-            if scope.kind in seen or self._rules.knows(scope.kind)
         }
 
     async def _scan(self, scopes: set[Scope], selection: Selection) -> None:

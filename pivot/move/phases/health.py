@@ -8,7 +8,7 @@ from pivot.apply.walker import walker_for
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.opened import Clusters
 from pivot.cluster.reading.gaps import KINDS_NAMED, own_unavailable
-from pivot.cluster.reading.inventory import Scope
+from pivot.cluster.reading.sources import Scope
 from pivot.cluster.reading.survey import read_graph
 from pivot.graph.model import TARGET
 from pivot.move.phases.model import Handover

@@ -9,7 +9,7 @@ from pivot.apply.walker import Walker
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.outside import OutsideReader
 from pivot.cluster.reading.gaps import require_seen
-from pivot.cluster.reading.inventory import Scope
+from pivot.cluster.reading.sources import Scope
 from pivot.cluster.reading.survey import read_graph
 from pivot.graph.fates import Fate
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph, EdgeKind

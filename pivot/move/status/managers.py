@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import permutations
 
 from pivot.cluster.live import LiveCluster
-from pivot.cluster.reading.inventory import Scope
+from pivot.cluster.reading.sources import Scope
 from pivot.cluster.reading.survey import scopes_in
 from pivot.move.status.ages import age_of
 from pivot.objects import marks
