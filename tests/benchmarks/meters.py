@@ -17,6 +17,7 @@ import orjson
 
 _REQUESTS = re.compile(r"^apiserver_request_total\{[^}]*\} (\S+)$", re.MULTILINE)
 _HOST_PAUSE = "baremetalhost.metal3.io/paused"
+_DETACHED = "baremetalhost.metal3.io/detached"
 _WATCHED = (("cluster.x-k8s.io/v1beta2", "Cluster"), ("metal3.io/v1alpha1", "BareMetalHost"))
 
 
@@ -106,8 +107,8 @@ class Watches:
             with contextlib.suppress(OSError):
                 connection.sock.shutdown(socket.SHUT_RDWR)
 
-    def freeze(self, kinds=("Cluster", "BareMetalHost"), cluster=None):
-        """From the first pause on the source to the last unpause on the target."""
+    def freeze(self, kinds=("Cluster", "BareMetalHost"), cluster=None, source="source"):
+        """From the first pause or detach on the source to the last unpause on the target."""
 
         def counts(body):
             named = body["metadata"].get("labels", {}).get("cluster.x-k8s.io/cluster-name")
@@ -116,9 +117,9 @@ class Watches:
         seen = [(at, side, body) for at, side, body in self.events if counts(body)]
         unpaused = {}
         for at, side, body in seen:
-            if side == "target" and not _is_paused(body):
+            if side != source and not _is_paused(body):
                 unpaused.setdefault((body["kind"], body["metadata"]["name"]), at)
-        first = min(at for at, side, body in seen if side == "source" and _is_paused(body))
+        first = min(at for at, side, body in seen if side == source and _is_stopped(body))
         return max(unpaused.values()) - first
 
     def _open(self, plane, path):
@@ -155,3 +156,7 @@ def _brief(body):
 
 def _is_paused(body):
     return bool(body["spec"]["paused"]) or _HOST_PAUSE in body["metadata"].get("annotations", {})
+
+
+def _is_stopped(body):
+    return _is_paused(body) or _DETACHED in body["metadata"].get("annotations", {})
