@@ -45,6 +45,9 @@ def _state(body, namespace):
         yield from shape({"spec": body["spec"]}, namespace)
     for field in ("data", "binaryData"):
         for name, text in body.get(field, {}).items():
+            if name == "key":
+                yield f"{field} key of {len(base64.b64decode(text))} bytes"
+                continue
             if field == "binaryData" or body["kind"] == "Secret":
                 text = gzip.decompress(base64.b64decode(text))
             facts = shape(json.loads(text), namespace, _OPAQUE)
