@@ -1,6 +1,7 @@
 """Reads both clusters into one graph, and checks it. Every phase works from such a plan."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from pivot import tasks
@@ -78,10 +79,11 @@ class Planner:
     async def plan(self, reading: Reading = Reading.FULL) -> Plan:
         if reading is Reading.FULL:
             self.reconsider()
-        fates, _ = await tasks.both(
-            lambda: self._survey(reading),
-            lambda: tasks.both(self._note_states, lambda: self._scan_target(reading)),
-        )
+        with self._trusting_watches(reading):
+            fates, _ = await tasks.both(
+                lambda: self._survey(reading),
+                lambda: tasks.both(self._note_states, lambda: self._scan_target(reading)),
+            )
         while True:
             await self._fetch_target(fates)
             plan = await self.outside.reviewed(self._checked(fates), self._source)
@@ -92,6 +94,19 @@ class Planner:
                 self._latest = plan
                 return plan
             fates = await self._survey(Reading.QUICK)
+
+    @contextmanager
+    def _trusting_watches(self, reading: Reading) -> Iterator[None]:
+        """A wave is planned and staged from its watches. Its commit rests on lists."""
+        early = self.request.selection.wave is not None and reading is not Reading.FOCUSED
+        sides = [each for each in (self._source, self._target) if each and early]
+        for each in sides:
+            each.trusts_watches = True
+        try:
+            yield
+        finally:
+            for each in sides:
+                each.trusts_watches = False
 
     def reconsider(self) -> None:
         """Let the next reading judge again what earlier ones skipped."""

@@ -133,7 +133,8 @@ class _Decision:
         )
 
     def fates(self) -> Fates:
-        needed = origins(self.graph, self.staying, self._open_to_staying)
+        later = (self.graph.objects.keys() & self.selection.needed_later) - self.going
+        needed = origins(self.graph, self.staying | later, self._open_to_staying)
         roots, extras = self._roots(needed)
         reached = forest(self.graph, roots, self._open_to_going)
         wanted = reached | forest(
@@ -320,7 +321,8 @@ class _Decision:
         shared = set(self.graph.where(lambda rule: rule.shared))
         for key in wanted.keys() - self.going:
             if key in needed:
-                seeds[key] = f"{needed[key]} stays and needs it"
+                who = needed[key] if needed[key] in self.staying else "another Cluster"
+                seeds[key] = f"{who} stays and needs it"
             elif not key.namespace:
                 if not self.rules.kind(key).cluster_wide:
                     seeds[key] = "it is cluster-scoped"

@@ -19,6 +19,8 @@ class Selection:
     skipped: frozenset[Key] = frozenset()
     # The clusters that go now, where others follow. No part of the request either.
     wave: frozenset[Key] | None = None
+    # What is used by objects that the wave's graph leaves out.
+    needed_later: frozenset[Key] = frozenset()
 
     @property
     def narrowed(self) -> bool:

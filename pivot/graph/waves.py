@@ -1,9 +1,10 @@
 """Divides a fleet into waves of clusters that can change hands without each other."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Set
 
 from pivot.graph.fates import Fate, Fates
-from pivot.graph.model import EdgeKind
+from pivot.graph.model import ClusterGraph, EdgeKind
+from pivot.graph.walks import origins
 from pivot.objects.bulk import in_bulk
 from pivot.objects.keys import Key
 from pivot.providers.model import Anchor, Control
@@ -53,6 +54,46 @@ def divide(fates: Fates, size: int) -> list[tuple[Key, ...]]:
         else:
             waves.append(tuple(group))
     return [*waves, tuple(last)] if rest or not waves else waves
+
+
+class Territories:
+    """Which parts of other Clusters and spares a wave can be planned without."""
+
+    @in_bulk()
+    def __init__(self, graph: ClusterGraph) -> None:
+        self._graph = graph
+        units = set(graph.where(lambda rule: rule.anchor)) - graph.anchors().keys()
+        self._of_units = frozenset(graph.parts(units))
+        self._of_no_unit = self._reached(graph.objects.keys() - self._of_units)
+        self._users: dict[Key, list[Key]] = {}
+        for edge in graph.edges():
+            self._users.setdefault(edge.head, []).append(edge.tail)
+        # Such an object may yet be fetched by its name.
+        self._unseen: set[Key] = set()
+        for tail, links in graph.unresolved.items():
+            for link in links:
+                self._unseen.add(link.to)
+                self._users.setdefault(link.to, []).append(tail)
+
+    def around(self, wave: Iterable[Key]) -> set[Key]:
+        """All that the wave may take along, and whatever any of that is a part of."""
+        found = frontier = self._reached(wave) | self._of_no_unit
+        while frontier := set[Key]().union(*map(self._graph.above, frontier)) - found:
+            found = found | frontier
+        return found
+
+    def beyond(self, around: Set[Key]) -> frozenset[Key]:
+        return self._of_units - around
+
+    def used_by(self, others: Container[Key], around: Set[Key]) -> frozenset[Key]:
+        return frozenset(
+            key
+            for key in self._unseen.union(around)
+            if any(user in others for user in self._users.get(key, ()))
+        )
+
+    def _reached(self, starts: Iterable[Key]) -> set[Key]:
+        return set(origins(self._graph, starts, lambda _: True))
 
 
 def _taken_along(

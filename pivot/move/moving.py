@@ -27,6 +27,7 @@ from pivot.move.announcing import announce_start, announcing
 from pivot.move.checking import Checker
 from pivot.move.handover import PHASES, Row, run_phases
 from pivot.move.history import History, came_back, read_history, refuse_if_overtaken
+from pivot.move.narrowing import Narrower, narrowing
 from pivot.move.opening import Stored, open_fleet, with_saved_plan
 from pivot.move.outage import is_outage, unpause_target, unpause_without_source
 from pivot.move.phases.model import Copying, Handover, Verified
@@ -82,12 +83,17 @@ async def move(
                 journals = Journals(clusters)
                 request = replace(request, probe_health=options.wait_healthy is not None)
                 checker = Checker(journals, request, variant.operation, options, stored)
-                async with rereading.on_failure(journals.stores), clusters.leasing() as leases:
+                async with (
+                    rereading.on_failure(journals.stores),
+                    clusters.leasing() as leases,
+                    narrowing(clusters, in_waves=bool(options.wave_size)) as narrower,
+                ):
                     while True:
-                        mover = _Mover(spec, variant, checker, leases, waves)
+                        mover = _Mover(spec, variant, checker, leases, waves, narrower)
                         async with announcing(journals, mover.record):
                             outcome = await mover.run()
                         if not waves.goes_on_after(outcome) or options.last_wave:
+                            narrower.widen()
                             return await mover.result(started)
     except UnfinishedError as error:
         rereading.revise(error)
@@ -106,7 +112,13 @@ class _Mover:
     """Sees one run through. A move in waves has one of these for each wave."""
 
     def __init__(
-        self, spec: MoveSpec, variant: Variant, checker: Checker, leases: RunLeases, waves: Waves
+        self,
+        spec: MoveSpec,
+        variant: Variant,
+        checker: Checker,
+        leases: RunLeases,
+        waves: Waves,
+        narrower: Narrower,
     ) -> None:
         self._spec, self._options, self._variant = spec, spec.handover, variant
         self._checker, self._request = checker, checker.request
@@ -115,7 +127,7 @@ class _Mover:
         self._target = self._clusters.target
         self._listener = self._clusters.controls.listener
         self._leases = leases
-        self._waves = waves
+        self._waves, self._narrower = waves, narrower
         # Set from the moment that the clusters may differ from how they were found.
         self._journal: Journal | None = None
         # Set once this process has moved something.
@@ -159,6 +171,8 @@ class _Mover:
         previous = None if came_back(history) else history.latest
         wave = self._waves.next_wave(previous)
         self._enter(wave)
+        has_standby = history.standby is not None
+        self._request = await self._narrower.narrow(self._request, has_standby=has_standby)
         record = self._new_record(wave)
         planner = planner_for(self._clusters, self._request, history.owned(record.id), record)
         is_finished = partial(self._is_finished, history)
@@ -199,6 +213,7 @@ class _Mover:
     async def _resume(self, record: Record, history: History) -> RunOutcome:
         self._listener(Notice(f"Resuming run {record.id}. {how_far(record)}", ends_phase=True))
         self._enter(record.wave)
+        self._narrower.widen()
         journal = self._journal = self._journals.of(record)
         owned = history.owned(record.id)
         if record.state is State.OPEN:

@@ -84,7 +84,7 @@ class Waves:
 def narrowed(request: Request, wave: Wave | None) -> Request:
     """The last wave is not narrowed, so it also takes what has appeared since the first."""
     keys = frozenset(Key(*key) for key in wave.clusters) if wave and not wave.is_last else None
-    selection = replace(request.selection, wave=keys)
+    selection = replace(request.selection, wave=keys, needed_later=frozenset())
     return replace(request, selection=selection)
 
 

@@ -99,6 +99,7 @@ class _Follower:
             assert cluster is not None
             self._sides[cluster] = WatchedSource(cluster.client, cluster.catalog, self._wake)
             cluster.inventory.keep_current_by(self._sides[cluster])
+            cluster.inventory.trusts_watches = True
         self._source, self._target = self._sides.values()
         syncer.watched = self._source
         # None while the latest whole round has left something undone.

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from pivot.graph.fates import Fate
-from pivot.graph.waves import divide
+from pivot.graph.waves import Territories, divide
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.parts import secret
 from tests.graph.memory import MOVE, fates_of, find, named, own, stored, thing
@@ -58,19 +58,47 @@ def test_what_only_a_move_label_selects_is_on_the_target_from_the_first_wave():
     assert named(fates_of(fleet, wave=frozenset(first)))["Secret/credentials"] == "copy"
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_the_waves_together_move_what_one_run_would(seed):
-    chance = random.Random(seed)
-    clusters = chance.randint(1, 5)
-    fleet = metal3_fleet("fleet", clusters, chance.randint(0, 2), chance.randint(0, 2))
+def random_fleet(chance):
+    fleet = metal3_fleet("fleet", chance.randint(1, 5), chance.randint(0, 2), chance.randint(0, 2))
     owners = [each for each in fleet if each["kind"] in ("Cluster", "BareMetalHost")]
+    hosts = [each for each in owners if each["kind"] == "BareMetalHost"]
     for number in range(chance.randint(0, 4)):
         some = chance.sample(owners, chance.randint(0, min(2, len(owners))))
         labels = {MOVE: ""} if chance.random() < 0.4 else None
         fleet.append(
             thing(chance.choice(["Secret", "Widget"]), f"x-{number}", *some, labels=labels)
         )
-    objects = stored(fleet)
+    secrets = [each["metadata"]["name"] for each in fleet if each["kind"] == "Secret"]
+    for host in chance.sample(hosts, min(len(hosts), chance.randint(0, 3))):
+        host["spec"]["bmc"]["credentialsName"] = chance.choice(secrets)
+    return stored(fleet)
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_a_wave_gives_the_same_fates_without_the_other_clusters(seed):
+    chance = random.Random(seed)
+    objects = random_fleet(chance)
+    whole = fates_of(objects)
+    territories = Territories(whole.graph)
+
+    for wave in map(frozenset, divide(whole, chance.randint(1, 2))[:-1]):
+        around = territories.around(wave)
+        aside = objects.keys() & territories.beyond(around)
+        narrow = fates_of(
+            {key: objects[key] for key in objects.keys() - aside},
+            wave=wave,
+            needed_later=territories.used_by(aside, around),
+        )
+        wide = fates_of(objects, wave=wave)
+        for fate in (Fate.MOVE, Fate.COPY):
+            assert narrow.having(fate) == wide.having(fate)
+        objects = _without(objects, wide.having(Fate.MOVE))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_waves_together_move_what_one_run_would(seed):
+    chance = random.Random(seed)
+    objects = random_fleet(chance)
     whole = fates_of(objects)
     *early, _ = divide(whole, chance.randint(1, 3))
 

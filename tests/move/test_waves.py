@@ -13,6 +13,7 @@ from tests.support.history import History
 from tests.support.operators import operating, reconcile_cluster, register_host
 from tests.support.promises import assert_promises
 from tests.support.proxy import Answer, FaultProxy
+from tests.support.watching import is_list
 
 
 def only(objects, word):
@@ -130,3 +131,58 @@ def test_waves_take_a_standby_over_without_pruning_the_later_ones(planes, namesp
 
     assert not [e for e in history.events if e.side == "target" and e.type in ("ADDED", "DELETED")]
     assert_arrived(before, dump(planes.target, namespace))
+
+
+def test_a_wave_costs_the_same_requests_and_bytes_whatever_the_fleet(planes, namespace):
+    def second_wave(clusters):
+        name = f"{namespace}-{clusters}"
+        seed(planes.source, metal3_fleet(name, clusters, 1, 0))
+        with FaultProxy(planes.source) as source, FaultProxy(planes.target) as target:
+            pivot("move", *between(source, target, name), "--wave-size", "1").expect(0)
+        began, ended = (
+            next(r.time for r in source.writes if r.path.endswith(f"/clusters/cluster-{number}"))
+            for number in (0, 1)
+        )
+        made = [
+            each
+            for each in (*source.log, *target.log)
+            if began <= each.time < ended and "-state/" not in each.path and not each.is_watch
+        ]
+        lists = [each for each in made if is_list(each)]
+        # HardwareData has no Cluster's label, so a list cannot leave the others out.
+        return len(lists), sum(each.size for each in lists if "hardwaredata" not in each.path)
+
+    (few, small), (many, large) = second_wave(3), second_wave(6)
+
+    assert few == many
+    assert large < 1.1 * small
+
+
+@pytest.mark.thorough
+def test_a_waiting_cluster_keeps_what_it_begins_to_use_or_has_under_another_owner(
+    planes, namespace
+):
+    stored = seed(planes.source, metal3_fleet(namespace, 3, 1, 0))
+    lent, host = "cluster-1-host-0-bmc", find(stored, "BareMetalHost", "cluster-2-host-0")
+    owner = find(stored, "Cluster", "cluster-1")
+    labels = {"cluster.x-k8s.io/cluster-name": "cluster-2"}
+    service = thing("Service", "stray", owner, namespace=namespace, labels=labels)
+    service["metadata"]["ownerReferences"][0]["uid"] = owner["metadata"]["uid"]
+    service["spec"] = {"type": "ExternalName", "externalName": "localhost"}
+    left = []
+
+    def meddle(request):
+        if not (request.answered and request.is_write and request.attempt == 1):
+            return
+        if request.method == "DELETE" and request.path.endswith("/cluster-0-host-0"):
+            planes.source.api.patch(*address(host), {"spec": {"bmc": {"credentialsName": lent}}})
+        elif request.path.endswith("/clusters/cluster-1") and not left:
+            left.append(planes.source.api.create(service))
+        elif request.path.endswith("/clusters/cluster-2") and len(left) == 1:
+            left.append(dump(planes.source, namespace))
+
+    with FaultProxy(planes.source, meddle) as proxy:
+        pivot("move", *between(proxy, planes.target, namespace), "--wave-size", "1").expect(0)
+
+    assert lent in {key.name for key in left[1]}
+    assert "ownerReferences" not in planes.source.api.get(*address(service))["metadata"]

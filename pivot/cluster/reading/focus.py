@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Set
 from itertools import accumulate
 
+from pivot import tasks
 from pivot.cluster.reading.inventory import Inventory
 from pivot.cluster.reading.sources import Scope
 from pivot.objects import meta
@@ -19,8 +20,10 @@ async def scan_around(
 ) -> None:
     """Shows every change to `ours`, and every newcomer that is not labelled as another's.
 
-    What is known of other Clusters and namespaces is left as the last reading saw it.
+    What is known of other Clusters and namespaces is as their watches have it, or else as the
+    last reading saw it.
     """
+    inventory.catch_up(but=ours)
     namespaces = {key.namespace for key in ours} - {""}
     narrowed: set[Scope] = set()
     for scope in scopes:
@@ -39,6 +42,20 @@ async def scan_around(
     await inventory.fetch(known - inventory.objects.keys())
 
 
+async def scan_watched(
+    inventory: Inventory, rules: Rules, scopes: Set[Scope], ours: Set[Key] | None
+) -> None:
+    """Shows all that is in these scopes. Given `ours`, a watch may stand in for the part of a list
+    that is labelled as another Cluster's."""
+    watched = set(filter(inventory.is_watched, scopes)) if ours else set()
+
+    async def around_ours() -> None:
+        if ours and watched:
+            await scan_around(inventory, rules, watched, ours)
+
+    await tasks.both(around_ours, lambda: inventory.scan(scopes - watched, rules=rules))
+
+
 def _not_the_others(
     inventory: Inventory, rules: Rules, ours: Set[Key], namespaces: Set[str]
 ) -> Selector:
@@ -46,9 +63,10 @@ def _not_the_others(
     requirements = []
     for label in sorted(rules.cluster_labels):
         used = {meta.labels(inventory.objects[key]).get(label) for key in ours}
-        others = sorted({name for obj in nearby if (name := meta.labels(obj).get(label))} - used)
+        names = {name for obj in nearby if (name := meta.labels(obj).get(label))}
+        others = sorted((names | inventory.aside.values_of(label)) - used)
         lengths = accumulate(len(name) + len("%2C") for name in others)
-        names = [name for name, end in zip(others, lengths, strict=True) if end < _LONGEST_SELECTOR]
-        if names:
-            requirements.append(Requirement(label, Operator.NOT_IN, tuple(names)))
+        fit = [name for name, end in zip(others, lengths, strict=True) if end < _LONGEST_SELECTOR]
+        if fit:
+            requirements.append(Requirement(label, Operator.NOT_IN, tuple(fit)))
     return Selector(tuple(requirements))

@@ -5,7 +5,7 @@ when its resourceVersion has changed, so unrelated Secrets are never downloaded.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
 from http import HTTPStatus
@@ -13,6 +13,7 @@ from http import HTTPStatus
 import trio
 
 from pivot import tasks
+from pivot.cluster.reading.aside import Aside
 from pivot.cluster.reading.listing import KindFailsError
 from pivot.cluster.reading.sharing import share_field_sets
 from pivot.cluster.reading.sources import Scope, Source
@@ -50,8 +51,12 @@ class Inventory:
         self._source = source
         self._versions = versions
         self._watched: WatchedSource | None = None
+        # Whether a scan takes a watched scope's events in place of a list.
+        self.trusts_watches = False
         self.catalog = source.catalog
         self.objects: dict[Key, Obj] = {}
+        # Known, but left out of `objects` for as long as they cannot matter.
+        self.aside = Aside()
         self._whole: set[Key] = set()
         self._by_kind: dict[GroupKind, dict[str, set[Key]]] = defaultdict(lambda: defaultdict(set))
         self.listed: set[Scope] = set()
@@ -69,7 +74,7 @@ class Inventory:
         return served.at(self._versions.get(kind, "")) or served.preferred
 
     def is_whole(self, key: Key) -> bool:
-        return key in self._whole
+        return key in self._whole and key not in self.aside
 
     def scope_of(self, key: Key) -> Scope:
         everywhere = Scope(key.group_kind, "")
@@ -77,7 +82,7 @@ class Inventory:
 
     def covers(self, key: Key) -> bool:
         """Whether a list would have shown the object."""
-        return self._has_listed(Scope(key.group_kind, key.namespace))
+        return key not in self.aside and self._has_listed(Scope(key.group_kind, key.namespace))
 
     def _has_listed(self, scope: Scope) -> bool:
         if scope in self.unlisted:
@@ -106,30 +111,54 @@ class Inventory:
     def put(self, obj: Obj) -> Obj:
         key = key_of(obj)
         share_field_sets(obj)
+        self._notice(key)
         self.objects[key] = obj
         self._whole.add(key)
         self._by_kind[key.group_kind][key.namespace].add(key)
         return obj
 
     def forget(self, key: Key) -> None:
+        self._notice(key)
         self.objects.pop(key, None)
         self._whole.discard(key)
         self._by_kind[key.group_kind][key.namespace].discard(key)
 
+    def set_aside(self, keys: Set[Key]) -> None:
+        """Leaves these out of `objects`, and no others.
+
+        They all come back as soon as one of them is asked for or changes its outline, or an object
+        of a fleet's kinds appears. Any of that may tie them to the rest.
+        """
+        self.objects.update(self.aside)
+        self.aside = Aside({key: self.objects.pop(key) for key in self.objects.keys() & keys})
+
+    def _notice(self, key: Key) -> None:
+        if key in self.aside:
+            self.set_aside(frozenset())
+
     def keep_current_by(self, source: WatchedSource) -> None:
-        """From here on, a scope that is watched is not listed again until `source` says so."""
         self._source = self._watched = source
 
-    def catch_up(self, scopes: Iterable[Scope]) -> set[Key]:
+    def is_watched(self, scope: Scope) -> bool:
+        whole_cluster = Scope(scope.kind, "")
+        return bool(self._watched and any(map(self._watched.is_current, (scope, whole_cluster))))
+
+    def catch_up(
+        self, scopes: Iterable[Scope] | None = None, but: Set[Key] = frozenset()
+    ) -> set[Key]:
         """Takes in what the watches have told, and returns the objects of which that is news.
 
         An event may be older than what pivot has read or written since, so it is never taken for
         an object's content. It only says what to read again.
         """
-        assert self._watched is not None
-        changed = set()
-        for key, event in (each for scope in scopes for each in self._watched.take(scope).items()):
-            known, obj = self.objects.get(key), event.object
+        watched, changed = self._watched, set[Key]()
+        if watched is None:
+            return changed
+        taken = map(watched.take, watched.scopes if scopes is None else scopes)
+        for key, event in (each for events in taken for each in events.items()):
+            known, obj = self.objects.get(key) or self.aside.get(key), event.object
+            if key in but:
+                continue
             if event.type == "DELETED":
                 if known and meta.uid(known) == meta.uid(obj):
                     self.forget(key)
@@ -160,7 +189,7 @@ class Inventory:
             if not own and self._failed_lately(scope):
                 return
             again = self._has_listed(scope)
-            if again and self._watched and self._watched.is_current(scope):
+            if again and self.trusts_watches and self._watched and self._watched.is_current(scope):
                 self.catch_up([scope])
                 return
             content = scope.kind in with_content and not again
@@ -207,7 +236,7 @@ class Inventory:
         """Get the content of these objects, unless it is already here."""
         missing: dict[Scope, set[Key]] = defaultdict(set)
         for key in keys:
-            if key not in self._whole and key.group_kind in self.catalog.kinds:
+            if not self.is_whole(key) and key.group_kind in self.catalog.kinds:
                 missing[Scope(key.group_kind, key.namespace)].add(key)
         await tasks.each(lambda scope: self._fetch(scope, missing[scope]), sorted(missing))
 
@@ -235,6 +264,8 @@ class Inventory:
             return None
 
     async def _fetch(self, scope: Scope, keys: set[Key]) -> None:
+        for key in keys:
+            self._notice(key)
         others = self._keys_in(scope) - keys
         unwanted = sorted(key.name for key in others - self._whole)
         if (
@@ -245,7 +276,8 @@ class Inventory:
             found = await self._source.list(
                 self.resource(scope.kind), scope.namespace, whole=True, without=unwanted
             )
-            for key in keys - {key_of(self.put(obj)) for obj in found}:
+            in_view = (obj for obj in found if key_of(obj) not in self.aside)
+            for key in keys - {key_of(self.put(obj)) for obj in in_view}:
                 self.forget(key)
         else:
             await tasks.each(self._read_if_allowed, sorted(keys))
@@ -266,8 +298,11 @@ class Inventory:
         self, scope: Scope, found: Sequence[Obj], labels: Selector, *, whole: bool
     ) -> None:
         listed = {key_of(obj): obj for obj in found}
-        for key in self._keys_in(scope) - listed.keys():
-            if labels.matches(meta.labels(self.objects[key])):
+        known = self._keys_in(scope)
+        if labels.requirements:
+            known = self.objects.keys() & known
+        for key in known - listed.keys():
+            if not labels.requirements or labels.matches(meta.labels(self.objects[key])):
                 self.forget(key)
         for key, obj in listed.items():
             if whole:
@@ -277,9 +312,15 @@ class Inventory:
 
     def _note(self, key: Key, metadata: Obj) -> bool:
         """Returns whether this is another version than the known one."""
-        known = self.objects.get(key)
+        known = self.objects.get(key) or self.aside.get(key)
         if known and meta.version(known) == meta.version(metadata):
             return False
-        self.put(metadata)
+        if not self.aside.takes(key, metadata):
+            if self.aside and not known and self._may_be_of_a_fleet(key.group_kind):
+                self.set_aside(frozenset())
+            self.put(metadata)
         self._whole.discard(key)
         return True
+
+    def _may_be_of_a_fleet(self, kind: GroupKind) -> bool:
+        return self.catalog.kinds[kind].custom or _built_in_rules().knows(kind)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Set
 from dataclasses import replace
 from enum import Enum, auto
 
-from pivot.cluster.reading.focus import scan_around
+from pivot.cluster.reading.focus import scan_around, scan_watched
 from pivot.cluster.reading.gaps import require_seen
 from pivot.cluster.reading.inventory import Inventory
 from pivot.cluster.reading.listing import UnreadError
@@ -60,14 +60,16 @@ async def read_graph(
     wanted: Iterable[Key] | Callable[[Obj], bool] = (),
     *,
     of_kinds: Set[GroupKind] | None = None,
+    around: Set[Key] | None = None,
 ) -> ClusterGraph:
     """All that is in these namespaces now, with the content of the wanted objects.
 
     UnreadError if a wanted object cannot be read, or a kind that the fleet may have cannot be
     listed. Those are all that the rules know, unless the caller knows better and gives `of_kinds`.
+    `around` is as for `scan_watched`.
     """
     scopes = scopes_in(inventory.catalog, filter(None, namespaces))
-    await inventory.scan(scopes, rules=rules)
+    await scan_watched(inventory, rules, scopes, around)
     require_seen(inventory, rules, cluster, scopes, of_kinds)
     objects = inventory.objects
     if callable(wanted):

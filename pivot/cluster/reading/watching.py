@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import trio
 
 from pivot.cluster.reading.sources import ClusterSource, Scope
-from pivot.kube import ApiError, Client, ExpiredError, Listing, Watch, WatchEvent
+from pivot.kube import ApiError, Client, ExpiredError, KubeError, Listing, Watch, WatchEvent
 from pivot.objects.keys import Key, key_of
 from pivot.objects.resources import Catalog, Resource
 
@@ -46,7 +46,9 @@ class WatchedSource(ClusterSource):
     meanwhile. One whose version has expired starts again from a new list.
     """
 
-    def __init__(self, client: Client, catalog: Catalog, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, client: Client, catalog: Catalog, wake: Callable[[], None] = lambda: None
+    ) -> None:
         """`wake` is called whenever there is something to take, or to list."""
         super().__init__(client, catalog)
         self._wake = wake
@@ -138,5 +140,9 @@ class WatchedSource(ClusterSource):
         except ApiError:
             # Such as for want of the right. If the kind has gone or fails, its list will say so.
             each.is_refused = True
+        except KubeError:
+            # If the cluster is still out of reach by then, the list will say so.
+            each.must_list = True
+            self._wake()
         finally:
             each.watch, each.is_watched = None, False

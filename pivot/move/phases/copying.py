@@ -57,7 +57,7 @@ async def _read_paused(handover: Handover) -> bool:
 
 async def _read_again(handover: Handover, *, frozen: bool) -> None:
     handover.clusters.controls.stop.check()
-    focused = frozen and handover.request.selection.wave is not None
+    focused = frozen and handover.journal.record.wave is not None
     work = handover.work
     work.plan = await work.planner.plan(Reading.FOCUSED if focused else Reading.QUICK)
     if blocking := work.plan.blocking:

@@ -8,6 +8,7 @@ from pivot.apply.request import Request
 from pivot.apply.walker import Walker
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.outside import OutsideReader
+from pivot.cluster.reading.focus import scan_watched
 from pivot.cluster.reading.gaps import require_seen
 from pivot.cluster.reading.sources import Scope
 from pivot.cluster.reading.survey import read_graph
@@ -121,7 +122,13 @@ class Retirement:
         vouched = self._request.allowances.allows(checks.CANNOT_READ, None)
         kinds = {key.group_kind for key in self._doomed} if vouched else None
         graph = await read_graph(
-            source.inventory, rules, SOURCE, namespaces, self._doomed, of_kinds=kinds
+            source.inventory,
+            rules,
+            SOURCE,
+            namespaces,
+            self._doomed,
+            of_kinds=kinds,
+            around=self._manifest.keys(),
         )
         present = {k for k, e in self._doomed.items() if graph.by_uid.get(e.uid) == k}
         running = [
@@ -140,7 +147,7 @@ class Retirement:
         inventory = self._target.inventory
         copies = {key: place for key in present if (place := self._doomed[key].copy)}
         scopes = {Scope(copy.group_kind, copy.namespace) for copy in copies.values()}
-        await inventory.scan(scopes, rules=self._rules)
+        await scan_watched(inventory, self._rules, scopes, set(copies.values()))
         require_seen(inventory, self._rules, TARGET, scopes, {scope.kind for scope in scopes})
         await inventory.refresh(copy for copy in copies.values() if not inventory.covers(copy))
         for key, at in copies.items():
