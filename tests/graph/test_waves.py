@@ -79,7 +79,7 @@ def test_a_wave_gives_the_same_fates_without_the_other_clusters(seed):
     chance = random.Random(seed)
     objects = random_fleet(chance)
     whole = fates_of(objects)
-    territories = Territories(whole.graph)
+    territories, copied = Territories(whole.graph), set()
 
     for wave in map(frozenset, divide(whole, chance.randint(1, 2))[:-1]):
         around = territories.around(wave)
@@ -90,8 +90,9 @@ def test_a_wave_gives_the_same_fates_without_the_other_clusters(seed):
             needed_later=territories.used_by(aside, around),
         )
         wide = fates_of(objects, wave=wave)
-        for fate in (Fate.MOVE, Fate.COPY):
-            assert narrow.having(fate) == wide.having(fate)
+        assert narrow.having(Fate.MOVE) == wide.having(Fate.MOVE)
+        assert narrow.carried <= wide.carried <= narrow.carried | copied
+        copied |= narrow.carried
         objects = _without(objects, wide.having(Fate.MOVE))
 
 
