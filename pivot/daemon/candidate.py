@@ -30,8 +30,16 @@ def now() -> datetime:
 
 
 class Candidate:
-    def __init__(self, job: Job, me: str, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        job: Job,
+        me: str,
+        metrics: Metrics,
+        is_wanted: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """`is_wanted` says whether this replica should ask another for the job."""
         self.job = job
+        self._is_wanted = is_wanted
         self.store = JobStore(job, me, self._publish)
         self.lease = JobLease(job, me)
         # Ends when the job leaves this process. The work under the Lease ends with it.
@@ -99,7 +107,7 @@ class Candidate:
             async with tasks.nursery() as nursery:
                 nursery.start_soon(_cancel_on, self.life.ending, nursery.cancel_scope)
                 held = await self.lease.hold()
-                await self.store.read()
+                await self.store.ask_for_job(is_wanted=not held and self._is_wanted())
                 self._is_homeless = False
                 self._stop_watching()
                 nursery.cancel_scope.cancel()
@@ -115,6 +123,13 @@ class Candidate:
         if held:
             self._complaints.current.clear()
             await self.hold(lambda scheduler: scheduler.run(self._loaded), monitored=True)
+            await self._make_way()
+
+    async def _make_way(self) -> None:
+        """If the successor has died meanwhile, this replica takes the job again."""
+        if self.store.state and self.store.state.successor and self.lease.trusted_for:
+            await self.lease.release()
+            await self.life.sleep(self.job.timing.poll)
 
     async def hold(
         self, work: Callable[[Scheduler], Awaitable[object]], *, monitored: bool = False

@@ -75,7 +75,7 @@ async def follow(context: JobContext) -> None:
         with suppress(KubeError, UsageError):
             state = await context.store.change(lambda was: was if run is stored else was.ended(run))
             stored = run
-            if state.request:
+            if state.request or state.successor:
                 over.set()
 
     log.info("following changes", side=cluster)

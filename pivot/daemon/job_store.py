@@ -31,7 +31,17 @@ class JobStore:
 
     async def claim(self) -> None:
         """From here on, the writes of any earlier holder fail."""
-        await self.edit(lambda state: state.but(holder=self._holder))
+        await self.edit(lambda state: state.but(holder=self._holder, successor=""))
+
+    async def ask_for_job(self, *, is_wanted: bool) -> None:
+        """Reads the state, and makes or withdraws this replica's request to succeed the holder."""
+
+        def asked(state: JobState) -> JobState:
+            if state.successor not in ("", self._holder):
+                return state
+            return state.but(successor=self._holder if is_wanted else "")
+
+        await self.edit(asked)
 
     async def change(self, change: Callable[[JobState], JobState]) -> JobState:
         """For the holder of the Lease."""

@@ -23,6 +23,9 @@ class Scheduler:
             state = await self.step(lambda state: advanced(state, job, now(), loaded))
             if state.running:
                 continue
+            if state.successor:
+                self._log.info("giving the job up", successor=state.successor)
+                return
             if job.timing.continuous and not job.timing.suspended:
                 await continuous.follow(self._context)
                 continue

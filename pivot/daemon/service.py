@@ -13,6 +13,7 @@ from pivot.daemon.candidate import Candidate
 from pivot.daemon.complaints import error_text
 from pivot.daemon.config import read_config
 from pivot.daemon.jobs import Config
+from pivot.daemon.sharing import jobs_to_ask_for
 from pivot.daemon.state import JOBS_VERSION
 from pivot.daemon.threads import tune_process
 from pivot.files.limits import MAX_SETTINGS_BYTES
@@ -76,7 +77,7 @@ class Daemon:
             if config.jobs.get(name) != candidate.job:
                 candidate.retire(halt=False)
         for name in config.jobs.keys() - self._candidates.keys():
-            self._candidates[name] = Candidate(config.jobs[name], self._me, self._metrics)
+            self._candidates[name] = self._candidate(name)
             nursery.start_soon(self._keep, name)
 
     async def _keep(self, name: str) -> None:
@@ -91,7 +92,14 @@ class Daemon:
             if self._stopping or name not in self._config.jobs:
                 del self._candidates[name]
                 return
-            self._candidates[name] = Candidate(self._config.jobs[name], self._me, self._metrics)
+            self._candidates[name] = self._candidate(name)
+
+    def _candidate(self, name: str) -> Candidate:
+        def is_wanted() -> bool:
+            holders = {job: each.lease.holder for job, each in self._candidates.items()}
+            return name in jobs_to_ask_for(holders, self._me)
+
+        return Candidate(self._config.jobs[name], self._me, self._metrics, is_wanted)
 
     async def _watch_file(self, jobs: trio.Nursery) -> None:
         """By content, which also sees a swapped symlink and a file whose time is kept."""

@@ -58,8 +58,10 @@ class Request(_Stored):
 
 
 class JobState(_Stored):
-    # The only process that may change anything here but `request`.
+    # The only process that may change anything here but `request` and `successor`.
     holder: str = ""
+    # A replica with fewer jobs, which asks the holder to give this one up.
+    successor: str = ""
     schedule: str = ""
     # No slot up to this time is still to be run.
     last_slot: AwareDatetime | None = None
