@@ -7,6 +7,7 @@ from pivot.errors import UsageError
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _NUMBER = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
 _PART = re.compile(rf"({_NUMBER}) *(ms|[smhdw]) *")
+DURATION_PATTERN = f" *(?:{_NUMBER} *|(?:{_PART.pattern})+)"
 
 
 def parse_duration(text: str) -> float:

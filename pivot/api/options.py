@@ -7,6 +7,7 @@ from datetime import datetime
 
 from pivot.errors import OptionError, UsageError
 from pivot.kube.access import Access
+from pivot.plan.hooks import Hook
 
 STATE_NAMESPACE = "pivot-system"
 MOST_CONCURRENCY = 512
@@ -48,6 +49,8 @@ class SelectionOptions:
     stored_providers: tuple[str, ...] = ()
     # The name of a translation into another API group.
     translate: str = ""
+    # If given, the only namespaces whose objects may go. "" stands for cluster-scoped objects.
+    confined_to: frozenset[str] | None = None
 
     def __post_init__(self) -> None:
         for flag, names in {
@@ -96,6 +99,7 @@ class FleetOptions:
     selection: SelectionOptions = field(default_factory=SelectionOptions)
     limits: Limits = field(default_factory=Limits)
     allow: tuple[str, ...] = ()
+    hooks: tuple[Hook, ...] = ()
 
     def require_target(self, remedy: str = "Give --to-kubeconfig.") -> None:
         if self.kubeconfigs.target is None:
@@ -121,6 +125,7 @@ class HandoverOptions:
     # None detaches too, but refuses at once if the source shows no operator that could do it.
     detach_hosts: bool | None = None
     rollback: bool = True
+    suspend_gitops: bool = False
     # The most Clusters to hand over with one commit. None for all of them.
     wave_size: int | None = None
     # Begin no run: finish one that was cut short, or report one that began since this time.

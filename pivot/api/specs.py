@@ -235,3 +235,15 @@ class PruneSnapshotsSpec:
 class UnpinSnapshotsSpec:
     store: str
     ids: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class KubeconfigSpec:
+    # The user's own way into the cluster.
+    access: Access
+    namespace: str
+    account: str
+    seconds: float
+    # The address to write, if not the user's.
+    server: str = ""
+    out: Path

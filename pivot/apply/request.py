@@ -9,6 +9,7 @@ from pivot.objects.findings import Check
 from pivot.objects.keys import Obj
 from pivot.plan.allowances import Allowances
 from pivot.plan.epochs import Epochs
+from pivot.plan.hooks import NO_HOOKS, Hooks
 from pivot.plan.ownership import Command
 from pivot.plan.saved import Reviewed
 from pivot.providers.model import Anchor
@@ -21,6 +22,7 @@ class Request:
     allowances: Allowances
     # Spells out the commands that messages advise.
     commands: Commands
+    hooks: Hooks = NO_HOOKS
     # None for a drill, which can rehearse a fleet whoever manages it.
     command: Command | None = Command.MOVE
     skip_unready: bool = False

@@ -1,4 +1,4 @@
-"""The commands daemon, config, jobs and run."""
+"""The commands daemon, config, jobs, run and kubeconfig."""
 
 import sys
 from pathlib import Path
@@ -6,14 +6,17 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from pivot.cli.flags import File
+from pivot.api import values
+from pivot.api.specs import KubeconfigSpec
+from pivot.cli.flags import Duration, File, Name, OutputFlags
 from pivot.cli.styled import write
 from pivot.errors import PivotError, UsageError
+from pivot.kube.access import Access
 
 Output = Annotated[Literal["text", "json"], Parameter(alias="-o", metavar="FORMAT")]
 Level = Annotated[Literal["debug", "info", "warning", "error"], Parameter(metavar="LEVEL")]
 
-config_commands = App(name="config", help="Check the daemon's file, or print its JSON Schema.")
+config_commands = App(name="config", help="Check the daemon's file, or print its schemas.")
 
 
 def daemon(*, config: File, log_level: Level = "info") -> int:
@@ -70,6 +73,64 @@ def schema() -> int:
     return 0
 
 
+@config_commands.command
+def crds() -> int:
+    """Print the CustomResourceDefinitions of PivotJob and PivotRun."""
+    import orjson
+    import yaml
+
+    from pivot.daemon.resources.definitions import definitions
+
+    # Through JSON, so that no part is shared and written as a YAML alias.
+    documents = orjson.loads(orjson.dumps(definitions()))
+    sys.stdout.write(yaml.safe_dump_all(documents, sort_keys=False, width=100))
+    return 0
+
+
+def kubeconfig(
+    *,
+    out: File,
+    kubeconfig: File = "",
+    kubeconfig_context: Name = "",
+    read_only: bool = False,
+    namespace: Annotated[Name, Parameter(alias="-n")] = "pivot",
+    duration: Duration = "30d",
+    server: Annotated[str, Parameter(metavar="URL")] = "",
+    shown: OutputFlags = OutputFlags(),
+) -> int:
+    """Write a kubeconfig with a token of pivot's own account, and none of your credentials.
+
+    Parameters
+    ----------
+    out
+        The file to write. Only you can read it.
+    kubeconfig
+        Your own kubeconfig for that cluster. Default: $KUBECONFIG, then ~/.kube/config.
+    kubeconfig_context
+        Your context. Default: the current one.
+    read_only
+        Use the account pivot-reader, which is enough for snapshots and syncs, not pivot-mover.
+    namespace
+        The account's namespace. Default: pivot.
+    duration
+        How long the token lasts. Default: 30d.
+    server
+        The API server's address, if the daemon reaches it at another than you do.
+    """
+    from pivot.cli import daemon_render, running
+    from pivot.daemon.accounts import write_kubeconfig
+
+    spec = KubeconfigSpec(
+        access=Access(kubeconfig or None, kubeconfig_context or None),
+        namespace=namespace,
+        account="pivot-reader" if read_only else "pivot-mover",
+        seconds=values.seconds("--duration", duration),
+        server=server,
+        out=Path(out),
+    )
+    return running.run_and_show(write_kubeconfig, spec, daemon_render.kubeconfig, shown, quiet=True)
+
+
 def jobs(*, config: File, output: Output = "text") -> int:
     """Show each job's holder, last run and next run. Exits 1 if a job's home does not answer.
 
@@ -109,7 +170,8 @@ def run(job: str, /, *, config: File, output: Output = "text", log_level: Level 
 
     from pivot.cli import daemon_render
     from pivot.daemon.by_hand import run_now
-    from pivot.daemon.config import read_config, suggestion
+    from pivot.daemon.config import read_config
+    from pivot.daemon.job_maker import suggestion
     from pivot.telemetry import logs
 
     known = read_config(Path(config)).jobs
@@ -121,4 +183,4 @@ def run(job: str, /, *, config: File, output: Output = "text", log_level: Level 
     return 0 if ended.result == "succeeded" else PivotError.exit_code
 
 
-COMMANDS = (daemon, config_commands, jobs, run)
+COMMANDS = (daemon, config_commands, jobs, run, kubeconfig)

@@ -1,4 +1,4 @@
-"""What `config check`, `jobs` and `run` print."""
+"""What `config check`, `jobs`, `run` and `kubeconfig` print."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -7,7 +7,8 @@ from itertools import islice
 
 from pivot.cli.failure import write_json
 from pivot.cli.styled import Line, Styled, Verbatim, write
-from pivot.daemon.jobs import Config, Job
+from pivot.daemon.config import Config
+from pivot.daemon.jobs import Job
 from pivot.durations import show_duration
 from pivot.objects.keys import Obj
 
@@ -96,3 +97,9 @@ def run(document: Obj) -> Iterator[Line]:
 def _ago(time: str) -> str:
     seconds = (datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds()
     return f"{show_duration(max(seconds, 0))} ago"
+
+
+def kubeconfig(document: Obj, _: int) -> Iterator[Line]:
+    account = f"the account {document['account']} at {document['server']}"
+    yield f"Wrote {document['path']}, for {account}."
+    yield f"Its token expires at {document['expiresAt']}. Run this command again before then."

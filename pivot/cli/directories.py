@@ -45,6 +45,7 @@ def write_directory(flags: MoveFlags, directory: str, from_directory: str, *, dr
         from_directory=from_directory,
         detach_hosts=behaviour.hosts.detach_hosts,
         wave_size=behaviour.wave_size is not None,
+        suspend_gitops=behaviour.suspend_gitops,
     )
     _refuse(
         "--to-directory",
@@ -64,7 +65,7 @@ def write_directory(flags: MoveFlags, directory: str, from_directory: str, *, dr
     from pivot.cli import running
     from pivot.snapshots.directory.backup import to_directory
 
-    return running.run_and_show(to_directory, spec, _written, flags.shown)
+    return running.run_and_show(to_directory, spec, _written, flags.shown, notifies="backup")
 
 
 def fleet_from_directory(flags: MoveFlags) -> FleetOptions:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
@@ -17,6 +18,7 @@ from pivot.api.options import (
 )
 from pivot.errors import UsageError
 from pivot.kube.access import Access
+from pivot.plan.hooks import Hook
 
 CLUSTERS, _SELECTION, BEHAVIOUR, _LIMITS, _OUTPUT = (
     Group.create_ordered(name)
@@ -26,6 +28,10 @@ CLUSTERS, _SELECTION, BEHAVIOUR, _LIMITS, _OUTPUT = (
 File = Annotated[str, Parameter(metavar="FILE")]
 Name = Annotated[str, Parameter(metavar="NAME")]
 Duration = Annotated[str, Parameter(metavar="DURATION")]
+HooksFile = Annotated[
+    File,
+    Parameter(group=BEHAVIOUR, help="A file of programs and URLs to call at points of the run."),
+]
 
 
 @Parameter(name="*", group=CLUSTERS)
@@ -152,6 +158,9 @@ class BehaviourFlags:
     """Pause first, then copy. By default the copies are made while the source is live."""
     no_rollback: bool = False
     """After a failure, leave things as they are."""
+    suspend_gitops: bool = False
+    """Suspend the Flux and Argo CD objects that track the fleet. A rollback resumes them."""
+    hooks: HooksFile = ""
 
     def options(self) -> HandoverOptions:
         return HandoverOptions(
@@ -161,6 +170,7 @@ class BehaviourFlags:
             stage=not self.no_stage,
             detach_hosts=self.hosts.choice(),
             rollback=not self.no_rollback,
+            suspend_gitops=self.suspend_gitops,
         )
 
 
@@ -226,7 +236,8 @@ class MoveFlags:
         return replace(self, clusters=replace(self.clusters, to_kubeconfig_context=""))
 
     def fleet(self) -> FleetOptions:
-        return fleet_options(self.clusters, self.selection, self.limits, self.behaviour.allow)
+        allow, hooks = self.behaviour.allow, self.behaviour.hooks
+        return fleet_options(self.clusters, self.selection, self.limits, allow, hooks)
 
 
 def fleet_options(
@@ -234,10 +245,19 @@ def fleet_options(
     selection: SelectionFlags,
     limits: LimitFlags,
     allow: Sequence[str] | None = None,
+    hooks: str = "",
 ) -> FleetOptions:
     return FleetOptions(
         kubeconfigs=clusters.options(),
         selection=selection.options(),
         limits=limits.options(),
         allow=tuple(allow or ()),
+        hooks=_hooks_in(hooks) if hooks else (),
     )
+
+
+def _hooks_in(file: str) -> tuple[Hook, ...]:
+    # pydantic takes a tenth of a second to import.
+    from pivot.files.hooks import load_hooks
+
+    return load_hooks(Path(file))

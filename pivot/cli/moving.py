@@ -58,14 +58,18 @@ def move(
     if spec.from_directory:
         from pivot.snapshots.directory.restoring import restore_directory
 
-        return running.run_and_show(restore_directory, spec, render.restore, flags.shown)
+        return running.run_and_show(
+            restore_directory, spec, render.restore, flags.shown, notifies="restore"
+        )
     if spec.backup:
         from pivot.snapshots.taking import move_after_backup
 
-        return running.run_and_show(move_after_backup, spec, render.report, flags.shown)
+        return running.run_and_show(
+            move_after_backup, spec, render.report, flags.shown, notifies="move"
+        )
     from pivot.move import moving
 
-    return running.run_and_show(moving.move, spec, render.report, flags.shown)
+    return running.run_and_show(moving.move, spec, render.report, flags.shown, notifies="move")
 
 
 def plan(
@@ -105,10 +109,14 @@ def rollback(
     if spec.from_directory:
         from pivot.snapshots.directory.restoring import roll_back_directory
 
-        return running.run_and_show(roll_back_directory, spec, render.restore, flags.shown)
+        return running.run_and_show(
+            roll_back_directory, spec, render.restore, flags.shown, notifies="rollback"
+        )
     from pivot.move import rollback as rolling_back
 
-    return running.run_and_show(rolling_back.rollback, spec, render.report, flags.shown)
+    return running.run_and_show(
+        rolling_back.rollback, spec, render.report, flags.shown, notifies="rollback"
+    )
 
 
 def status(

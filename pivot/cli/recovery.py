@@ -26,6 +26,7 @@ from pivot.cli.flags import (
     DetachFlags,
     Duration,
     File,
+    HooksFile,
     LimitFlags,
     MoveFlags,
     OutputFlags,
@@ -53,13 +54,14 @@ class StandbyFlags:
     limits: LimitFlags = field(default_factory=LimitFlags)
     shown: OutputFlags = field(default_factory=OutputFlags)
 
-    def fleet(self) -> FleetOptions:
-        return fleet_options(self.clusters, self.selection, self.limits, self.allow)
+    def fleet(self, hooks: str = "") -> FleetOptions:
+        return fleet_options(self.clusters, self.selection, self.limits, self.allow, hooks)
 
 
 def sync(
     *,
     flags: StandbyFlags = StandbyFlags(),
+    hooks: HooksFile = "",
     watch: Switch = False,
     remove: Switch = False,
     dry_run: Switch = False,
@@ -78,17 +80,21 @@ def sync(
     from pivot.cli import render_recovery, running
     from pivot.standby import following, removal, syncing
 
-    fleet, shown = flags.fleet(), flags.shown
+    fleet, shown = flags.fleet(hooks), flags.shown
     if watch and (dry_run or remove):
         raise contradiction("--watch", "--dry-run" if dry_run else "--remove")
+    if watch and hooks:
+        raise contradiction("--watch", "--hooks")
     if remove:
         removing = RemoveStandbySpec(fleet=fleet, dry_run=dry_run)
         return running.run_and_show(
-            removal.remove_standby, removing, render_recovery.removal, shown
+            removal.remove_standby, removing, render_recovery.removal, shown, notifies="sync"
         )
     spec = SyncSpec(fleet=fleet, dry_run=dry_run)
     if not watch:
-        return running.run_and_show(syncing.sync, spec, render_recovery.sync, shown)
+        return running.run_and_show(
+            syncing.sync, spec, render_recovery.sync, shown, notifies="sync"
+        )
     rounds = render_recovery.Rounds(shown)
     watching = partial(following.watch, on_round=rounds.show, on_error=round_failed)
     running.run(watching, spec, shown, quiet=True)
@@ -127,7 +133,9 @@ def failover(
         dry_run=dry_run,
     )
     with report_file.kept("failover", report, wanted=not dry_run) as keep:
-        result = running.run(failing_over.failover, spec, flags.shown, quiet=dry_run)
+        result = running.run(
+            failing_over.failover, spec, flags.shown, quiet=dry_run, notifies="failover"
+        )
         keep(result.to_json())
         return running.show(result, render_recovery.failover, flags.shown)
 
@@ -135,6 +143,7 @@ def failover(
 def release(
     *,
     flags: StandbyFlags = StandbyFlags(),
+    hooks: HooksFile = "",
     only: Only = None,
     check_nodes: Switch = False,
     wait_healthy: Span = "",
@@ -160,17 +169,20 @@ def release(
     from pivot.standby import source_down
 
     spec = ReleaseSpec(
-        fleet=flags.fleet(),
+        fleet=flags.fleet(hooks),
         only=tuple(only or ()),
         wait_healthy=values.seconds_if_given("--wait-healthy", wait_healthy),
         dry_run=dry_run,
     )
-    return running.run_and_show(source_down.release, spec, render_recovery.failover, flags.shown)
+    return running.run_and_show(
+        source_down.release, spec, render_recovery.failover, flags.shown, notifies="release"
+    )
 
 
 def fence(
     *,
     flags: StandbyFlags = StandbyFlags(),
+    hooks: HooksFile = "",
     hosts: DetachFlags = DetachFlags(),
     dry_run: Switch = False,
 ) -> int:
@@ -184,8 +196,10 @@ def fence(
     from pivot.cli import render_recovery, running
     from pivot.standby import fencing
 
-    spec = FenceSpec(fleet=flags.fleet(), detach_hosts=hosts.choice(), dry_run=dry_run)
-    return running.run_and_show(fencing.fence, spec, render_recovery.fence, flags.shown)
+    spec = FenceSpec(fleet=flags.fleet(hooks), detach_hosts=hosts.choice(), dry_run=dry_run)
+    return running.run_and_show(
+        fencing.fence, spec, render_recovery.fence, flags.shown, notifies="fence"
+    )
 
 
 def restore(
@@ -193,6 +207,7 @@ def restore(
     store: StoreFlags,
     snapshot: Annotated[str, Parameter(metavar="ID")] = "",
     flags: StandbyFlags = StandbyFlags(),
+    hooks: HooksFile = "",
     source_is_down: Switch = False,
     max_age: Span = "",
     wait_healthy: Span = "",
@@ -242,19 +257,23 @@ def restore(
             if given:
                 raise contradiction("--in-place", flag)
         putting_back = RestoreInPlaceSpec(
-            fleet=flags.fleet(),
+            fleet=flags.fleet(hooks),
             store=store.options(snapshot),
             only=values.narrowing_names("--only", only or ()),
             overwrite=overwrite,
             dry_run=dry_run,
         )
         return running.run_and_show(
-            restore_in_place, putting_back, render_way_back.in_place, flags.shown
+            restore_in_place,
+            putting_back,
+            render_way_back.in_place,
+            flags.shown,
+            notifies="restore",
         )
     if only or overwrite:
         raise UsageError("--only and --overwrite are for a live cluster.", "Add --in-place.")
     spec = RestoreSpec(
-        fleet=flags.fleet(),
+        fleet=flags.fleet(hooks),
         store=store.options(snapshot),
         source_is_down=source_is_down,
         max_age=values.seconds_if_given("--max-age", max_age),
@@ -262,11 +281,15 @@ def restore(
         dry_run=dry_run,
     )
     if not follow:
-        return running.run_and_show(restoring.restore, spec, render_recovery.restore, flags.shown)
+        return running.run_and_show(
+            restoring.restore, spec, render_recovery.restore, flags.shown, notifies="restore"
+        )
     if source_is_down or dry_run:
         raise UsageError(
             "--follow only keeps a paused standby.", "Leave out --source-is-down and --dry-run."
         )
+    if hooks:
+        raise contradiction("--follow", "--hooks")
     every = max(values.seconds("--interval", interval), 0.1)
     rounds = render_recovery.Rounds(flags.shown)
     running.run(
@@ -283,6 +306,7 @@ def drill(
     store: StoreFlags,
     snapshot: Annotated[str, Parameter(metavar="ID")] = "",
     flags: StandbyFlags = StandbyFlags(),
+    hooks: HooksFile = "",
     report: ReportFile = "",
 ) -> int:
     """Restore a snapshot into a scratch cluster, verify it, and remove it again.
@@ -299,9 +323,9 @@ def drill(
     from pivot.cli import render_recovery, report_file, running
     from pivot.snapshots import drilling
 
-    spec = DrillSpec(fleet=flags.fleet(), store=store.options(snapshot))
+    spec = DrillSpec(fleet=flags.fleet(hooks), store=store.options(snapshot))
     with report_file.kept("drill", report) as keep:
-        result = running.run(drilling.drill, spec, flags.shown)
+        result = running.run(drilling.drill, spec, flags.shown, notifies="drill")
         keep(result.to_json())
         return running.show(result, render_recovery.drill, flags.shown)
 

@@ -7,6 +7,7 @@ from itertools import groupby, islice
 from pivot.cli import render
 from pivot.cli.styled import Line, Styled, Verbatim
 from pivot.cli.text import listed
+from pivot.durations import show_duration
 from pivot.objects.keys import Key, Obj
 from pivot.wording import counted
 
@@ -58,6 +59,7 @@ def plan(document: Obj, verbosity: int) -> Iterator[Line]:
     yield from _edited([each for each in carried if each["edits"]], verbosity)
     yield from _waves(document.get("waves", ()), verbosity)
     yield from _phases(document["phases"], document["steps"], verbosity)
+    yield from _hooks(document.get("hooks", ()))
     yield from _own_objects(document["ownObjects"])
     if document["findings"]:
         yield ""
@@ -156,6 +158,14 @@ def _group_of_steps(action: str, cluster: str, steps: list[Obj], verbosity: int)
     )
     if verbosity:
         yield from (f"{'':15}{render.name(step['object'])}" for step in steps)
+
+
+def _hooks(hooks: Sequence[Obj]) -> Iterator[Line]:
+    if hooks:
+        yield from ("", Styled("Hooks", "bold"))
+    for each in hooks:
+        within = show_duration(each["timeoutSeconds"])
+        yield f"  {each['at']}: {each['name']} will {each['action']}, within {within}."
 
 
 def _own_objects(own: list[Obj]) -> Iterator[Line]:

@@ -11,6 +11,7 @@ from pivot import tasks
 from pivot.api.controls import Controls
 from pivot.api.events import Notice
 from pivot.api.results import Result
+from pivot.api.specs import FleetSpec
 from pivot.cli import exporting
 from pivot.cli.failure import write_json
 from pivot.cli.flags import OutputFlags
@@ -31,9 +32,10 @@ def run_and_show(
     shown: OutputFlags,
     *,
     quiet: bool = False,
+    notifies: str = "",
 ) -> int:
     """Returns the exit code."""
-    return show(run(operation, spec, shown, quiet=quiet), as_text, shown)
+    return show(run(operation, spec, shown, quiet=quiet, notifies=notifies), as_text, shown)
 
 
 def run(
@@ -42,8 +44,22 @@ def run(
     shown: OutputFlags,
     *,
     quiet: bool = False,
+    notifies: str = "",
 ) -> T:
-    """`quiet` leaves out the phases, for operations that only read."""
+    """`quiet` leaves out the phases, for operations that only read.
+
+    `notifies` is the operation's name for its after-run hooks. A dry run calls none.
+    """
+    hooks = spec.fleet.hooks if notifies and isinstance(spec, FleetSpec) else ()
+
+    async def perform(controls: Controls) -> T:
+        if not hooks or getattr(spec, "dry_run", False):
+            return await operation(spec, controls)
+        from pivot.move.hooks.running import notifying
+
+        return await notifying(
+            hooks, notifies, lambda: operation(spec, controls), controls.listener
+        )
 
     async def supervised(progress: Progress) -> T:
         controls = Controls(
@@ -60,7 +76,7 @@ def run(
 
             async with tasks.nursery() as nursery:
                 nursery.start_soon(relay)
-                result = await operation(spec, exporting.watched(controls))
+                result = await perform(exporting.watched(controls))
                 nursery.cancel_scope.cancel()
         return result
 

@@ -20,6 +20,7 @@ from pivot.api.specs import (
 from pivot.cli.flags import (
     ClusterFlags,
     File,
+    HooksFile,
     LimitFlags,
     Name,
     OutputFlags,
@@ -93,6 +94,7 @@ def snapshot(
     exclude: list[str] | None = None,
     provider_file: list[str] | None = None,
     allow: list[str] | None = None,
+    hooks: HooksFile = "",
     limits: Annotated[LimitFlags, Parameter(show=False)] = LimitFlags(),
     shown: OutputFlags = OutputFlags(),
 ) -> int:
@@ -159,9 +161,11 @@ def snapshot(
         provider_file=provider_file or [],
     )
     spec = SnapshotSpec(
-        fleet=fleet_options(clusters, selection, limits, allow), destination=destination
+        fleet=fleet_options(clusters, selection, limits, allow, hooks), destination=destination
     )
-    return running.run_and_show(taking.take, spec, snapshots_render.taken, shown)
+    return running.run_and_show(
+        taking.take, spec, snapshots_render.taken, shown, notifies="snapshot"
+    )
 
 
 def list_snapshots(*, store: str, fleet: str = "", shown: OutputFlags = OutputFlags()) -> int:

@@ -111,17 +111,19 @@ class Attempts:
 
     async def _hand_over(self) -> Result:
         job, run = self._context.job, self._run
-        if not run.timed_out:
+        if not (run.timed_out or job.only_ends_runs):
             try:
                 return await self._resume_or_begin()
             except _TimedOutError:
                 self._frozen = True
                 await self._note(timed_out=True)
         try:
-            ending = partial(actions.end_soon, job, self._run.side, run.started)
+            ending = partial(actions.end_soon, job, self._run.side or job.source, run.started)
             outcome = actions.how_it_ended(await self._observed(ending, None))
         except NothingToResumeError as nothing:
             outcome = "It is rolled back." if _rolled_back(run, nothing) else "Nothing had begun."
+        if not self._run.timed_out:
+            raise _FinalError(f"The job was refused while this run was interrupted. {outcome}")
         raise _FinalError(f"The {job.action} timed out. {outcome}", "Consider a longer `timeout`.")
 
     async def _resume_or_begin(self) -> Result:
@@ -157,8 +159,9 @@ class Attempts:
                 except NothingToResumeError as error:
                     nothing = error
                 else:
-                    # Cleaning up after a timeout is no success of the job.
-                    observed.finished(result.to_json(), dry_run=job.dry_run or self._run.timed_out)
+                    # Cleaning up is no success of the job.
+                    is_clean_up = self._run.timed_out or job.only_ends_runs
+                    observed.finished(result.to_json(), dry_run=job.dry_run or is_clean_up)
                     return result
             # Outside the block, since it is an answer and no failure.
             raise nothing

@@ -11,9 +11,10 @@ from pivot import tasks
 from pivot.api.failures import LeaseLostError, StoppedError
 from pivot.cluster.lease_record import process_name
 from pivot.daemon.candidate import Candidate, now
+from pivot.daemon.config import Config
 from pivot.daemon.job_lease import JobLease
 from pivot.daemon.job_store import JobStore
-from pivot.daemon.jobs import Config, Job
+from pivot.daemon.jobs import Job
 from pivot.daemon.state import JOBS_VERSION, JobState, Request, Run, describe, new_id, requested
 from pivot.errors import PivotError
 from pivot.objects.keys import Obj

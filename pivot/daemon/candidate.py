@@ -49,6 +49,8 @@ class Candidate:
         self._complaints = Complaints(self._log)
         self._loaded = now()
         self._lifetime: Lifetime | None = None
+        # Set while this process holds the job, and has claimed its state.
+        self.monitor: Monitor | None = None
         self._published: object = None
         # While the job's home does not answer, this process watches the fleet without the Lease.
         self._is_homeless = False
@@ -60,7 +62,11 @@ class Candidate:
 
     def describe(self) -> Obj:
         described = describe(self.job, self.store.state, self.lease.holder, now())
-        return described | {"problem": next(iter(self._complaints.current.values()), None)}
+        return described | {"problem": self.problem}
+
+    @property
+    def problem(self) -> str | None:
+        return next(iter(self._complaints.current.values()), None)
 
     async def run(self) -> None:
         job = self.job
@@ -143,13 +149,14 @@ class Candidate:
                 nursery.start_soon(self._keep_renewing, lifetime)
                 self._published = None
                 await self.store.claim()
+                self.monitor = monitor
                 if monitored:
                     nursery.start_soon(monitor.run)
                 context = JobContext(self.job, lifetime, self.store, monitor, self._metrics, now)
                 await work(Scheduler(context))
                 nursery.cancel_scope.cancel()
         finally:
-            self._lifetime = None
+            self._lifetime = self.monitor = None
             self._metrics.lease(self.job.name, None, mine=False)
 
     async def _keep_renewing(self, lifetime: Lifetime) -> None:

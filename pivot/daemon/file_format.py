@@ -5,18 +5,11 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from pivot.api.options import STATE_NAMESPACE
-from pivot.files.models import FileModel
+from pivot.files.hooks import NamedHooks
+from pivot.files.models import Duration, FileModel, Texts
 from pivot.objects.keys import Obj
 
 Action = Literal["snapshot", "sync", "drill", "move", "failover"]
-
-
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-def _as_text(value: object) -> object:
-    return str(value) if type(value) in (int, float) else value
 
 
 def _no_switch(value: object) -> object:
@@ -26,8 +19,6 @@ def _no_switch(value: object) -> object:
 
 
 Count = Annotated[int, BeforeValidator(_no_switch)]
-Texts = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
-Duration = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float)]
 
 
 class _Keys(FileModel):
@@ -132,6 +123,8 @@ class HandoverKeys(_Keys):
     """Pause first, then copy."""
     no_rollback: bool = False
     """After a failure, leave things as they are."""
+    suspend_gitops: bool = False
+    """Suspend the Flux and Argo CD objects that track the fleet. A rollback resumes them."""
 
 
 class JobKeys(TimingKeys, SelectionKeys, LimitKeys, CopyKeys, HandoverKeys):
@@ -187,10 +180,49 @@ class JobKeys(TimingKeys, SelectionKeys, LimitKeys, CopyKeys, HandoverKeys):
     """A snapshot's id, or a fleet's name for its newest. Default: the newest."""
     report: str = ""
     """A file that gets the JSON report of the latest run."""
+    hooks: Texts = Field(default=[])
+    """Names from the file's `hooks`. At each point they are called in this order."""
 
     def given(self) -> dict[str, Any]:
         """What the file sets, by the file's own keys."""
         return self.model_dump(by_alias=True, exclude_unset=True)
+
+
+class KeyKeys(_Keys):
+    recipients: Texts = Field(default=[])
+    """Public keys to encrypt to, or files of them."""
+    identities: Texts = Field(default=[])
+    """Files of private keys."""
+
+
+class GrantKeys(_Keys):
+    fleet_namespaces: Annotated[Texts, Field(min_length=1)]
+    """The only namespaces whose objects these jobs may touch, on any cluster."""
+    clusters: Annotated[Texts, Field(min_length=1)]
+    """The clusters that they may name."""
+    stores: Texts = Field(default=[])
+    """The stores that they may name. They can read and prune all that is in one."""
+    keys: Texts = Field(default=[])
+    """The keys that they may name."""
+    hooks: Texts = Field(default=[])
+    """The hooks that they may name."""
+    cluster_scoped: bool = False
+    """Let them take cluster-scoped objects along."""
+    no_encryption: bool = False
+    """Let them store Secrets in the clear."""
+    provider_files: Texts = Field(default=[])
+    """Files that describe kinds of your own, for all of these jobs."""
+
+
+class ResourcesKeys(_Keys):
+    cluster: str
+    """The cluster that has the PivotJobs and PivotRuns."""
+    namespaces: Annotated[dict[str, GrantKeys], Field(max_length=100)]
+    """The namespaces to read them from, each with what its jobs may use."""
+    stores: dict[str, str] = Field(default={})
+    """Directories or s3://BUCKET/PREFIX, under names that you choose."""
+    keys: dict[str, KeyKeys] = Field(default={})
+    """Age keys, under names that you choose."""
 
 
 class FileKeys(_Keys):
@@ -198,8 +230,12 @@ class FileKeys(_Keys):
     """HOST:PORT for metrics, probes and JSON. A change needs a restart."""
     clusters: Annotated[dict[str, ClusterKeys], Field(min_length=1)]
     """The management clusters, under names that you choose."""
-    jobs: dict[str, JobKeys]
+    jobs: dict[str, JobKeys] = Field(default={})
     """The jobs, by name."""
+    hooks: NamedHooks = Field(default={})
+    """Programs and URLs that jobs may call, under names that you choose."""
+    resources: ResourcesKeys | None = None
+    """Read further jobs from a cluster, as PivotJobs."""
     home: str = ""
     """Where jobs with no target keep their Lease and state."""
     state_namespace: str = STATE_NAMESPACE
@@ -215,7 +251,7 @@ class FileKeys(_Keys):
 
 
 _COMMON = {
-    *("action", "state_namespace", "report"),
+    *("action", "state_namespace", "report", "hooks"),
     *(key for group in (TimingKeys, SelectionKeys, LimitKeys) for key in group.model_fields),
 }
 _BETWEEN = {*_COMMON, *CopyKeys.model_fields, "from", "to", "dry_run"}
@@ -237,13 +273,21 @@ REQUIRED_OF = {
     "drill": ["store"],
     **{action: ["from", "to"] for action in ("sync", "move", "failover")},
 }
+CONTRADICTIONS = (
+    ("watch", "schedule"),
+    ("watch", "dry_run"),
+    ("home", "to"),
+    ("wave_size", "plan"),
+    ("alternate", "patches"),
+    ("alternate", "translate"),
+)
 
 
 def json_schema() -> Obj:
     schema = FileKeys.model_json_schema()
     for model in (schema, *schema["$defs"].values()):
-        for described in (model, *model["properties"].values()):
-            del described["title"]
+        for described in (model, *model.get("properties", {}).values()):
+            described.pop("title", None)
             if described.get("default") in ("", None, [], {}):
                 described.pop("default", None)
     schema["$defs"]["JobKeys"]["allOf"] = [

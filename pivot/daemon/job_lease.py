@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager, suppress
 import trio
 
 from pivot.cluster.lease_record import Clocks, Lease, LeaseClient, trusted_for
-from pivot.daemon.home import HomeConnection
+from pivot.daemon.home import home_of
 from pivot.daemon.jobs import Job
 from pivot.kube import AlreadyExistsError, ConflictError, NotFoundError
 
 
 class JobLease:
     def __init__(self, job: Job, me: str) -> None:
-        self.connection = HomeConnection(job)
+        self.connection = home_of(job)
         # As last seen.
         self.holder: str | None = None
         self._me = me

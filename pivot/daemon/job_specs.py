@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import filterfalse
 from pathlib import Path
 
@@ -36,6 +37,7 @@ from pivot.move.translating import translation_named
 from pivot.objects.patterns import Pattern
 from pivot.objects.selectors import parse_selector
 from pivot.plan.allowances import parse_allowances
+from pivot.plan.hooks import Hook
 from pivot.snapshots.store.backends import check_location, is_url
 from pivot.snapshots.store.keys import load_identities, load_recipients
 
@@ -45,14 +47,22 @@ _SYNC_LIMITS = Limits(request_timeout=10, retry_for=10)
 _PUBLIC_KEY = re.compile(r"age1[a-z0-9]+$|(ssh|ecdsa|sk)-\S+ ")
 
 
-def spec_of(name: str, keys: JobKeys, kubeconfigs: Kubeconfigs, folder: Path) -> JobSpec:
+def spec_of(
+    name: str,
+    keys: JobKeys,
+    kubeconfigs: Kubeconfigs,
+    folder: Path,
+    hooks: tuple[Hook, ...],
+    confined_to: frozenset[str] | None,
+) -> JobSpec:
     """Paths are relative to `folder`."""
     with about():
         fleet = FleetOptions(
             kubeconfigs=kubeconfigs,
-            selection=_selection(keys, folder),
+            selection=replace(_selection(keys, folder), confined_to=confined_to),
             limits=_limits(keys),
             allow=tuple(keys.allow),
+            hooks=hooks,
         )
         spec = _spec(name, keys, fleet, folder)
     _check_ahead(fleet, keys)
@@ -63,13 +73,13 @@ def resolved(folder: Path, name: str) -> str:
     return str(folder / os.path.expanduser(name))  # noqa: PTH111 (Path's raises for an unknown user)
 
 
-def read_key_files(keys: JobKeys, folder: Path) -> None:
+def read_key_files(recipients: list[str], identities: list[str], folder: Path) -> None:
     """Raises if a run that began now would not get its keys."""
     # Reading a pipe would take the key away from the run.
     with about("recipients"):
-        load_recipients(list(filterfalse(_is_pipe, _recipients(keys, folder))))
+        load_recipients(list(filterfalse(_is_pipe, _recipients(recipients, folder))))
     with about("identities"):
-        load_identities(list(filterfalse(_is_pipe, _paths(folder, keys.identities))))
+        load_identities(list(filterfalse(_is_pipe, _paths(folder, identities))))
 
 
 def _is_pipe(path: str) -> bool:
@@ -86,7 +96,7 @@ def _spec(name: str, keys: JobKeys, fleet: FleetOptions, folder: Path) -> JobSpe
         case "snapshot":
             destination = Destination(
                 store=_store(folder, keys.store),
-                recipients=_recipients(keys, folder),
+                recipients=_recipients(keys.recipients, folder),
                 no_encryption=keys.no_encryption,
                 # A name derived from the source would start a new series at each failover.
                 fleet=keys.fleet or name,
@@ -174,6 +184,7 @@ def _handover(keys: JobKeys) -> HandoverOptions:
         stage=not keys.no_stage,
         detach_hosts=detach_hosts(keys),
         rollback=not keys.no_rollback,
+        suspend_gitops=keys.suspend_gitops,
     )
 
 
@@ -184,7 +195,7 @@ def _backup(keys: JobKeys, folder: Path) -> Destination | None:
         return None
     return Destination(
         store=_store(folder, keys.backup_to),
-        recipients=_recipients(keys, folder),
+        recipients=_recipients(keys.recipients, folder),
         no_encryption=keys.no_encryption,
     )
 
@@ -197,8 +208,8 @@ def _store(folder: Path, location: str) -> str:
     return location if is_url(location) else resolved(folder, location)
 
 
-def _recipients(keys: JobKeys, folder: Path) -> tuple[str, ...]:
-    return tuple(r if _PUBLIC_KEY.match(r) else resolved(folder, r) for r in keys.recipients)
+def _recipients(given: list[str], folder: Path) -> tuple[str, ...]:
+    return tuple(r if _PUBLIC_KEY.match(r) else resolved(folder, r) for r in given)
 
 
 def _check_ahead(fleet: FleetOptions, keys: JobKeys) -> None:

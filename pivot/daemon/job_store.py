@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pydantic import ValidationError
 
 from pivot.api.failures import LeaseLostError
-from pivot.daemon.home import HomeConnection
+from pivot.daemon.home import home_of
 from pivot.daemon.jobs import Job
 from pivot.daemon.state import STATE_VERSION, JobState
 from pivot.objects.keys import Obj
@@ -20,7 +20,7 @@ class JobStore:
     def __init__(
         self, job: Job, holder: str, on_state: Callable[[JobState], None] = lambda _: None
     ) -> None:
-        self.connection = HomeConnection(job)
+        self.connection = home_of(job)
         self.state: JobState | None = None
         self._job = job.name
         self._holder = holder

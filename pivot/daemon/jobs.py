@@ -1,4 +1,4 @@
-"""A configuration once it is checked. Two equal jobs need no restart between them."""
+"""A job once it is checked. Two equal jobs need no restart between them."""
 
 import hashlib
 from collections.abc import Callable, Mapping
@@ -68,6 +68,8 @@ class Job:
     detach_hosts: bool | None = None
     # A file that gets the JSON report of the latest run.
     report: str = ""
+    # Its keys are not all that its run began with, so that run is ended by the shortest way.
+    only_ends_runs: bool = False
 
     def heading(self) -> dict[str, str | None]:
         """What every JSON view of the job begins with."""
@@ -160,11 +162,3 @@ class Job:
                 f"{cluster} manages the fleet now, and patches and translations go one way only.",
                 f"Add a job from {cluster} to {self.source}.",
             )
-
-
-@dataclass(frozen=True, slots=True)
-class Config:
-    listen: tuple[str, int]
-    jobs: Mapping[str, Job]
-    # Doubts that do not make the file invalid, each with its line.
-    warnings: tuple[str, ...] = ()

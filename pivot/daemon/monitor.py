@@ -59,7 +59,8 @@ class Monitor:
         # Old sources that are paused, but whose hosts could not be detached yet.
         self._attached: set[str] = set()
         self._ready = self._outage = False
-        self._reasons: list[str] = []
+        # Why the fleet could not be recovered. None until that has been checked.
+        self.reasons: list[str] | None = None
         self._stale = trio.Event()
         self.manager = job.source
 
@@ -185,9 +186,10 @@ class Monitor:
             self._metrics.failover_checked(self._job.name, document)
             self._metrics.recovery_checked(self._job.name, ready=self._ready)
             reasons = [str(each) for each in checked.failures] if checked else []
-            if reasons and reasons != self._reasons:
+            if reasons and reasons != self.reasons:
                 self._log.warning("not ready to recover", reasons=reasons)
-            self._reasons = reasons
+            failure = self._complaints.current.get("failover dry run", "The check was stopped.")
+            self.reasons = reasons if checked else [failure]
             with trio.move_on_after(timing.failover_check_interval):
                 # A standby that stays unready must not cost a dry run for each round.
                 await trio.sleep(timing.status_interval if document else 1)

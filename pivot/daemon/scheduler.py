@@ -9,6 +9,7 @@ from pivot.daemon.context import JobContext
 from pivot.daemon.state import JobState, Run, advanced
 from pivot.errors import UsageError
 from pivot.kube import KubeError
+from pivot.move.hooks.running import notify
 from pivot.telemetry import logs
 
 
@@ -47,11 +48,22 @@ class Scheduler:
         state = await self._context.store.change(noting)
         if state.recent[:1] != before.recent[:1]:
             self._log.warning("run missed", run=state.recent[0].id, slot=state.recent[0].slot)
+            await self._notify(state.recent[0])
         if state.running:
             attempts = Attempts(self._context, state.running, resumed=before.running is not None)
             if ended := await attempts.see_through():
+                # First, so that the next holder does it if this one is killed.
+                await self._notify(ended)
                 await self._record(ended)
         return state
+
+    async def _notify(self, run: Run) -> None:
+        job = self._context.job
+        told = {"operation": job.action, "job": job.name, "run": run.id, "result": run.result}
+        listener = logs.listener(run.id, job=job.name)
+        await notify(
+            job.spec.fleet.hooks, {**told, "error": run.error, "report": run.report}, listener
+        )
 
     async def _record(self, run: Run) -> None:
         self._log.info("run finished", run=run.id, result=run.result, report=run.report)

@@ -1,7 +1,8 @@
-"""`pivot daemon`: keeps one candidate for each job of a file that may change."""
+"""`pivot daemon`: keeps one candidate for each job of its file and of its PivotJobs."""
 
 import signal
-from collections.abc import AsyncIterator
+from collections import ChainMap
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
 import trio
@@ -11,8 +12,9 @@ from pivot.cluster.lease_record import process_name
 from pivot.daemon import http
 from pivot.daemon.candidate import Candidate
 from pivot.daemon.complaints import error_text
-from pivot.daemon.config import read_config
-from pivot.daemon.jobs import Config
+from pivot.daemon.config import Config, read_config
+from pivot.daemon.jobs import Job
+from pivot.daemon.resources.controller import Controller
 from pivot.daemon.sharing import jobs_to_ask_for
 from pivot.daemon.state import JOBS_VERSION
 from pivot.daemon.threads import tune_process
@@ -33,6 +35,9 @@ class Daemon:
         self._metrics = Metrics()
         self._log = logs.logger()
         self._candidates: dict[str, Candidate] = {}
+        # By their namespace.
+        self._from_resources: dict[str, dict[str, Job]] = {}
+        self._controlling = trio.CancelScope()
         self._hangup = trio.Event()
         self._stopping = False
 
@@ -54,6 +59,7 @@ class Daemon:
                         watching.cancel_scope.cancel()
                     self._log.info("stopping at the next safe point")
                     self._stopping = True
+                    self._controlling.cancel()
                     for candidate in self._candidates.values():
                         candidate.retire(halt=True)
                 done.set()
@@ -73,10 +79,35 @@ class Daemon:
         self._config, self._config_error = config, None
         self._metrics.config_reloaded(True)
         self._log.info("configuration loaded", jobs=list(config.jobs))
+        self._controlling.cancel()
+        self._controlling, resources = trio.CancelScope(), config.maker.file.resources
+        for namespace in self._from_resources.keys() - set(
+            resources.namespaces if resources else ()
+        ):
+            del self._from_resources[namespace]
+        if resources:
+            nursery.start_soon(self._control, self._controlling, nursery)
+        self._match_candidates(nursery)
+
+    async def _control(self, scope: trio.CancelScope, nursery: trio.Nursery) -> None:
+        def set_jobs(namespace: str, jobs: dict[str, Job]) -> None:
+            if not scope.cancel_called:
+                self._from_resources[namespace] = jobs
+                self._match_candidates(nursery)
+
+        with scope:
+            await Controller(self._config.maker, self._candidates, set_jobs).run()
+
+    @property
+    def _jobs(self) -> Mapping[str, Job]:
+        return ChainMap(dict(self._config.jobs), *self._from_resources.values())
+
+    def _match_candidates(self, nursery: trio.Nursery) -> None:
+        jobs = self._jobs
         for name, candidate in self._candidates.items():
-            if config.jobs.get(name) != candidate.job:
+            if jobs.get(name) != candidate.job:
                 candidate.retire(halt=False)
-        for name in config.jobs.keys() - self._candidates.keys():
+        for name in jobs.keys() - self._candidates.keys():
             self._candidates[name] = self._candidate(name)
             nursery.start_soon(self._keep, name)
 
@@ -89,7 +120,7 @@ class Daemon:
                 self._log.error("job crashed", job=name, error=error)
                 await self._candidates[name].life.sleep(self._candidates[name].job.timing.poll)
             self._metrics.forget(name)
-            if self._stopping or name not in self._config.jobs:
+            if self._stopping or name not in self._jobs:
                 del self._candidates[name]
                 return
             self._candidates[name] = self._candidate(name)
@@ -99,7 +130,7 @@ class Daemon:
             holders = {job: each.lease.holder for job, each in self._candidates.items()}
             return name in jobs_to_ask_for(holders, self._me)
 
-        return Candidate(self._config.jobs[name], self._me, self._metrics, is_wanted)
+        return Candidate(self._jobs[name], self._me, self._metrics, is_wanted)
 
     async def _watch_file(self, jobs: trio.Nursery) -> None:
         """By content, which also sees a swapped symlink and a file whose time is kept."""

@@ -8,9 +8,9 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from pivot.errors import UsageError
@@ -33,6 +33,18 @@ _PLAIN_WORDS = {
     "tuple_type": "must be a list",
     "string_type": "must be text",
 }
+
+
+def as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _as_text(value: object) -> object:
+    return str(value) if type(value) in (int, float) else value
+
+
+Texts = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
+Duration = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float)]
 
 
 class FileModel(BaseModel):

@@ -89,6 +89,9 @@ class PlanFile(_Model):
     # Both are false where the plan was made with neither flag.
     detach_hosts: bool
     no_detach_hosts: bool = False
+    suspend_gitops: bool = False
+    # As "POINT/NAME".
+    hooks: list[str] = Field(default_factory=list)
     objects: list[PinnedObject]
 
 
@@ -121,7 +124,8 @@ def read_plan(path: Path) -> PlanFile:
 def write_plan(path: Path, plan: PlanFile) -> None:
     """One object a line, so that two plans can be compared with diff."""
     # The first release refuses a key that it does not know, so these are written only if set.
-    unset = {name for name in ("third_clusters", "no_detach_hosts") if not getattr(plan, name)}
+    later = ("third_clusters", "no_detach_hosts", "suspend_gitops", "hooks")
+    unset = {name for name in later if not getattr(plan, name)}
     fields = plan.model_dump(by_alias=True, exclude=unset)
     objects = b",\n".join(b"    " + orjson.dumps(each) for each in fields.pop("objects"))
     head = orjson.dumps(fields, option=orjson.OPT_INDENT_2).removesuffix(b"\n}")

@@ -21,6 +21,8 @@ class Selection:
     wave: frozenset[Key] | None = None
     # What is used by objects that the wave's graph leaves out.
     needed_later: frozenset[Key] = frozenset()
+    # As in `SelectionOptions`.
+    confined_to: frozenset[str] | None = None
 
     @property
     def narrowed(self) -> bool:

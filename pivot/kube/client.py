@@ -75,6 +75,7 @@ class Client:
         self.server = str(sender.profile.endpoint.url).rstrip("/")
         # PEM text, or "" if the system's authorities are trusted or nothing is verified.
         self.authority = sender.profile.credentials.trust.certificates
+        self.verifies = sender.profile.credentials.trust.verify
         self.server_name = sender.profile.endpoint.tls_server_name
         self.default_namespace = sender.profile.namespace
         self._sender = sender

@@ -13,10 +13,12 @@ from pivot.apply.request import Request
 from pivot.kube import ForbiddenError
 from pivot.move import preflight
 from pivot.move.history import History, read_history, rivals
+from pivot.move.hooks.running import review_hooks
 from pivot.move.opening import Stored
 from pivot.move.preflight import PlannedWrites, Writes
 from pivot.objects.findings import Finding
 from pivot.plan.copies import OwnedCopies
+from pivot.plan.hooks import points_of
 from pivot.plan.identifiers import review_identifiers
 from pivot.plan.model import Plan, namespaces_concerned
 from pivot.plan.standby import NO_STANDBY
@@ -105,6 +107,7 @@ class Checker:
             selected=self.request.selection.namespaces or [""],
             writes=Writes.FAILOVER if self.operation == FAILOVER else Writes.MOVE,
             detach_hosts=self.options.detach_hosts,
+            suspends_gitops=self.options.suspend_gitops,
             dry_runs=dry_runs,
             exhaustive=self.exhaustive,
         )
@@ -124,6 +127,8 @@ class Checker:
                 remedy = f"Check -n and the target, or make one with {commands.of('sync')}."
                 yield NO_STANDBY.on(None, message, remedy=remedy)
         yield from review_identifiers(plan.fates)
+        live_source = self.journals.clusters.source is not None
+        yield from review_hooks(self.request.hooks, points_of(live_source=live_source))
 
 
 def _refuse(findings: list[Finding]) -> None:

@@ -14,10 +14,20 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from pivot.api.events import PhaseStarted
-from pivot.move.phases import commit, copying, health, pausing, retirement, unpause
+from pivot.move.phases import (
+    commit,
+    copying,
+    health,
+    hooks,
+    pausing,
+    retirement,
+    suspending,
+    unpause,
+)
 from pivot.move.phases.model import Handover
 from pivot.objects.bulk import in_bulk
 from pivot.plan.document import PlannedPhase
+from pivot.plan.hooks import Point
 from pivot.plan.previews import Conditions, Preview
 from pivot.plan.steps import Dag, Phase, Stage
 from pivot.state.records import State
@@ -41,6 +51,14 @@ class Row:
 UNTIL_THE_TARGET_RUNS = (
     Row(
         stage=Stage.STAGING,
+        phase=Phase.SUSPEND,
+        summary="Suspend the GitOps objects that track the fleet, parents first.",
+        when=lambda given: given.suspends_gitops,
+        run=suspending.suspend,
+        steps=Preview.suspend,
+    ),
+    Row(
+        stage=Stage.STAGING,
         phase=Phase.COPY,
         summary="Make paused copies on the target, and catch up once.",
         when=lambda given: given.stages,
@@ -48,6 +66,16 @@ UNTIL_THE_TARGET_RUNS = (
         steps=Preview.staging,
     ),
     Row(stage=Stage.STAGING, when=lambda given: given.copies, run=commit.prepare),
+    Row(
+        stage=Stage.STAGING,
+        phase=Phase.HOOKS,
+        summary="Call the hooks that come first. A failure rolls back.",
+        when=lambda given: (
+            given.copies
+            and (Point.BEFORE_PAUSE if given.live_source else Point.SOURCE_DOWN) in given.hooks
+        ),
+        run=hooks.before_pause,
+    ),
     Row(
         stage=Stage.FREEZE,
         phase=Phase.PAUSE,
@@ -81,6 +109,13 @@ UNTIL_THE_TARGET_RUNS = (
     ),
     Row(
         stage=Stage.FREEZE,
+        phase=Phase.HOOKS,
+        summary="Call the before-commit hooks, and verify again. A failure rolls back.",
+        when=lambda given: given.copies and Point.BEFORE_COMMIT in given.hooks,
+        run=hooks.before_commit,
+    ),
+    Row(
+        stage=Stage.FREEZE,
         phase=Phase.COMMIT,
         summary="Point what stays on the target at the translated copies.",
         when=lambda given: given.translates,
@@ -104,6 +139,14 @@ UNTIL_THE_TARGET_RUNS = (
         steps=Preview.unpause,
         uninterrupted=True,
     ),
+    Row(
+        stage=Stage.RETIREMENT,
+        phase=Phase.HOOKS,
+        summary="Call the after-unpause hooks. A failure is reported at the end.",
+        due_in=State.RELEASED,
+        when=lambda given: Point.AFTER_UNPAUSE in given.hooks,
+        run=hooks.after_unpause,
+    ),
 )
 
 ONCE_THE_TARGET_RUNS = (
@@ -117,6 +160,7 @@ ONCE_THE_TARGET_RUNS = (
         steps=Preview.retire,
     ),
     Row(stage=Stage.RETIREMENT, due_in=State.RELEASED, run=commit.finish),
+    Row(stage=Stage.RETIREMENT, due_in=State.DONE, run=hooks.report),
     Row(
         stage=Stage.RETIREMENT,
         phase=Phase.HEALTH,

@@ -40,6 +40,7 @@ from pivot.move.waves import RunOutcome, Waves, heading, narrowed
 from pivot.objects.findings import Finding
 from pivot.plan import checks
 from pivot.plan.copies import CopyState, OwnedCopies
+from pivot.plan.hooks import points_of
 from pivot.plan.model import Plan, namespaces_of
 from pivot.plan.ownership import Answer
 from pivot.state.epochs import record_epochs
@@ -162,7 +163,8 @@ class _Mover:
             Notice(f"Finishing the rollback of run {earlier.id} first.", ends_phase=True)
         )
         self._journal = self._journals.of(earlier)
-        await roll_back_in(self._clusters, self._request.allowances, self._journal)
+        for left in await roll_back_in(self._clusters, self._request, self._journal):
+            self._listener(Notice(str(left)))
         self._journal = None
         return await self._read_history()
 
@@ -266,13 +268,15 @@ class _Mover:
         cause = error.cause if isinstance(error, PivotError) else "pivot met a bug."
         self._listener(Notice(f"Rolling back. {cause}", ends_phase=True))
         try:
-            left = await roll_back_in(self._clusters, self._request.allowances, journal)
+            left = await roll_back_in(self._clusters, self._request, journal)
         except PivotError as then:
             if isinstance(error, PivotError):
                 raise UnfinishedError(error, journal.record, then=then) from then
         else:
             if isinstance(error, FindingsError):
                 error.findings += left
+            else:
+                self._listener(Checked(left))
 
     async def _manifest(self, journal: Journal) -> Manifest:
         """Without it the source cannot be retired, but the fleet still gets its manager."""
@@ -360,6 +364,7 @@ class _Mover:
             request=self._request.as_stored,
             tracks_standby=True,
             wave=wave,
+            hooks=self._request.hooks.due(points_of(live_source=self._clusters.source is not None)),
         )
         return replace(record, times=record.stamped("started"))
 

@@ -36,6 +36,7 @@ from pivot.plan import checks, ownership, standby
 from pivot.plan.allowances import Allowances, parse_allowances
 from pivot.plan.divergence import DIVERGED
 from pivot.plan.epochs import Epochs
+from pivot.plan.hooks import Hooks
 from pivot.plan.model import Plan
 from pivot.plan.saved import PLAN_STALE, Reviewed
 from pivot.providers.model import Anchor
@@ -139,6 +140,7 @@ async def open_fleet(
             mapping=mapping,
             allowances=Allowances(allowed, inventory.catalog),
             commands=commands,
+            hooks=hooks_of(fleet),
             skip_unready=options.skip_unready,
             reviewed=reviewed,
             within=stored.selection if stored else None,
@@ -227,7 +229,14 @@ def selection_of(options: SelectionOptions, source: Client | None) -> Selection:
         options.spares,
         options.include,
         options.exclude,
+        confined_to=options.confined_to,
     )
+
+
+def hooks_of(fleet: FleetOptions) -> Hooks:
+    allowed = (text.partition("=") for text in fleet.allow)
+    names = (name for check, _, name in allowed if check == checks.HOOK_FAILED.id)
+    return Hooks(fleet.hooks, frozenset(names))
 
 
 def renames_of(options: SelectionOptions, selection: Selection) -> dict[str, str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeGuard
 
 from pivot.api.controls import Controls
-from pivot.api.events import Notice, PhaseStarted
+from pivot.api.events import Checked, Notice, PhaseStarted
 from pivot.api.failures import FindingsError
 from pivot.api.options import FleetOptions
 from pivot.apply.walker import Walker
@@ -18,11 +18,13 @@ from pivot.files.rules import as_requested, rules_with
 from pivot.graph.model import SOURCE, TARGET
 from pivot.kube import ApiError, KubeError, UnreachableError
 from pivot.move.advice import UnfinishedError
-from pivot.move.opening import all_checks, describe_request, renames_of, selection_of
+from pivot.move.hooks.running import run_hooks
+from pivot.move.opening import all_checks, describe_request, hooks_of, renames_of, selection_of
 from pivot.move.phases.rollback import roll_back
 from pivot.move.phases.unpause import Unpause
 from pivot.plan import checks
 from pivot.plan.allowances import Allowances, parse_allowances
+from pivot.plan.hooks import Point
 from pivot.plan.steps import Phase
 from pivot.providers.rules import Rules
 from pivot.state.journal import Journal
@@ -60,6 +62,9 @@ async def unpause_without_source(fleet: FleetOptions, controls: Controls, cause:
                     reachable.walker,
                     _allowances(reachable.rules, reachable.cluster, fleet.allow),
                 )
+                hooks, point = hooks_of(fleet), Point.AFTER_UNPAUSE
+                failed = await run_hooks(hooks, point, reachable.journal, controls.listener)
+                controls.listener(Checked(failed))
         raise _stuck(reachable, cause)
 
 
@@ -80,6 +85,7 @@ async def abort_without_target(fleet: FleetOptions, controls: Controls, cause: K
                     reachable.journal,
                     reachable.walker,
                     target_is_gone=gone,
+                    hooks=hooks_of(fleet),
                     allowances=_allowances(reachable.rules, reachable.cluster, fleet.allow),
                 )
             except PivotError as then:

@@ -19,10 +19,12 @@ from pivot.move.handover import preview_phases
 from pivot.move.history import History
 from pivot.move.opening import Stored, open_fleet, with_saved_plan
 from pivot.move.phases.model import conditions_of
+from pivot.move.phases.suspending import to_suspend
 from pivot.objects.findings import Finding
 from pivot.objects.keys import Key, Obj
 from pivot.plan import document
 from pivot.plan.copies import OwnedCopies
+from pivot.plan.hooks import points_of
 from pivot.plan.model import Plan
 from pivot.plan.previews import Preview
 from pivot.state.journals import Journals
@@ -46,6 +48,7 @@ class PlanResult(Result):
     # As the run's record would keep it.
     request: Obj
     preview: Preview
+    hooks: Sequence[Obj]
     # By the cluster's name: where pivot keeps its own objects there.
     state_namespaces: Mapping[str, str]
     # The Clusters of each wave, if there are several.
@@ -76,6 +79,7 @@ class PlanResult(Result):
             **document.describe(self.plan, preview_phases(self.preview)),
             "ownObjects": list(self._own_objects()),
             "waves": [[key.to_json() for key in wave] for wave in self.waves],
+            "hooks": list(self.hooks),
             "resumes": self.resumes,
             **saved,
         }
@@ -122,6 +126,9 @@ async def plan_move(
             plan = await checker.check(planner, history)
             relinked = await to_relink(clusters.target, plan) if clusters.target else []
             relabelled = await to_relabel(clusters.target, plan) if clusters.target else []
+            suspended = (
+                await to_suspend(clusters, plan, operation) if options.suspend_gitops else {}
+            )
     command = None
     if spec.out and not plan.blocking:
         # pydantic takes a tenth of a second to import.
@@ -129,7 +136,6 @@ async def plan_move(
 
         save(spec.out, spec, clusters, request, plan)
         command = command_for(spec.out, spec.fleet)
-    was_paused = earlier is not None and "paused" in earlier.times
     waves = divide(plan.fates, options.wave_size) if options.wave_size else []
     return PlanResult(
         plan=plan,
@@ -138,10 +144,12 @@ async def plan_move(
         request=request.as_stored,
         preview=Preview(
             plan,
-            conditions_of(clusters, options, plan, was_paused=was_paused),
+            conditions_of(clusters, request, options, plan, earlier),
             relinked,
             relabelled,
+            suspended,
         ),
+        hooks=request.hooks.to_json(points_of(live_source=clusters.source is not None)),
         state_namespaces={each.name: each.state_namespace for each in clusters.writable},
         waves=waves if waves[1:] else [],
         resumes=earlier.id if earlier else None,

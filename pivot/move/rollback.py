@@ -22,6 +22,9 @@ from pivot.move.outage import abort_without_target, is_outage
 from pivot.move.phases.rollback import has_leftovers, roll_back_in
 from pivot.move.rereading import Rereading
 from pivot.move.results import MoveResult, Outcome
+from pivot.objects.findings import Finding
+from pivot.plan import checks
+from pivot.plan.hooks import Point, pending
 from pivot.state.journal import Journal
 from pivot.state.journals import Journals
 from pivot.state.records import FAILOVER, MOVE, Record, State
@@ -41,10 +44,8 @@ async def rollback(spec: MoveSpec, controls: Controls, stored: Stored | None = N
                     history, record = await _find_run(journals, request, leases)
                     if record:
                         journal = journals.of(record)
-                        if left := await roll_back_in(clusters, request.allowances, journal):
-                            raise FindingsError(
-                                "The source does not run all of the fleet again.", left
-                            )
+                        if left := await roll_back_in(clusters, request, journal):
+                            raise FindingsError(_what_is_left(left), left)
                         await announce_end(journals, journal.record)
                     else:
                         await _confirm_none(journals, request, history)
@@ -61,6 +62,12 @@ async def rollback(spec: MoveSpec, controls: Controls, stored: Stored | None = N
         requests=clusters.requests,
         next_steps=[str(other) for other in _others(clusters, request, history)],
     )
+
+
+def _what_is_left(findings: Sequence[Finding]) -> str:
+    if all(each.check is checks.HOOK_FAILED for each in findings):
+        return "A hook has failed after the rollback. Run `pivot rollback` to call it again."
+    return "The source does not run all of the fleet again."
 
 
 async def _find_run(
@@ -96,7 +103,7 @@ async def _to_roll_back(clusters: Clusters, request: Request, history: History) 
         raise _committed(request.commands, latest)
     if latest and history.unfinished is None and not _overtaken(latest, history):
         found = await tasks.each(lambda cluster: has_leftovers(cluster, latest), clusters.writable)
-        return latest if any(found) else None
+        return latest if any([*found, *pending(latest.hooks, Point.AFTER_ROLLBACK)]) else None
     return history.unfinished
 
 

@@ -17,6 +17,7 @@ from pivot.files.rules import descriptions, rules_with
 from pivot.graph.fates import Fate
 from pivot.objects.keys import Obj
 from pivot.plan import checks, saved
+from pivot.plan.hooks import Hooks, Point
 from pivot.plan.model import Plan
 
 # These fail only while a move runs, so no plan can have shown them, and --allow may add them.
@@ -30,6 +31,7 @@ _UNPLANNABLE = {
         checks.COPY_LOST,
         checks.SOURCE_CHANGED,
         checks.TARGET_UNHEALTHY,
+        checks.HOOK_FAILED,
     )
 }
 
@@ -73,6 +75,8 @@ def save(path: Path, spec: MoveSpec, clusters: Clusters, request: Request, plan:
         "stage": options.stage,
         "detachHosts": options.detach_hosts is True,
         "noDetachHosts": options.detach_hosts is False,
+        "suspendGitops": options.suspend_gitops,
+        "hooks": _hooks(spec),
         "objects": [_pinned(key.to_json(), saved.pin(plan, key)) for key in going],
     }
     write_plan(path, PlanFile.model_validate(document))
@@ -81,7 +85,8 @@ def save(path: Path, spec: MoveSpec, clusters: Clusters, request: Request, plan:
 def command_for(path: Path, fleet: FleetOptions) -> str:
     """The move that follows the plan: the file has all but the kubeconfigs and provider files."""
     files = [word for name in fleet.selection.provider_files for word in ("--provider-file", name)]
-    plan = shlex.join([*files, "--plan", str(path)])
+    hooks = ["--hooks", fleet.hooks[0].origin] if fleet.hooks else []
+    plan = shlex.join([*files, *hooks, "--plan", str(path)])
     return " ".join(["pivot move", *cluster_flags(fleet.kubeconfigs), plan])
 
 
@@ -99,6 +104,12 @@ def following(
         raise UsageError(
             f"The plan {printable(path)} was made with other provider files.",
             "Give the same --provider-file flags, or make a new plan.",
+        )
+    if _hooks(spec) != plan.hooks and not rolling_back:
+        raise UsageError(
+            f"The plan {printable(path)} was made with other hooks: "
+            f"{printable(', '.join(plan.hooks)) or 'none'}.",
+            "Give the same --hooks file, or make a new plan.",
         )
     for name, cluster in plan.third_clusters.items():
         if name not in fleet.kubeconfigs.third and not rolling_back:
@@ -124,9 +135,19 @@ def following(
     selection = replace(selection, patch_files=patches)
     return (
         replace(fleet, selection=selection, allow=(*plan.allow, *fleet.allow)),
-        replace(spec.handover, stage=plan.stage, detach_hosts=_detach_hosts(plan, spec)),
+        replace(
+            spec.handover,
+            stage=plan.stage,
+            detach_hosts=_detach_hosts(plan, spec),
+            suspend_gitops=plan.suspend_gitops,
+        ),
         reviewed,
     )
+
+
+def _hooks(spec: MoveSpec) -> list[str]:
+    """A notification changes nothing about a move."""
+    return list(Hooks(spec.fleet.hooks).due(set(Point) - {Point.AFTER_RUN}))
 
 
 def _detach_hosts(plan: PlanFile, spec: MoveSpec) -> bool | None:
@@ -181,6 +202,7 @@ def _check_agreement(path: Path, plan: PlanFile, planned: SelectionOptions, spec
         "--namespace-map": (dict(given.namespace_map), planned.namespace_map),
         "--translate": (given.translate, planned.translate),
         "--allow": (added - set(plan.allow), set()),
+        "--suspend-gitops": (options.suspend_gitops, plan.suspend_gitops),
         "--no-stage": (not options.stage, not plan.stage),
         "--detach-hosts": (options.detach_hosts, not plan.no_detach_hosts),
         "--no-detach-hosts": (options.detach_hosts is False, not plan.detach_hosts),

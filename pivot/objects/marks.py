@@ -10,10 +10,14 @@ from pivot.errors import RefusedError
 from pivot.objects import managers, meta
 from pivot.objects.keys import Obj, key_of
 
+# The API group of pivot's own resources.
+GROUP = "pivot.internal"
 PAUSE = "pivot.internal/pause"
 PAUSE_VERSION = 1
 # Holds the id of the run that detached the object.
 DETACH = "pivot.internal/detach-v1"
+# On a GitOps object: the run that suspended it, and what its field held before.
+SUSPENSION = "pivot.internal/suspension-v1"
 # Stands where a run's id does in a pause mark. No rollback or resume will ever unpause it.
 FENCE = "fence"
 # Likewise for what a restore has put into a live cluster: until it is whole, and until `release`.

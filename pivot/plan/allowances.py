@@ -9,6 +9,7 @@ from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import Key
 from pivot.objects.patterns import Matcher, Pattern
 from pivot.objects.resources import Catalog
+from pivot.plan.checks import HOOK_FAILED
 
 
 def parse_allowances(
@@ -26,6 +27,8 @@ def parse_allowances(
             )
         if not known[check_id].overridable:
             raise UsageError(f"The check {check_id} cannot be overridden.", known[check_id].remedy)
+        if known[check_id] is HOOK_FAILED and not pattern:
+            raise UsageError(f"--allow {check_id} needs a hook's name.", f"Write {check_id}=NAME.")
         parsed.append((check_id, Pattern.parse(pattern) if equals else None))
     return parsed
 

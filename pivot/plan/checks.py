@@ -193,5 +193,11 @@ TARGET_UNHEALTHY = Check(
     "target-unhealthy",
     "Check the target's controllers, then run the same command again. Keep the source until then.",
 )
+HOOK_FAILED = Check("hook-failed", "Repair the hook, or add --allow hook-failed=NAME.")
+OUTSIDE_NAMESPACES = Check(
+    "outside-namespaces",
+    "Leave it out with `exclude`, or ask for the daemon's `resources` to be widened.",
+    overridable=False,
+)
 
 CHECKS = tuple(value for value in list(globals().values()) if isinstance(value, Check))

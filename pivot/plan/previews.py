@@ -1,7 +1,7 @@
 """The steps that each phase of a move will take, as far as one reading can tell."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from pivot.graph.fates import Fate
@@ -9,9 +9,10 @@ from pivot.graph.model import TARGET
 from pivot.objects.keys import Key
 from pivot.plan import detaching, exemptions, pauses
 from pivot.plan.copies import CopyState
+from pivot.plan.hooks import Point
 from pivot.plan.model import Plan
 from pivot.plan.removals import plan_removal
-from pivot.plan.steps import Action, Dag, Phase, Step, unordered
+from pivot.plan.steps import Action, Dag, Phase, Step, in_order, unordered
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -27,6 +28,9 @@ class Conditions:
     translates: bool = False
     has_unstoppable: bool = False
     waits_for_health: bool = False
+    suspends_gitops: bool = False
+    # Where it has hooks.
+    hooks: frozenset[Point] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,11 @@ class Preview:
     relinked: Sequence[Key] = ()
     # What on the target has a label that must hold a copy's UID.
     relabelled: Sequence[Key] = ()
+    # By the cluster's name: the GitOps objects to suspend, parents first.
+    suspended: Mapping[str, Sequence[Key]] = field(default_factory=dict)
+
+    def suspend(self) -> list[Dag]:
+        return [in_order(Phase.SUSPEND, Action.SUSPEND, *each) for each in self.suspended.items()]
 
     def staging(self) -> list[Dag]:
         return self._copying(self._staged)

@@ -19,6 +19,8 @@ class Stage(StrEnum):
 class Phase(StrEnum):
     DISCOVER = "discover"
     CHECK = "check"
+    SUSPEND = "suspend"
+    HOOKS = "hooks"
     PAUSE = "pause"
     COPY = "copy"
     RESTORE = "restore"
@@ -31,6 +33,9 @@ class Phase(StrEnum):
 
 
 class Action(StrEnum):
+    # A GitOps object.
+    SUSPEND = "suspend"
+    RESUME = "resume"
     DETACH = "detach"
     PAUSE = "pause"
     CREATE_NAMESPACE = "create-namespace"
@@ -72,6 +77,12 @@ Dag = dict[Step, set[Step]]
 def unordered(phase: Phase, action: Action, cluster: str, keys: Iterable[Key]) -> Dag:
     """The same step for each object. None waits for another."""
     return {Step(phase, action, cluster, key): set() for key in keys}
+
+
+def in_order(phase: Phase, action: Action, cluster: str, keys: Iterable[Key]) -> Dag:
+    """The same step for each object. Each waits for the one before it."""
+    steps = [Step(phase, action, cluster, key) for key in keys]
+    return {step: set(steps[max(at - 1, 0) : at]) for at, step in enumerate(steps)}
 
 
 def without(dag: Dag, steps: set[Step]) -> Dag:

@@ -49,6 +49,8 @@ class Tool:
     # Given an applier and a suspended one that it applies: whether Git has the suspension too.
     agrees: Callable[[Obj, Obj], bool]
     how_to_suspend: str
+    # The field with which pivot suspends one, and its value.
+    suspension: tuple[paths.FieldPath, object] = (("spec", "suspend"), True)
 
 
 def _has(obj: Obj, name: str, value: str) -> bool:
@@ -237,6 +239,7 @@ TOOLS = (
             for key, entry in _argo_resources(parent)
         ),
         how_to_suspend="Turn its automated sync off with `argocd app set NAME --sync-policy none`.",
+        suspension=(("metadata", "annotations", _SKIP_RECONCILE), "true"),
     ),
 )
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 
-from pivot.objects import meta
+import orjson
+
+from pivot.objects import meta, paths
 from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import GroupKind, Key, Obj, group_of, key_of
+from pivot.objects.marks import SUSPENSION
 from pivot.providers.appliers import APPLICATION_SET, TOOLS, Mark, Tool, set_resumes
 from pivot.providers.model import Provider
 from pivot.wording import joined
@@ -31,6 +34,7 @@ KINDS = (*(tool.kind for tool in TOOLS), APPLICATION_SET)
 
 _TOOL_OF = {tool.kind: tool for tool in TOOLS}
 _MOST_NAMED = 3
+_OR_FLAG = "For a move or a planned failover, --suspend-gitops does it."
 
 
 def exemptions(obj: Obj) -> dict[str, str]:
@@ -51,6 +55,31 @@ def named_namespaces(kind: GroupKind, objects: Iterable[Obj]) -> set[str]:
     """Where the objects say that their appliers of this kind are."""
     tool = _TOOL_OF.get(kind)
     return {mark.namespace for obj in objects for mark in tool.marks(obj)} - {""} if tool else set()
+
+
+def suspended(applier: Obj, run: str) -> Obj:
+    """One that is suspended already is its user's, and gets no mark."""
+    tool = _TOOL_OF[key_of(applier).group_kind]
+    if not tool.activity(applier):
+        return applier
+    path, value = tool.suspension
+    mark = orjson.dumps({"run": run, "was": paths.get(applier, path)}).decode()
+    annotations = {**meta.annotations(applier), SUSPENSION: mark}
+    return paths.put(meta.with_metadata(applier, annotations=annotations), path, value)
+
+
+def resumed(applier: Obj, run: str) -> Obj:
+    """As it was, if this run has suspended it."""
+    try:
+        mark = orjson.loads(meta.annotations(applier)[SUSPENSION])
+        by, was = mark["run"], mark["was"]
+    except (KeyError, TypeError, ValueError):
+        return applier
+    if by != run:
+        return applier
+    path, _ = _TOOL_OF[key_of(applier).group_kind].suspension
+    applier = meta.without_annotations(applier, {SUSPENSION})
+    return paths.put(applier, path, was)
 
 
 class Appliers:
@@ -90,28 +119,67 @@ class Appliers:
 
     def review(self, objects: Iterable[Obj], deleted: Set[Key] = frozenset()) -> Iterator[Finding]:
         """One finding for each applier that could touch these objects during the move."""
-        tracked: dict[Key, list[Obj]] = {}
-        for obj in objects:
-            for applier in self.tracking(obj):
-                tracked.setdefault(applier, []).append(obj)
-        for applier, found in sorted(tracked.items()):
+        for applier, exposed, missed in self._in_reach(objects, deleted):
             tool = _TOOL_OF[applier.group_kind]
-            exposed = [key_of(obj) for obj in found if not self._spares(applier, obj)]
-            # An exemption on the live object goes when the object does.
-            missed = [k for k in map(key_of, found) if k in deleted and self._has(applier, k)]
             activity = tool.activity(self.objects[applier])
             where = f"On the {self.cluster}, it"
             if activity and exposed:
                 message = f"{where} {activity}, and it tracks {_some(exposed)}."
-                yield GITOPS_ACTIVE.on(applier, message, remedy=tool.how_to_suspend)
+                yield GITOPS_ACTIVE.on(applier, message, remedy=f"{tool.how_to_suspend} {_OR_FLAG}")
             elif activity and missed:
                 message = (
                     f"{where} {activity}, and would create {_some(missed)} again after the move."
                 )
                 yield GITOPS_RECREATES.on(applier, message)
-            elif exposed or missed:
+            else:
                 for cause in self._resumers(applier, {applier}):
                     yield GITOPS_RESUMES.on(applier, f"{where} is suspended, but {cause}.")
+
+    def to_suspend(self, objects: Iterable[Obj], deleted: Set[Key] = frozenset()) -> list[Key]:
+        """Those that could touch these objects, each after all that could resume it."""
+        order: list[Key] = []
+        seen: set[Key] = set()
+
+        def visit(key: Key) -> None:
+            seen.add(key)
+            child = self.objects[key]
+            is_active = _TOOL_OF[key.group_kind].activity(child)
+            for parent in self.tracking(child):
+                agrees = _TOOL_OF[parent.group_kind].agrees(self.objects[parent], child)
+                if not (
+                    parent in seen or self._spares(parent, child) or (agrees and not is_active)
+                ):
+                    visit(parent)
+            if is_active:
+                order.append(key)
+
+        for applier, _, _ in self._in_reach(objects, deleted):
+            if applier not in seen:
+                visit(applier)
+        return order
+
+    def suspended_by(self, runs: Set[str]) -> list[Key]:
+        found = self.objects.items()
+        return [key for key, obj in found if any(resumed(obj, run) is not obj for run in runs)]
+
+    def with_suspended(self, keys: Collection[Key]) -> "Appliers":
+        found = (suspended(obj, "") if key in keys else obj for key, obj in self.objects.items())
+        return Appliers(self.cluster, found, self._hidden)
+
+    def _in_reach(
+        self, objects: Iterable[Obj], deleted: Set[Key]
+    ) -> Iterator[tuple[Key, list[Key], list[Key]]]:
+        """Each applier with the objects that it may change, and those it would create again."""
+        tracked: dict[Key, list[Obj]] = {}
+        for obj in objects:
+            for applier in self.tracking(obj):
+                tracked.setdefault(applier, []).append(obj)
+        for applier, found in sorted(tracked.items()):
+            exposed = [key_of(obj) for obj in found if not self._spares(applier, obj)]
+            # An exemption on the live object goes when the object does.
+            missed = [k for k in map(key_of, found) if k in deleted and self._has(applier, k)]
+            if exposed or missed:
+                yield applier, exposed, missed
 
     def review_pruning(self, objects: Sequence[Obj]) -> Iterator[Finding]:
         """Only what would delete these objects, since nothing less should hold a recovery up."""
@@ -197,7 +265,10 @@ def review_unseen(
 
 
 def next_steps(
-    moved: Iterable[tuple[Obj, Obj]], source: Appliers | None, target: Appliers
+    moved: Iterable[tuple[Obj, Obj]],
+    source: Appliers | None,
+    target: Appliers,
+    runs: Set[str] = frozenset(),
 ) -> list[str]:
     """What is left to do after a move, given each object as the source and the target had it."""
     old: set[Key] = set()
@@ -212,6 +283,10 @@ def next_steps(
                 exempt |= tool.is_exempt(copy)
     if not (marked or old or new):
         return []
+
+    # Their parents must be resumed too.
+    old.update(source.suspended_by(runs) if source else ())
+    new.update(target.suspended_by(runs))
 
     def listed(keys: set[Key]) -> str:
         return f" ({', '.join(map(str, sorted(keys)))})" if keys else ""

@@ -31,6 +31,8 @@ _CORE = {
     ),
 }
 _UNKNOWN = Kind()
+# A PivotRun that arrived in another cluster would be run again there.
+_PIVOTS_OWN = Kind(control=Control.INERT, local=lambda _: "it is one of pivot's own resources")
 
 
 class Rules:
@@ -77,7 +79,8 @@ class Rules:
             return self._by_type.setdefault(name, self.kind((group_of(name[0]), name[1])))
 
     def knows(self, kind: GroupKind) -> bool:
-        return self.kind(kind) is not _UNKNOWN
+        rule = self.kind(kind)
+        return rule is not _UNKNOWN and rule is not _PIVOTS_OWN
 
     def is_final(self, kind: GroupKind) -> bool:
         """Whether a table names the kind, and no provider file may add to it."""
@@ -177,6 +180,8 @@ class Rules:
         return any(fnmatchcase(name, pattern) for pattern in self._controller_finalizers)
 
     def _look_up(self, kind: GroupKind) -> Kind:
+        if kind.group == marks.GROUP:
+            return _PIVOTS_OWN
         if kind in self._listed:
             return self._listed[kind]
         covered = (p.fallback(kind) for p in self.providers if p.fallback)

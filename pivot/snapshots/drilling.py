@@ -30,6 +30,7 @@ from pivot.objects.findings import Finding
 from pivot.objects.keys import Obj
 from pivot.plan import checks, standby
 from pivot.plan.copies import CopyState, OwnedCopies
+from pivot.plan.hooks import NO_HOOKS
 from pivot.plan.model import Plan, namespaces_of
 from pivot.plan.steps import Phase
 from pivot.snapshots import browsing, restoring
@@ -92,7 +93,7 @@ async def drill(spec: DrillSpec, controls: Controls) -> DrillResult:
                     open_for_standby(fleet, controls, stored) as (clusters, request),
                     clusters.leasing() as leases,
                 ):
-                    request = replace(request, skip=frozenset(), command=None)
+                    request = replace(request, skip=frozenset(), command=None, hooks=NO_HOOKS)
                     result = await _drill(snapshot, clusters, request, leases, started)
             ended = Drill(snapshot.id, not result.exit_code, past_runs.now())
             await in_thread(lambda: SnapshotStore(store.location).add_drill(ended))
@@ -116,7 +117,7 @@ async def _drill(
         ):
             await leases.cover(earlier.namespaces)
             listener(Notice(f"Removing what drill {earlier.id} left behind."))
-            await roll_back_in(clusters, request.allowances, journals.of(earlier))
+            await roll_back_in(clusters, request, journals.of(earlier))
 
     listener(PhaseStarted(Phase.DISCOVER))
     record = Record(
@@ -169,7 +170,7 @@ async def _drill(
         recovery = trio.current_time() - started
     except FindingsError as error:
         findings += error.findings
-    await roll_back_in(clusters, request.allowances, journal)
+    await roll_back_in(clusters, request, journal)
     return result(findings=findings, recovery_seconds=recovery)
 
 

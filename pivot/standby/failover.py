@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from pivot.api.controls import Controls
 from pivot.api.failures import FindingsError
-from pivot.api.options import FleetOptions
+from pivot.api.options import FleetOptions, contradiction
 from pivot.api.results import JSON_VERSION, Result
 from pivot.api.specs import FailoverSpec, MoveSpec, PlanSpec
 from pivot.cluster import probing
@@ -95,6 +95,8 @@ async def failover(spec: FailoverSpec, controls: Controls) -> FailoverResult:
             "A failover does not take --wave-size.", "Fail Clusters over in turn, with --cluster."
         )
     fleet.refuse_translation()
+    if spec.source_is_down and options.suspend_gitops:
+        raise contradiction("--suspend-gitops", "--source-is-down")
     if spec.source_is_down:
         return await fail_over_without_source(spec, controls)
     if spec.max_age is not None:

@@ -1,7 +1,7 @@
 """A failover with the source down, and `release`. Both need the target alone."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -23,6 +23,7 @@ from pivot.cluster.whole_namespaces import namespaces_with_units, read_namespace
 from pivot.errors import PivotError, RefusedError
 from pivot.graph.model import TARGET, ClusterGraph
 from pivot.kube import Access
+from pivot.move.hooks.running import review_hooks, run_hooks, run_unjournalled
 from pivot.move.opening import open_target
 from pivot.move.outage import unpause_target
 from pivot.move.phases.health import require_health
@@ -34,6 +35,7 @@ from pivot.objects.keys import Key, Obj
 from pivot.objects.patterns import Pattern
 from pivot.plan import standby
 from pivot.plan.copies import OwnedCopies
+from pivot.plan.hooks import Point, pending
 from pivot.plan.steps import Phase
 from pivot.providers.described import paused_by_other_rules
 from pivot.providers.model import Anchor
@@ -153,15 +155,17 @@ class _SourceDown:
         self._source = source
         # The runs that had committed, and that this command has finished.
         self._finished: list[Record] = []
+        self._hook_failures: list[Finding] = []
 
     async def run(self) -> SourceDownResult:
         self._clusters.controls.listener(PhaseStarted(Phase.DISCOVER))
         if not self._asked.dry_run:
             await self._finish_committed()
-        if not self._finished:
-            return await self._take()
-        with after_writing(f"Run {self._finished[-1].id} is finished, but the rest is refused."):
-            return await self._take()
+        last = self._finished[-1].id if self._finished else ""
+        so_far = f"Run {last} is finished, but the rest is refused."
+        with after_writing(so_far) if last else nullcontext():
+            result = await self._take()
+        return replace(result, failures=[*result.failures, *self._hook_failures])
 
     async def end_runs(self) -> bool:
         assert self._source is not None
@@ -239,13 +243,16 @@ class _SourceDown:
             if not (found and unpausing) or asked.release:
                 return result
             risks = request.allowances.mark(await fitness.review(self._target, found, unpausing))
+            risks += review_hooks(request.hooks, {Point.SOURCE_DOWN, Point.AFTER_UNPAUSE})
             return replace(result, failures=[*result.failures, *(f for f in risks if f.blocks)])
         if unpausing:
+            called = {}
             if not asked.release:
+                called = await self._call_first_hooks(result)
                 await self._vouch(stored, cut_short, graph, review.epochs)
             if review.namespaces:
                 command = "release" if asked.release else "failover"
-                run = await unpausing.run(state, asked.wait_healthy, command)
+                run = await unpausing.run(state, asked.wait_healthy, command, called)
         record = run or last
         if record and review.done and not run and asked.wait_healthy is not None:
             clusters.controls.listener(PhaseStarted(Phase.HEALTH))
@@ -259,6 +266,21 @@ class _SourceDown:
                 self._next_steps(found, review, run or next(iter(self._finished), None))
             ),
         )
+
+    async def _call_first_hooks(self, checked: SourceDownResult) -> dict[str, str]:
+        """Only now that the source has not answered, since these may cut its site off."""
+        run = {
+            "operation": "failover",
+            "source": checked.source,
+            "target": checked.target,
+            "selection": self._selection.to_json(),
+            "handedOver": [key.to_json() for key in checked.released],
+        }
+        hooks, listener = self._request.hooks, self._clusters.controls.listener
+        called, failures = await run_unjournalled(hooks, Point.SOURCE_DOWN, run, listener)
+        if failures:
+            raise ChecksRefusedError(failures, "A hook has failed. The standby is as it was.")
+        return called
 
     async def _refuse_if_alive(self, found: Standby | None, review: readiness.Readiness) -> None:
         """`release` goes by the word that a failover has recorded, and a dry run asks only a
@@ -383,6 +405,10 @@ class _SourceDown:
                     self._request.allowances,
                 )
                 self._finished.append(record)
+            if journal.record.state.handed_over and any(pending(record.hooks, Point.AFTER_UNPAUSE)):
+                self._hook_failures += await run_hooks(
+                    self._request.hooks, Point.AFTER_UNPAUSE, journal, clusters.controls.listener
+                )
             if record.operation == SOURCE_DOWN_FAILOVER and (
                 _needs_ending(record) or record is records[-1]
             ):

@@ -26,6 +26,7 @@ from pivot.move.rereading import Rereading
 from pivot.objects import meta
 from pivot.objects.keys import Key, Obj
 from pivot.plan import checks, ownership, standby, unstoppable
+from pivot.plan.hooks import Point
 from pivot.plan.kept_copies import KeptCopies
 from pivot.standby import creating
 from pivot.standby.readiness import Readiness
@@ -97,7 +98,10 @@ class Unpausing:
             journals, request, leases, target, found, graph, going, live - wanted.keys(), data
         )
 
-    async def run(self, state: ClusterState, wait_healthy: float | None, command: str) -> Record:
+    async def run(
+        self, state: ClusterState, wait_healthy: float | None, command: str, called: dict[str, str]
+    ) -> Record:
+        """`called` has the record's entries for the hooks that have come first."""
         journals, request, inventory = self.journals, self.request, self.target.inventory
         clusters = journals.clusters
         kept = KeptCopies(self.graph, inventory.objects, self.found.owned(), self.data)
@@ -105,7 +109,8 @@ class Unpausing:
         live = self.copies | {Key(*each["key"]) for each in self.data}
         # As they were judged. One that is replaced from here on counts as lost.
         uids = {key: meta.uid(inventory.objects[key]) for key in live if key in inventory.objects}
-        record = self._record(state, live, command)
+        hooks = called | request.hooks.due({Point.AFTER_UNPAUSE})
+        record = replace(self._record(state, live, command), hooks=hooks)
         await self._record_baselines(record, live)
         if wait_healthy is not None:
             await tasks.each(lambda key: self._clear_probe(key, uids[key]), sorted(uids))

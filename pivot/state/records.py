@@ -97,6 +97,10 @@ class Record:
     # When the run "started", "paused", "committed", "unpaused" and "finished".
     times: dict[str, str] = field(default_factory=dict)
     wave: Wave | None = None
+    # By "POINT/NAME": each hook that the run has, and its `HookState`.
+    hooks: dict[str, str] = field(default_factory=dict)
+    # By "source" and "target": the GitOps objects that the run has set out to suspend, in order.
+    suspended: dict[str, list[list[str]]] = field(default_factory=dict)
 
     @property
     def more_waves(self) -> bool:

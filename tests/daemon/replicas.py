@@ -37,10 +37,11 @@ def _without_ironic(job):
 
 
 class Replica:
-    def __init__(self, config, log):
+    def __init__(self, config, log, prefix=(), env=None):
         self._log = log
         with log.open("wb") as output:
-            self.process = subprocess.Popen([*PIVOT, "daemon", "--config", config], stderr=output)
+            command = [*prefix, *PIVOT, "daemon", "--config", config]
+            self.process = subprocess.Popen(command, stderr=output, env=env)
 
     def __enter__(self):
         try:

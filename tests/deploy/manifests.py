@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 
 import pytest
 import yaml
@@ -13,13 +14,40 @@ from tests.telemetry.scrapes import ROOT
 DEPLOY = ROOT / "deploy"
 
 
+_PACKAGES = {
+    "kustomize": "kustomize 5.*",
+    "helm": "kubernetes-helm",
+    "kubectl": f"kubernetes-client {binaries.KUBERNETES_VERSION}.*",
+    "flux": "flux",
+}
+
+
+def run_tool(name, *arguments, given=None):
+    """It knows of no cluster unless its arguments name a kubeconfig."""
+    try:
+        prefix = binaries.cache_directory().with_name(name)
+        program = binaries.find_in(name, [_PACKAGES[name]], prefix)
+    except PivotError as error:
+        pytest.skip(f"there is no {name}: {error.cause}")
+    with tempfile.TemporaryDirectory() as home:
+        return subprocess.run(
+            [program, *map(str, arguments)],
+            input=given,
+            capture_output=True,
+            text=True,
+            timeout=300,
+            env={"HOME": home, "PATH": os.environ["PATH"]},
+        )
+
+
+def output_of(name, *arguments, given=None):
+    done = run_tool(name, *arguments, given=given)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 def render(folder, name, **overlay):
     """The objects of an overlay in `folder` on the kustomization deploy/`name`."""
-    try:
-        prefix = binaries.cache_directory().with_name("kustomize")
-        kustomize = binaries.find_in("kustomize", ["kustomize 5.*"], prefix)
-    except PivotError as error:
-        pytest.skip(f"there is no kustomize: {error.cause}")
 
     def relative(path):
         return os.path.relpath(DEPLOY / path, folder.resolve())
@@ -28,7 +56,7 @@ def render(folder, name, **overlay):
     (folder / "kustomization.yaml").write_text(
         yaml.safe_dump({"resources": [relative(name)], **overlay})
     )
-    done = subprocess.run([kustomize, "build", folder], capture_output=True, text=True, timeout=120)
+    done = run_tool("kustomize", "build", folder)
     assert (done.returncode, done.stderr) == (0, "")
     return list(yaml.safe_load_all(done.stdout))
 

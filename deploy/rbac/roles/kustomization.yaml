@@ -1,4 +1,4 @@
-# The roles, which grant nothing until ../mover, ../reader or ../fleet binds them.
+# The roles, which grant nothing until another folder here binds them.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -144,3 +144,28 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+---
+# Bound in each namespace that has PivotJobs. It cannot create or delete one.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pivot-jobs
+rules:
+  - apiGroups: [pivot.internal]
+    resources: [pivotjobs, pivotruns]
+    verbs: [list]
+  # A job is patched for its finalizer.
+  - apiGroups: [pivot.internal]
+    resources: [pivotjobs, pivotjobs/status, pivotruns/status]
+    verbs: [patch]
+---
+# Bound where pivot is to suspend Flux or Argo CD. Whoever can patch these can make them apply
+# anything, so nothing binds it by default.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pivot-gitops
+rules:
+  - apiGroups: [kustomize.toolkit.fluxcd.io, helm.toolkit.fluxcd.io, argoproj.io]
+    resources: [kustomizations, helmreleases, applications]
+    verbs: [get, patch]

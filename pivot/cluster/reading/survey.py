@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Set
 from dataclasses import replace
 from enum import Enum, auto
 
+from pivot.api.failures import ChecksRefusedError
 from pivot.cluster.reading.focus import scan_around, scan_watched
 from pivot.cluster.reading.gaps import require_seen
 from pivot.cluster.reading.inventory import Inventory
@@ -15,6 +16,7 @@ from pivot.graph.selection import Selection
 from pivot.objects import meta
 from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.objects.resources import Catalog
+from pivot.plan.checks import OUTSIDE_NAMESPACES
 from pivot.providers.references import Relation
 from pivot.providers.rules import Rules
 from pivot.wording import and_others
@@ -101,6 +103,14 @@ def _only_filled_in(graph: ClusterGraph, inventory: Inventory) -> bool:
     )
 
 
+def _refuse_trespass(going: Iterable[Key], selection: Selection) -> None:
+    """A reference can lead into any namespace that this user can read."""
+    allowed = selection.confined_to
+    if allowed is not None and (outside := [k for k in going if k.namespace not in allowed]):
+        message = "the fleet needs it, and it is outside the namespaces that this job may touch"
+        raise ChecksRefusedError([OUTSIDE_NAMESPACES.on(key, message) for key in outside])
+
+
 def fleet_scopes(inventory: Inventory, rules: Rules, keys: Iterable[Key]) -> set[Scope]:
     """The lists so far whose kind a fleet is known to have, or one of these objects has."""
     seen = {key.group_kind for key in keys}
@@ -149,6 +159,7 @@ class Surveyor:
             fates = self._decide(selection)
             graph = fates.graph
             going = fates.having(Fate.MOVE, Fate.COPY, Fate.DROP)
+            _refuse_trespass(going, selection)
             wanted = {key for key in going if not inventory.is_whole(key)}
             wanted |= self._referenced_elsewhere(fates, going) - asked
             pending = self._further_scopes(fates) - done

@@ -14,11 +14,13 @@ from pivot.cluster.run_leases import RunLeases
 from pivot.graph.model import ClusterGraph
 from pivot.objects.findings import Finding
 from pivot.plan import detaching
+from pivot.plan.hooks import Point, pending
 from pivot.plan.model import Plan, namespaces_of
 from pivot.plan.precomputed import Precomputed
 from pivot.plan.previews import Conditions
 from pivot.state.journal import Journal
 from pivot.state.manifest import Manifest
+from pivot.state.records import Record
 
 
 @dataclass(kw_only=True)
@@ -55,6 +57,8 @@ class Handover:
     copying: Copying | None = None
     # Set by the verify phase, or from the start in a run that has no such phase ahead.
     verified: Verified = field(default_factory=lambda: Verified({}))
+    # Of the hooks after the unpause. They are reported once all else is finished.
+    hook_failures: list[Finding] = field(default_factory=list)
 
     @property
     def target(self) -> LiveCluster:
@@ -72,8 +76,7 @@ class Handover:
 
     def conditions(self) -> Conditions:
         plan = self.copying.plan if self.copying else None
-        was_paused = "paused" in self.journal.record.times
-        return conditions_of(self.clusters, self.options, plan, was_paused=was_paused)
+        return conditions_of(self.clusters, self.request, self.options, plan, self.journal.record)
 
     async def note(self, *, frozen: bool) -> None:
         """Before writing anywhere new, take its Lease and say so in the journal."""
@@ -93,10 +96,15 @@ class Handover:
 
 
 def conditions_of(
-    clusters: Clusters, options: HandoverOptions, plan: Plan | None, *, was_paused: bool
+    clusters: Clusters,
+    request: Request,
+    options: HandoverOptions,
+    plan: Plan | None,
+    record: Record | None,
 ) -> Conditions:
     """A run that is resumed with its source paused has nothing to gain by staging."""
     live_source = clusters.source is not None
+    was_paused, recorded = ("paused" in record.times, record.hooks) if record else (False, {})
     return Conditions(
         live_source=live_source,
         copies=plan is not None,
@@ -106,4 +114,6 @@ def conditions_of(
         translates=bool(plan and plan.copies.mapping.translation),
         has_unstoppable=bool(plan and plan.fates.unstoppable),
         waits_for_health=options.wait_healthy is not None,
+        suspends_gitops=plan is not None and options.suspend_gitops,
+        hooks=frozenset(p for p in Point if request.hooks.at(p) or any(pending(recorded, p))),
     )

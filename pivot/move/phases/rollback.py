@@ -11,6 +11,7 @@ from pivot.api.failures import FindingsError, StepDeclinedError
 from pivot.apply import pausing, relinking, target_pauses
 from pivot.apply.health import clear_probe, wait_until_healthy
 from pivot.apply.removal import Remover
+from pivot.apply.request import Request
 from pivot.apply.walker import Walker, walker_for
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.opened import Clusters
@@ -19,12 +20,15 @@ from pivot.graph.fates import decide
 from pivot.graph.model import SOURCE, TARGET, ClusterGraph
 from pivot.graph.selection import Selection
 from pivot.kube import DeniedError, ForbiddenError
+from pivot.move.hooks.running import run_hooks
+from pivot.move.phases import suspending
 from pivot.objects import marks, meta
 from pivot.objects.findings import Finding
 from pivot.objects.keys import GroupKind, Key, Obj
 from pivot.plan import checks, pauses
 from pivot.plan.allowances import Allowances
 from pivot.plan.copies import OwnedCopies
+from pivot.plan.hooks import Hooks, Point
 from pivot.plan.removals import plan_removal
 from pivot.plan.steps import Phase, Step
 from pivot.providers.rules import Rules
@@ -38,8 +42,8 @@ _MOST_ROUNDS = 4
 
 
 class RolledBack(NamedTuple):
-    # The objects that stay paused on the source because someone is deleting them.
-    left_paused: list[Finding]
+    # The objects that stay paused because someone is deleting them, and the hooks that failed.
+    left: list[Finding]
     # The hosts that the source's operator has yet to adopt again.
     to_adopt: list[Key]
 
@@ -52,6 +56,7 @@ async def roll_back(
     walker: Walker,
     *,
     allowances: Allowances,
+    hooks: Hooks,
     target_is_gone: bool = False,
 ) -> RolledBack:
     """`target` is None if it cannot be reached. The source then gets its fleet back all the same:
@@ -114,6 +119,11 @@ async def roll_back(
         if "paused" in journal.record.times:
             await journal.update(times=journal.record.stamped("unpaused"), mirror=False)
 
+    async def give_back() -> None:
+        await unpause_source()
+        await suspending.resume(source, journal.record, walker)
+        left.extend(await run_hooks(hooks, Point.AFTER_ROLLBACK, journal, walker.listener))
+
     async def remove_copies() -> None:
         if target is None and copies_first:
             raise FindingsError(
@@ -138,6 +148,7 @@ async def roll_back(
             ours = {key for key, obj in graph.objects.items() if owned.covers(obj)}
             if not ours:
                 await target_pauses.unpause(target, rules, owned, walker)
+                await suspending.resume(target, journal.record, walker)
                 return
             anchors = graph.anchors()
             remover = Remover(target, graph, anchors, owned.run, allowances=allowances)
@@ -147,7 +158,7 @@ async def roll_back(
                 raise FindingsError(cause, list(dict.fromkeys(failed)))
         raise FindingsError("Copies keep appearing on the target.", [])
 
-    order: list[Callable[[], Awaitable[None]]] = [unpause_source, remove_copies]
+    order: list[Callable[[], Awaitable[None]]] = [give_back, remove_copies]
     for part in reversed(order) if copies_first else order:
         await part()
     await journal.finish(State.ROLLED_BACK)
@@ -174,13 +185,13 @@ async def has_leftovers(cluster: LiveCluster, record: Record) -> bool:
     )
 
 
-async def roll_back_in(
-    clusters: Clusters, allowances: Allowances, journal: Journal
-) -> list[Finding]:
+async def roll_back_in(clusters: Clusters, request: Request, journal: Journal) -> list[Finding]:
     """`roll_back`, where both clusters answer. Returns what the source does not run again."""
     source, target, walker = clusters.source, clusters.target, walker_for(clusters)
-    rules = clusters.rules
-    left, to_adopt = await roll_back(rules, source, target, journal, walker, allowances=allowances)
+    rules, allowances = clusters.rules, request.allowances
+    left, to_adopt = await roll_back(
+        rules, source, target, journal, walker, allowances=allowances, hooks=request.hooks
+    )
     if source and to_adopt:
         deadline = trio.current_time() + clusters.limits.pause_timeout
         left += await wait_until_healthy(

@@ -46,6 +46,7 @@ class PlannedWrites:
     writes: Writes = Writes.MOVE
     # As in `HandoverOptions`.
     detach_hosts: bool | None = None
+    suspends_gitops: bool = False
     # A run that has begun learns from its real writes, which wait for a webhook to come back.
     dry_runs: bool = True
     # Whether to try every object. That takes nearly as long as the writes, so a run takes a sample.

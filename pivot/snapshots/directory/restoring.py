@@ -176,7 +176,7 @@ async def _restore_spares(
             if failures := (await syncer.round()).failures:
                 raise FindingsError("", failures)
     selection = replace(fleet.selection, stored_providers=tuple(directory.providers))
-    vouched = FailoverSpec(fleet=replace(fleet, selection=selection), source_is_down=True)
+    vouched = FailoverSpec(fleet=replace(fleet, selection=selection, hooks=()), source_is_down=True)
     return (await fail_over_without_source(vouched, controls, directory.identity)).next_steps
 
 

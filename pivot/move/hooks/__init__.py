@@ -1,0 +1,1 @@
+"""Hooks: `calling.py` calls one, and `running.py` sees those of a run through."""
