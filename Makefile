@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test-fast test test-all test-live lint faults
+.PHONY: demo test-fast test test-all test-live lint faults docs
 
 demo: $(VENV)/installed
 	$(BIN)/pivot demo
@@ -22,6 +22,9 @@ test-live: $(VENV)/installed
 faults: $(VENV)/installed
 	PIVOT_FAULT_POINTS="$${PIVOT_FAULT_POINTS:-all}" PIVOT_MODEL_DEPTH=deep PIVOT_SEQUENCES=long \
 		$(BIN)/pytest tests/ownership tests/faults/test_sweep.py tests/faults/test_sequences.py
+
+docs: $(VENV)/installed
+	$(BIN)/python -m tests.docs.reference
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=daemon.schema.json
 #
 # Keeps a standby of one fleet, stores snapshots of it, and rehearses both ways of recovering.
-# Try it with `pivot config check --config FILE`. docs/configuration.md lists every key.
+# Try it with `pivot config check --config FILE`. docs/reference/configuration.md lists every key.
 # Relative paths start at this file.
 
 listen: 127.0.0.1:9464

@@ -1,4 +1,4 @@
-# Kinds of your own, for `pivot move --provider-file FILE`. docs/providers/other.md has every key.
+# Kinds of your own, for `pivot move --provider-file FILE`. docs/reference/configuration.md has every key.
 version: 1
 name: acme
 # Finalizers that the controllers add even to paused objects.

@@ -37,7 +37,7 @@ storeSecret: pivot-store
 extraVolumes: []
 extraVolumeMounts: []
 
-# The daemon's file, as docs/configuration.md describes it. The chart adds `state_namespace`.
+# The daemon's file, as docs/reference/configuration.md describes it. The chart adds `state_namespace`.
 # Unless you give `resources.namespaces`, it reads PivotJobs from the release's namespace, and
 # grants them all the fleet's namespaces, clusters, stores, keys and hooks.
 config:

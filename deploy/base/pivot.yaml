@@ -1,4 +1,4 @@
-# docs/daemon.md describes the keys. /etc/pivot/credentials is the Secret pivot-credentials.
+# docs/reference/configuration.md has the keys. /etc/pivot/credentials is the Secret pivot-credentials.
 listen: 0.0.0.0:9464
 home: standby
 clusters:

@@ -105,35 +105,39 @@ spec:
                 maxLength: 1000
               concurrency:
                 type: integer
-                description: Requests in flight to each cluster.
+                description: 'Requests in flight to each cluster. Default: 16, and up to 64 over a slow
+                  link.'
               qps:
                 exclusiveMinimum: true
                 type: number
                 description: The most requests a second to each cluster.
                 minimum: 0
               request_timeout:
-                description: How long to wait for an answer to one request.
+                description: 'How long to wait for an answer to one request. Default: 30s, or 10s for
+                  a sync.'
                 type: string
                 minLength: 1
                 maxLength: 1000
                 pattern: ^ *(?:[0-9]{1,9}(?:\.[0-9]{1,9})? *|(?:([0-9]{1,9}(?:\.[0-9]{1,9})?) *(ms|[smhdw])
                   *)+)$
               retry_for:
-                description: How long to keep retrying a request after a temporary failure.
+                description: 'How long to retry a request after a temporary failure. Default: 2m, or 10s
+                  for a sync.'
                 type: string
                 minLength: 1
                 maxLength: 1000
                 pattern: ^ *(?:[0-9]{1,9}(?:\.[0-9]{1,9})? *|(?:([0-9]{1,9}(?:\.[0-9]{1,9})?) *(ms|[smhdw])
                   *)+)$
               pause_timeout:
-                description: How long controllers may take to stop working after the pause.
+                description: 'How long controllers may take to stop working after the pause. Default:
+                  5m.'
                 type: string
                 minLength: 1
                 maxLength: 1000
                 pattern: ^ *(?:[0-9]{1,9}(?:\.[0-9]{1,9})? *|(?:([0-9]{1,9}(?:\.[0-9]{1,9})?) *(ms|[smhdw])
                   *)+)$
               lease_duration:
-                description: The duration of a run's Leases on its namespaces.
+                description: 'The duration of a run''s Leases on its namespaces. Default: 15s.'
                 type: string
                 minLength: 1
                 maxLength: 1000
@@ -190,8 +194,10 @@ spec:
                 type: array
                 maxItems: 500
               schedule:
-                description: Cron, @daily and the like, "every 15m", or one instant. With none, only `pivot
-                  run`.
+                description: 'Five fields as in a CronJob, @daily and the like, "every 15m", or one instant.
+                  `6#1` is the
+
+                  first Saturday, and `L` the month''s last day. With none, the job runs only on request.'
                 type: string
                 minLength: 1
                 maxLength: 1000

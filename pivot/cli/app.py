@@ -18,6 +18,7 @@ from pivot.cli import (
     inspecting,
     moving,
     recovery,
+    sandbox,
     snapshots,
     way_back,
 )
@@ -54,6 +55,7 @@ for recovery_command in (*recovery.COMMANDS, *way_back.COMMANDS):
     app.command(recovery_command)
 for daemon_command in daemon.COMMANDS:
     app.command(daemon_command)
+app.command(sandbox.sandbox)
 app.command(completion.completion)
 
 

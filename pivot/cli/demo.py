@@ -34,7 +34,7 @@ def demo(
     spares
         Spare hosts. Default: 2.
     disaster
-        Instead of a move: take a snapshot, drill, sync a standby, kill the source, fail over.
+        Instead of a move: keep a standby, kill the source, fail over, and find the way back.
     daemon
         Instead of a move: a daemon keeps a standby and snapshots, and follows a failover.
     keep

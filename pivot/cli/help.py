@@ -6,6 +6,7 @@ cyclopts' own help loads rich and takes twice as long, and its boxes waste a nar
 import inspect
 import shutil
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from cyclopts import App, Argument
 
@@ -18,11 +19,17 @@ _LABEL = 32
 Row = tuple[str, str]
 
 
-def help_lines(app: App, command: Sequence[str]) -> Iterator[Line]:
+class Help(NamedTuple):
+    usage: str
+    paragraphs: list[str]
+    # By their titles.
+    sections: dict[str, list[Row]]
+
+
+def help_of(app: App, command: Sequence[str]) -> Help:
     for name in command:
         app = app[name]
-    width = max(min(shutil.get_terminal_size().columns, _WIDEST), _LABEL + 20)
-    usage = ["Usage: pivot", *command]
+    usage = ["pivot", *command]
     sections: dict[str, list[Row]] = {}
     if names := sorted(name for name in commands_of(app) if app[name].show):
         usage.append("COMMAND")
@@ -31,8 +38,14 @@ def help_lines(app: App, command: Sequence[str]) -> Iterator[Line]:
         for argument in app.assemble_argument_collection(parse_docstring=True):
             if argument.show and not argument.children:
                 _place(argument, usage, sections)
-    yield Styled(" ".join([*usage, "[FLAGS]"]), "bold")
-    for text in _paragraphs(app):
+    return Help(" ".join([*usage, "[FLAGS]"]), _paragraphs(app), sections)
+
+
+def help_lines(app: App, command: Sequence[str]) -> Iterator[Line]:
+    usage, paragraphs, sections = help_of(app, command)
+    width = max(min(shutil.get_terminal_size().columns, _WIDEST), _LABEL + 20)
+    yield Styled(f"Usage: {usage}", "bold")
+    for text in paragraphs:
         yield from ("", *paragraph(text, width))
     for title, rows in sections.items():
         yield from ("", Styled(title, "bold"), *_table(rows, width))

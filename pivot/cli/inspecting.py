@@ -1,5 +1,6 @@
 """The commands graph and explain."""
 
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -76,13 +77,18 @@ def graph(
 def explain(
     name: str, /, *, flags: ViewFlags = ViewFlags(), shown: OutputFlags = OutputFlags()
 ) -> int:
-    """Show the chain by which an object would go, or why it would stay.
+    """Show the chain by which an object would go, why it would stay, or what a check means.
 
     Parameters
     ----------
     name
-        KIND/NAME, or KIND.GROUP/NAMESPACE/NAME where that is not enough.
+        KIND/NAME, or KIND.GROUP/NAMESPACE/NAME where that is not enough. Or a check's id.
     """
+    from pivot.cli import checks
+
+    # No kind has a hyphen in its name.
+    if name in checks.every_check() or re.fullmatch(r"[^/.]*-[^/.]*", name):
+        return checks.explain_check(name, shown.output)
     from pivot.cli import render_graph, running
     from pivot.move import inspecting
 

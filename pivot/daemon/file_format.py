@@ -44,7 +44,8 @@ class ClusterKeys(_Keys):
 
 class TimingKeys(_Keys):
     schedule: Duration = ""
-    """Cron, @daily and the like, "every 15m", or one instant. With none, only `pivot run`."""
+    """Five fields as in a CronJob, @daily and the like, "every 15m", or one instant. `6#1` is the
+    first Saturday, and `L` the month's last day. With none, the job runs only on request."""
     time_zone: str = ""
     """The schedule's zone, such as Europe/Berlin. Default: the file's."""
     start_deadline: Duration = ""
@@ -82,17 +83,17 @@ class SelectionKeys(_Keys):
 
 class LimitKeys(_Keys):
     concurrency: Count | None = None
-    """Requests in flight to each cluster."""
+    """Requests in flight to each cluster. Default: 16, and up to 64 over a slow link."""
     qps: Annotated[float, Field(gt=0)] | None = None
     """The most requests a second to each cluster."""
     request_timeout: Duration = ""
-    """How long to wait for an answer to one request."""
+    """How long to wait for an answer to one request. Default: 30s, or 10s for a sync."""
     retry_for: Duration = ""
-    """How long to keep retrying a request after a temporary failure."""
+    """How long to retry a request after a temporary failure. Default: 2m, or 10s for a sync."""
     pause_timeout: Duration = ""
-    """How long controllers may take to stop working after the pause."""
+    """How long controllers may take to stop working after the pause. Default: 5m."""
     lease_duration: Duration = ""
-    """The duration of a run's Leases on its namespaces."""
+    """The duration of a run's Leases on its namespaces. Default: 15s."""
 
 
 class CopyKeys(_Keys):

@@ -1,4 +1,4 @@
-"""What a job remembers, and what is due by it. docs/daemon.md describes the format."""
+"""What a job remembers, and what is due by it. It is stored as job.json, with camelCase keys."""
 
 import secrets
 from datetime import datetime, timedelta

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 
 from pivot.errors import UsageError
 from pivot.files.models import FileModel, read_settings, validate
@@ -22,13 +22,22 @@ def _glob(text: str) -> str:
 _Glob = Annotated[str, AfterValidator(_glob)]
 
 
-class _Target(FileModel):
+class _Model(FileModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class _Target(_Model):
     # None of these may be null: a template's unset variable would widen the edit to everything.
     kind: _Glob = Field(min_length=1)
+    """A glob, in any case."""
     group: str = "*"
+    """A glob. The core group is ""."""
     namespace: _Glob = "*"
+    """A glob, of the source's names. "" matches cluster-scoped objects."""
     name: _Glob = Field("*", min_length=1)
+    """A glob. Quote one that starts with `*`."""
     selector: str = Field("", alias="labelSelector")
+    """As for `kubectl -l`."""
 
     @field_validator("kind")
     @classmethod
@@ -58,11 +67,15 @@ class _Target(FileModel):
         return text
 
 
-class _Operation(FileModel):
+class _Operation(_Model):
     op: Literal["add", "remove", "replace", "move", "copy", "test"]
+    """The operation. A missing path or a failed `test` is an error."""
     path: str
+    """A JSON pointer, in which `~1` is `/` and `~0` is `~`."""
     source: str = Field("", alias="from")
+    """For `move` and `copy`. A Secret's content may not leave `data`."""
     value: Any = None
+    """For `add`, `replace` and `test`."""
 
     def as_written(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True, exclude_unset=True)
@@ -74,10 +87,14 @@ class _Operation(FileModel):
         return self
 
 
-class _Edit(FileModel):
+class _Edit(_Model):
     target: _Target
+    """An object must match all of it."""
     merge: dict[str, Any] | None = Field(None, alias="mergePatch")
+    """RFC 7386: null removes a field, and a list is replaced whole. No edit may change an object's
+    kind, name, namespace, UID, owners or field managers."""
     operations: list[_Operation] | None = Field(None, alias="jsonPatch")
+    """Or RFC 6902."""
 
     @field_validator("merge")
     @classmethod
@@ -93,9 +110,11 @@ class _Edit(FileModel):
         return self
 
 
-class _PatchFile(FileModel):
+class PatchFile(_Model):
     version: Any = FORMAT_VERSION
+    """The format's version, which is 1."""
     edits: list[_Edit]
+    """They apply in order, across all the file's documents."""
 
 
 def load_edits(path: Path) -> tuple[Edit, ...]:
@@ -112,7 +131,7 @@ def load_edits(path: Path) -> tuple[Edit, ...]:
             )
     return tuple(
         _build(edit, document.place(("edits", index)))
-        for document, file in zip(documents, validate(documents, _PatchFile), strict=True)
+        for document, file in zip(documents, validate(documents, PatchFile), strict=True)
         for index, edit in enumerate(file.edits)
     )
 

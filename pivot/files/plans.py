@@ -1,4 +1,7 @@
-"""The file that `pivot plan --out` writes. docs/plans.md describes it."""
+"""The file that `pivot plan --out` writes.
+
+It is JSON with one line for each object that goes. It holds no secret content, and no hash of any.
+"""
 
 from pathlib import Path
 from typing import Literal

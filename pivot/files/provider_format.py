@@ -57,13 +57,16 @@ _Group = Annotated[
 
 
 class _Model(FileModel):
-    model_config = ConfigDict(alias_generator=to_camel)
+    model_config = ConfigDict(alias_generator=to_camel, use_attribute_docstrings=True)
 
 
 class PauseEntry(_Model):
     annotation: _Mark = ""
+    """The annotation that pauses it."""
     field: _Path = ""
+    """Or the field that does, under spec or labels."""
     value: _Value = None
+    """The value that pauses it. An annotation needs one only if its value matters."""
 
     @model_validator(mode="after")
     def _is_one_place(self) -> Self:
@@ -90,9 +93,13 @@ class PauseEntry(_Model):
 
 class ReadyEntry(_Model):
     condition: _Mark = ""
+    """A condition that must be True."""
     field: _Path = ""
+    """Or a field that must be set."""
     one_of: list[_Value] = Field([], min_length=1)
+    """The values that the field may have."""
     unset: bool = False
+    """The field may be missing. With `oneOf`, either will do."""
 
     @model_validator(mode="after")
     def _is_one_test(self) -> Self:
@@ -104,15 +111,28 @@ class ReadyEntry(_Model):
 
 class ReferenceEntry(_Model):
     path: _Path
+    """Holds `name`, `namespace/name`, or a map with `name` and maybe `namespace`, `kind` and
+    `apiVersion`."""
     group: _Group = ""
+    """The group of what it names, unless the map says."""
     kind: _KindName = ""
+    """Likewise its kind."""
     relation: Literal["uses", "holds", "joins", "mentions"] = "uses"
+    """`uses` takes the other along, or copies it if something that stays needs it. `holds` makes
+    the other a part of this, and `joins` this a part of the other. `mentions` only follows a
+    renamed namespace."""
     optional: bool = False
+    """Give no warning if the other is missing."""
     first: bool = False
+    """The other must be complete on the target before this is created."""
     shared: bool = False
+    """Keep the other on the source, unless the Cluster owns it."""
     namespace_field: Annotated[str, _matching(r"\w+", "must be one field's name")] = ""
+    """A sibling field that holds the other's namespace."""
     namespace: Annotated[str, _matching(_LABEL, "must be the name of a namespace")] = ""
+    """Where the other is if the reference does not say, such as the controller's namespace."""
     when: ReadyEntry | None = None
+    """It counts only if its own map, or the one around a plain name, passes this test."""
 
     @model_validator(mode="after")
     def _names_its_kind_whole(self) -> Self:
@@ -125,14 +145,20 @@ class ReferenceEntry(_Model):
 
 class SelectsEntry(_Model):
     path: _Path
+    """Holds a label selector."""
     group: _Group
+    """The group of what it selects, in its own namespace or among cluster-scoped objects."""
     kind: _KindName
+    """Likewise the kind."""
     same: _Path = ""
+    """A field in which both objects must agree."""
 
 
 class StoredVersionEntry(_Model):
     field: _Path
+    """A status field that holds another object's resourceVersion, and gets its copy's."""
     of: ReferenceEntry
+    """The reference to that object."""
 
     @model_validator(mode="after")
     def _is_in_status(self) -> Self:
@@ -144,26 +170,52 @@ class StoredVersionEntry(_Model):
 
 class KindEntry(_Model):
     group: _Group
+    """Its API group."""
     kind: _KindName
+    """Its kind."""
     pause: PauseEntry | None = None
+    """How one is paused. A kind needs this or `controller`, and only an unstoppable one may have
+    both."""
     controller: Literal["follows-cluster", "none", "unstoppable"] | None = None
+    """`follows-cluster` stops while the Cluster is paused, and `none` is plain data. `unstoppable`
+    is created inside the freeze, and deleted first."""
     root: bool = False
+    """It goes with its namespace, unless --cluster or -l narrows the selection."""
     allocator: bool = False
+    """It hands something out, so a move that would leave it in both clusters is refused."""
     shared: bool = False
+    """It is copied, and kept on the source."""
     one_shot: bool = False
+    """It is a job that would run again. It is deleted with its owner, and never created."""
     host: bool = False
+    """For an unstoppable kind: a machine that goes with the Cluster that holds it, or as a
+    spare."""
     last: bool = False
+    """For an unstoppable kind: it is created after everything else."""
     cluster_wide: bool = False
+    """It is cluster-scoped, but moves with what needs it. With `root`, it also goes with -A."""
     delete_acts: bool | None = None
+    """A delete under its finalizer reaches the real thing in spite of a pause, so the finalizer
+    always comes off first. Default: true for an unstoppable kind."""
     stop: list[_Deployment] = Field([])
+    """For an unstoppable kind: the Deployments, as NAMESPACE/NAME, that must be scaled to zero in
+    both clusters."""
     refuse: str = ""
+    """A sentence that says why no safe move exists. It is shown as `no-safe-move`."""
     references: list[ReferenceEntry] = Field([])
+    """The fields that name other objects."""
     selects: list[SelectsEntry] = Field([])
+    """The label selectors that name other objects."""
     ready: list[ReadyEntry] = Field([])
+    """Tests that must all hold before it moves."""
     secret_fields: list[_Path] = Field([])
+    """Paths that are never shown or journalled."""
     controller_fields: list[_Path] = Field([])
+    """Paths that are written even while it is paused, and so are not compared."""
     uid_fields: list[_Path] = Field([])
+    """Paths that hold another object's UID, and get its copy's."""
     stored_versions: list[StoredVersionEntry] = Field([])
+    """Fields that hold another object's resourceVersion."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -188,6 +240,10 @@ class KindEntry(_Model):
 
 class ProviderFile(_Model):
     version: Any = FORMAT_VERSION
+    """The format's version, which is 1."""
     name: Annotated[str, _matching(_DOMAIN, "must be lower-case letters, digits and hyphens")]
+    """A name for these descriptions."""
     kinds: list[KindEntry] = Field(min_length=1)
+    """The kinds. One that the contract or a short table covers keeps what those give it."""
     controller_finalizers: list[Annotated[str, Field(min_length=1)]] = Field([])
+    """Globs of the finalizers that controllers add to paused objects."""

@@ -1,6 +1,6 @@
 """What a check reports."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from pivot.objects.keys import Key, Obj
@@ -18,6 +18,8 @@ class Check:
     id: str
     remedy: str
     severity: Severity = Severity.ERROR
+    # When it is reported, and what lies behind it. `pivot explain ID` prints this.
+    about: str = field(kw_only=True, repr=False)
     # It may pass by itself, so `--wait` waits for it.
     transient: bool = False
     # False where going on could only break a promise.

@@ -13,7 +13,12 @@ from pivot.providers.rules import Rules
 from pivot.wording import shortened
 
 DIVERGED = Check(
-    "diverged", "Compare the two with `pivot diff`, and say which wins with `pivot resolve`."
+    "diverged",
+    "Compare the two with `pivot diff`, and say which wins with `pivot resolve`.",
+    about="The target is an old source, and the run would destroy an edit that its standby never "
+    "got. Status, finalizers, owners and what only controllers wrote are no edit, and a "
+    "list counts as one field. After a failover by the first release, every field that "
+    "differs counts.",
 )
 
 _MOST_DETAILS = 20

@@ -1,4 +1,4 @@
-"""What a run asks others to do, and when. docs/hooks.md describes them."""
+"""What a run asks others to do, and when. docs/guides/hooks.md describes them."""
 
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field

@@ -18,6 +18,8 @@ HANDED_OVER = Check(
     "Run the command from the cluster that manages it now. If that cluster has lost it for good, "
     "add --allow handed-over.",
     local=True,
+    about="A Cluster or spare has changed hands since. It cannot be overridden where the target "
+    "manages it, or the source has only a paused copy.",
 )
 TARGET_MANAGES = replace(
     HANDED_OVER,
@@ -30,6 +32,7 @@ SOURCE_GAVE_AWAY = replace(
 TWO_MANAGERS = Check(
     "two-managers",
     "Find out which cluster should manage it. To keep the target's, add --allow two-managers.",
+    about="`fence` finds it active in both clusters, and no handover gives it to the target.",
 )
 CLUSTERS_SWAPPED = replace(
     TWO_MANAGERS, remedy="Swap --kubeconfig and --to-kubeconfig.", overridable=False
@@ -45,12 +48,14 @@ SOURCE_REBUILT = Check(
     "source-rebuilt",
     "The standby may have the only record of the real machines. Fail over to it, or add "
     "--allow source-rebuilt to replace it with the source's objects.",
+    about="The source has another object of that name than the one that the standby copied.",
 )
 STANDBY_UNPAUSED = Check(
     "standby-unpaused",
     "Find out which cluster should manage it. If the source should, add --allow standby-unpaused, "
     "which pauses the standby's copy again and overwrites it.",
     local=True,
+    about="Someone unpaused a standby's Cluster or host.",
 )
 SOURCE_IS_STANDBY = replace(
     checks.HELD_BY_ANOTHER_RUN,

@@ -21,7 +21,13 @@ from pivot.plan.model import Plan
 from pivot.providers.rules import Rules
 
 PLAN_STALE = Check(
-    "plan-stale", "Make a new plan with `pivot plan --out`, and review it.", overridable=False
+    "plan-stale",
+    "Make a new plan with `pivot plan --out`, and review it.",
+    overridable=False,
+    about="The fleet differs from the saved plan. An object has joined, left or been created "
+    "again, or its spec, labels, annotations, owners or edits have changed. Status does not "
+    "count. A plan holds no hash of secret content, so any write to a Secret or ConfigMap "
+    "counts, and so does a new modification time of a patch file that edits one.",
 )
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -27,84 +27,136 @@ NO_STANDBY = Check(
     "no-standby",
     "Check -n and the target. A sync or a restore makes a standby, and adopts paused copies.",
     overridable=False,
+    about="A failover's target holds no standby of the selection.",
 )
 SOURCE_SHRANK = Check(
     "source-shrank",
     "Check that the source has not lost objects. If the fleet really has shrunk, "
     "add --allow source-shrank.",
+    about="The source lacks more than half of the standby's objects, or of what it had within the "
+    "hour.",
 )
 STANDBY_IS_NEWER = Check(
     "standby-is-newer",
     "Fail over to the standby as it is. To replace it with the older snapshot instead, "
     "add --allow standby-is-newer.",
+    about="A restore would turn the standby back in time.",
 )
 STANDBY_INCOMPLETE = Check(
     "standby-incomplete",
     "Restore a snapshot over it, or complete it by hand and add --allow standby-incomplete.",
+    about="`release` would free a Cluster that is half synced.",
 )
 STANDBY_DEFECTIVE = Check(
-    "standby-defective", "Restore a snapshot over it, or repair that object.", overridable=False
+    "standby-defective",
+    "Restore a snapshot over it, or repair that object.",
+    overridable=False,
+    about="`release` would free a host without status, or a terminating object.",
 )
 SOURCE_ANSWERS = Check(
     "source-answers",
     "Hand the fleet over from the source itself, so that pivot pauses it first. If that cluster "
     "runs none of this fleet, add --allow source-answers.",
+    about="The source is said to be down, or a directory is restored, and the source completes a "
+    "TLS handshake. pivot goes by the address and CA on record, sends no credentials, and "
+    "waits for `--request-timeout`. With no CA on record, any TLS server there counts.",
 )
 NODES_DIFFER = Check(
     "nodes-differ",
     "Correct its Machines to match its Nodes while it is paused, or add --allow nodes-differ.",
+    about="A Cluster has other Nodes than Machines, or they cannot be listed. pivot compares them "
+    "for `release`, and before it unpauses a copy that is over an hour old. It uses only "
+    "the address, the CA and inline credentials of the Cluster's kubeconfig Secret.",
 )
 SCRATCH_IN_USE = Check(
-    "scratch-in-use", "Give the drill a cluster that has nothing of this fleet.", overridable=False
+    "scratch-in-use",
+    "Give the drill a cluster that has nothing of this fleet.",
+    overridable=False,
+    about="A drill's cluster has live or standby objects of the fleet.",
 )
 HELD_BACK = Check(
-    "held-back", "Check it against the real machines, then release it.", overridable=False
+    "held-back",
+    "Check it against the real machines, then release it.",
+    overridable=False,
+    about="A failover without the source leaves a Cluster paused.",
 )
 ONLY_ON_OLD_SOURCE = Check(
     "only-on-old-source",
     "It may be running a server. Look at it before you use or delete it.",
     Severity.WARNING,
+    about="A fenced Cluster has a host that the target does not know. It stays paused, and no "
+    "sync prunes it.",
 )
 NOT_FENCED = Check(
     "not-fenced",
     "Delete it on the old source, or stop its controller there and add --allow not-fenced.",
+    about="Both clusters have an object that no pause stops.",
 )
 SPARE_WAITS = Check(
     "spare-waits",
     "It may have been provisioned since the files were written. Release it once you know.",
     Severity.WARNING,
+    about="`--from-directory` restores a spare host, and leaves it paused.",
 )
-ONLY_COPY = Check("only-copy", "Release it, or add --allow only-copy if it is not needed.")
+ONLY_COPY = Check(
+    "only-copy",
+    "Release it, or add --allow only-copy if it is not needed.",
+    about="`sync --remove` would remove what a failover held back.",
+)
 PART_STAYS = Check(
-    "part-stays", "Delete that object by hand, without its finalizers.", overridable=False
+    "part-stays",
+    "Delete that object by hand, without its finalizers.",
+    overridable=False,
+    about="`sync --remove` would leave an object that only its Cluster's pause holds.",
 )
 
 CANNOT_PAUSE = Check(
     "cannot-pause",
     "Restore its Cluster or host along with it. If its controller may act on it at once, add "
     "--allow cannot-pause.",
+    about="A restore in place would create an object that nothing pauses.",
 )
 NOT_ITS_MANAGER = Check(
     "not-its-manager",
     "Restore in place only into the cluster that manages the fleet. For any other, leave out "
     "--in-place.",
     overridable=False,
+    about="A restore in place is aimed at a cluster that does not manage that Cluster.",
 )
 CANNOT_MERGE = Check(
     "cannot-merge",
     "Save the old source's with --keep manager --backup-to STORE. Then bring it back paused, with "
     "`pivot restore --in-place --only KIND/NAME`.",
     overridable=False,
+    about="`resolve --keep old-source` would have to create an object that has a controller.",
 )
 PROVIDER_BEHIND = Check(
     "provider-behind",
     "Install or upgrade it on the target. If the fleet does not need that, add --allow "
     "provider-behind.",
+    about="A standby's providers or CRDs are missing, or older than the source's.",
 )
-KUBECONFIG_EXPIRED = Check("kubeconfig-expired", "Renew that Secret on the source, and sync again.")
-SNAPSHOT_UNFIT = Check("snapshot-unfit", "Check the job that takes snapshots, and take one now.")
-DRILL_FAILED = Check("drill-failed", "Run `pivot drill`, and remove the causes that it names.")
-NEVER_DRILLED = Check("never-drilled", "Run `pivot drill` with this store.", Severity.WARNING)
+KUBECONFIG_EXPIRED = Check(
+    "kubeconfig-expired",
+    "Renew that Secret on the source, and sync again.",
+    about="A certificate in a standby's kubeconfig Secret has expired.",
+)
+SNAPSHOT_UNFIT = Check(
+    "snapshot-unfit",
+    "Check the job that takes snapshots, and take one now.",
+    about="The store has no snapshot, or its newest is damaged or too old.",
+)
+DRILL_FAILED = Check(
+    "drill-failed",
+    "Run `pivot drill`, and remove the causes that it names.",
+    about="The store's last drill failed.",
+)
+NEVER_DRILLED = Check(
+    "never-drilled",
+    "Run `pivot drill` with this store.",
+    Severity.WARNING,
+    about="The store has no drill on record.",
+)
 CHECKS = tuple(value for value in list(globals().values()) if isinstance(value, Check))
 
 

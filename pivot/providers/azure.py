@@ -37,19 +37,25 @@ OPERATION_IN_PROGRESS = Check(
     "Add --wait 10m to wait until the operation ends, or --skip-unready to leave its Cluster "
     "behind.",
     transient=True,
+    about="CAPZ or ASO is waiting for Azure.",
 )
 RESOURCES_STAY = Check(
-    "azure-resources-stay", "To move one of them too, add --include KIND/NAME.", Severity.WARNING
+    "azure-resources-stay",
+    "To move one of them too, add --include KIND/NAME.",
+    Severity.WARNING,
+    about="ASO resources belong to no cluster.",
 )
 OWNER_LEAVES = Check(
     "azure-owner-leaves",
     f"Add --include KIND/NAME to move it too, or annotate it with {POLICY}={SKIP}.",
     overridable=False,
+    about="An ASO resource stays, is not at `skip`, and has an owner that goes.",
 )
 POLICY_BLOCKS_PAUSE = Check(
     "azure-policy-blocks-pause",
     "Remove the reconcile-policy annotation from spec.resources. "
     "To go on without CAPZ confirming the pause, add --allow azure-policy-blocks-pause.",
+    about="An entry of `spec.resources` has a policy that keeps CAPZ from pausing.",
 )
 POLICY_DIFFERS = Check(
     "azure-policy-differs",
@@ -58,16 +64,23 @@ POLICY_DIFFERS = Check(
     "azure-policy-differs.",
     local=True,
     harms_copy=True,
+    about="An ASO resource takes its reconcile policy from its Namespace, and the target's gives "
+    "another, or the source's is not known. One that was at `skip` could become managed, "
+    "and a later delete would remove it from Azure. With no annotation pivot assumes "
+    "`manage`, since it does not read ASO's own default. A sync and a snapshot warn, and a "
+    "failover without the source holds that Cluster back.",
 )
 IDENTITY_IS_EXTERNAL = Check(
     "azure-identity-external",
     "Make sure that the target's CAPZ and ASO can use this identity.",
     Severity.WARNING,
+    about="An identity's credential is in no Secret.",
 )
 NAMESPACE_NOT_ALLOWED = Check(
     "azure-namespace-not-allowed",
     "Add the new namespace to the identity's spec.allowedNamespaces.list, either on the source "
     "or with --patch.",
+    about="An identity does not list the renamed namespace.",
 )
 
 

@@ -33,6 +33,7 @@ CLAIM_WITHOUT_ADDRESS = Check(
     "Add --wait 10m to wait until its pool gives it one, or --skip-unready to leave its Cluster "
     "behind.",
     transient=True,
+    about="An IP claim has no address.",
 )
 UID_IN_CLOUD_TAGS = Check(
     "uid-in-cloud-tags",
@@ -40,6 +41,10 @@ UID_IN_CLOUD_TAGS = Check(
     "balancer before any machine is replaced.",
     local=True,
     harms_copy=True,
+    about="The provider finds cloud resources by a UID that the copy will not have. That is so "
+    "for every DOCluster, for an OscCluster without the label `outscale.com/clusterUID`, "
+    "and for an OCICluster without `spec.ociResourceIdentifier`. A sync and a snapshot "
+    "warn, and a failover without the source holds that Cluster back.",
 )
 
 

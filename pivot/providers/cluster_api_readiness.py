@@ -36,23 +36,28 @@ CLUSTER_NOT_PROVISIONED = Check(
     "cluster-not-provisioned",
     "Add --wait 10m to wait until it is provisioned, or --skip-unready to leave it behind.",
     transient=True,
+    about="A Cluster's infrastructure or control plane is not ready. The provider's own objects "
+    "must say so too, by the fields of the contract that their CRD's label names.",
 )
 MACHINE_NOT_PROVISIONED = Check(
     "machine-not-provisioned",
     "Add --wait 10m to wait until it is provisioned, or --skip-unready to leave its Cluster "
     "behind.",
     transient=True,
+    about="A Machine has no Node, or its infrastructure or bootstrap data is not ready.",
 )
 POOL_NOT_PROVISIONED = Check(
     "machine-pool-not-provisioned",
     "Add --wait 10m to wait until it is provisioned, or --skip-unready to leave its Cluster "
     "behind.",
     transient=True,
+    about="A MachinePool's infrastructure pool is not provisioned.",
 )
 UPDATE_IN_PROGRESS = Check(
     "update-in-progress",
     "Add --wait 10m to wait until the update ends, or --skip-unready to leave its Cluster behind.",
     transient=True,
+    about="A Machine is being updated in place, or lifecycle hooks are pending.",
 )
 # A token lives 15 minutes. It is looked at every 5, and replaced once under 7.5 are left.
 JOIN_TOKEN_EXPIRES = Check(
@@ -60,6 +65,9 @@ JOIN_TOKEN_EXPIRES = Check(
     "Keep the pause short, or stop the MachinePool from scaling until the move is over.",
     Severity.WARNING,
     urgent_after=120,
+    about="A kubeadm MachinePool's token is not renewed while paused. It lives 15 minutes by "
+    "default, and a pause may start with 2.5 to go. An instance with a dead token cannot "
+    "join, so pivot warns again once the freeze reaches 2 minutes.",
 )
 CHECKS = (
     CLUSTER_NOT_PROVISIONED,

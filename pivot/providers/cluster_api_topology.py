@@ -44,6 +44,13 @@ CLASS_READS_UID = Check(
     "--allow class-reads-uid.",
     local=True,
     harms_copy=True,
+    about="A patch of the Cluster's class reads `builtin.cluster.uid`, so the target could "
+    "replace every machine. A patch counts if it reads that variable or a map around it, "
+    "even if it applies to nothing. pivot cannot see an extension that shortens or hashes "
+    "the UID. Add a variable to the class, set it in each Cluster to that Cluster's present "
+    "UID, and make the patch read it. The templates then stay the same, and nothing rolls. "
+    "A sync and a snapshot warn, and a failover without the source holds that Cluster "
+    "back.",
 )
 
 

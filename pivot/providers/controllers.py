@@ -19,15 +19,18 @@ CONTROLLER_RUNNING = Check(
     "--exclude for their kinds.",
     transient=True,
     overridable=False,
+    about="A controller of kinds with no pause has replicas or pods.",
 )
 CONTROLLER_NOT_FOUND = Check(
     "controller-not-found",
     "If the controller runs somewhere else, stop it there. "
     "Once you know that it is not running, add --allow controller-not-found.",
+    about="The source or the target has no Deployment of that controller.",
 )
 CANNOT_INSPECT = Check(
     "cannot-inspect",
     "Grant this user get and list on it. Or check it yourself, and add --allow cannot-inspect.",
+    about="A Deployment, Pod, Node, Namespace, CRD or third cluster may not be read.",
 )
 
 

@@ -14,6 +14,8 @@ NOT_READY = Check(
     "not-ready",
     "Add --wait 10m to wait until it is ready, or --skip-unready to leave its Cluster behind.",
     transient=True,
+    about="An object fails the `ready` test of its table or provider file. A Helm release that "
+    "fails is tried again even while it is paused, so it must be ready.",
 )
 NO_SAFE_MOVE = Check(
     "no-safe-move",
@@ -21,17 +23,25 @@ NO_SAFE_MOVE = Check(
     overridable=False,
     local=True,
     uncopyable=True,
+    about="A hosted control plane, a ROSARoleConfig with managed OIDC, or a kind that a provider "
+    "file refuses would go. Kamaji and k0smotron run a control plane as pods, whose data is "
+    "not in the objects. A sync leaves that Cluster out and exits 1, and a snapshot warns. "
+    "For a ROSARoleConfig, give the copy `oidcProviderType: Unmanaged` and "
+    "`operatorRoleConfig.oidcID` with --patch.",
 )
 DESCRIBED_KIND_UNKNOWN = Check(
     "described-kind-unknown",
     "Correct the group and the kind in the provider file. If they are right, and this fleet has "
     "no such objects, add --allow described-kind-unknown.",
+    about="A provider file describes a kind that the source lacks. For a snapshot or a directory "
+    "it is a warning.",
 )
 
 PROVIDER_FILE_MISSING = Check(
     "provider-file-missing",
     "Add the --provider-file that you used when you made the standby.",
     overridable=False,
+    about="A standby has paused objects of a kind that no rule pauses.",
 )
 
 

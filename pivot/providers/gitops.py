@@ -12,21 +12,37 @@ from pivot.providers.appliers import APPLICATION_SET, TOOLS, Mark, Tool, set_res
 from pivot.providers.model import Provider
 from pivot.wording import joined
 
-GITOPS_ACTIVE = Check("gitops-active", "Suspend it, then run the command again.")
+GITOPS_ACTIVE = Check(
+    "gitops-active",
+    "Suspend it, then run the command again.",
+    about="A Flux Kustomization or HelmRelease, or an Argo CD Application, tracks objects of the "
+    "fleet and is not suspended. It could unpause them, prune their copies, or create a "
+    "deleted host again. Automated sync counts even without self-heal or prune, because the "
+    "next commit syncs everything.",
+)
 GITOPS_RESUMES = Check(
     "gitops-resumes",
     "Suspend the object that would resume it too, or put the suspension in Git or in the "
     "ApplicationSet's template.",
+    about="A GitOps object is suspended, but its parent or its ApplicationSet may resume it. A "
+    "parent is accepted if it is suspended too, or shows that Git has the suspension. An "
+    "ApplicationSet is accepted if its template has no automated sync, if it ignores "
+    "differences in `/spec/syncPolicy`, or if it preserves the `skip-reconcile` annotation.",
 )
 GITOPS_RECREATES = Check(
     "gitops-recreates",
     "Suspend it, or take the objects out of Git. "
     "If the objects are marked as exempt in Git too, add --allow gitops-recreates.",
+    about="The objects are exempt from Flux, but still in Git. An exemption is deleted with its "
+    "object, so Flux would create them again on the source. A HelmRelease has no inventory "
+    "before Flux 2.8, and whatever has its labels then counts as being in Git.",
 )
 GITOPS_UNSEEN = Check(
     "gitops-unseen",
     "Grant this user list on that kind. Or make sure that it is suspended or gone, and add "
     "--allow gitops-unseen.",
+    about="Objects bear the mark of a GitOps object that this user cannot list, or that neither "
+    "cluster has. It may run in a third cluster.",
 )
 CHECKS = (GITOPS_ACTIVE, GITOPS_RESUMES, GITOPS_RECREATES, GITOPS_UNSEEN)
 

@@ -38,12 +38,14 @@ HARDWARE_NOT_CHECKED = Check(
     "Add --tinkerbell-kubeconfig for the cluster that has the Hardware. "
     "pivot never uses a kubeconfig that it finds inside an object.",
     Severity.WARNING,
+    about="`hardwareRef` names Hardware in a cluster that was not given.",
 )
 MACHINE_PINNED = Check(
     "machine-pinned",
     "Move it without --translate and without renaming its namespace, or leave it behind with "
     "--exclude.",
     overridable=False,
+    about="A Kubermatic object would be renamed or translated.",
 )
 
 

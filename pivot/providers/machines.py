@@ -23,22 +23,28 @@ INSTANCE_BY_UID = Check(
     "instance-by-uid",
     "This Machine cannot be moved. Create a new one on the target to replace it.",
     overridable=False,
+    about="The cloud finds the instance by the Machine's UID. That is assumed of all clouds but "
+    "anexia, baremetal, edge, external, fake, kubevirt, nutanix, vmware-cloud-director and "
+    "vsphere.",
 )
 INSTANCE_MAY_BE_LOST = Check(
     "instance-may-be-lost",
     "Make sure that the target's controller can still find the instance, then add --allow "
     "instance-may-be-lost.",
+    about="The Machine's UID is its VM's instance UUID.",
 )
 NODE_NOT_ON_TARGET = Check(
     "node-not-on-target",
     "Move these Machines only to the cluster that has their Nodes. "
     "Anywhere else, they would be replaced as unhealthy.",
+    about="The target lacks a Machine's Node.",
 )
 REPLICAS_DIFFER = Check(
     "replicas-differ",
     "Let its controller finish scaling, and move it together with everything that it owns. "
     "Otherwise the target would create or delete Machines.",
     transient=True,
+    about="A set or deployment would scale on the target.",
 )
 
 

@@ -65,39 +65,51 @@ HOST_TRANSIENT = Check(
     "host-transient",
     "Add --wait 10m to wait until it reaches a stable state, or --skip-unready to leave it behind.",
     transient=True,
+    about="A host is between two stable states, or being serviced.",
 )
 HOST_ERROR = Check(
     "host-error",
     "Repair the host. To move it as it is, add --allow host-error=BareMetalHost/NAME.",
     local=True,
+    about="A host reports an error, such as a dead BMC.",
 )
 HOST_CHANGE_PENDING = Check(
     "host-change-pending",
     "Add --wait 10m to let the source's baremetal-operator finish the change, or revert the "
     "change.",
     transient=True,
+    about="A host is about to be provisioned, deprovisioned, inspected, rebooted or switched. An "
+    "available host with a firmware change counts too. A provisioned host's firmware change "
+    "waits for a reboot, and is carried as it is.",
 )
 HOST_CONSUMER_STAYS = Check(
     "host-consumer-stays",
     "Add --include KIND/NAME to move the object that uses the host too, or --exclude KIND/NAME "
     "to leave the host behind.",
+    about="A host would go without its consumer.",
 )
 LIVE_ISO_HOST = Check(
     "live-iso-host",
     "The server keeps running, but its host will report an error and ignore spec.online, after a "
     "rollback too. To cure that, set instance_info/boot_iso of its Ironic node to the ISO's URL.",
     Severity.WARNING,
+    about="A host runs from a live ISO, which a new Ironic cannot adopt. The server keeps "
+    "running, but the host reports an error and ignores `spec.online` until its Ironic node "
+    "has `instance_info/boot_iso`.",
 )
 MACHINE_WITHOUT_PROVIDER_ID = Check(
     "machine-without-provider-id",
     "Add --wait 10m to wait until its host is provisioned, or --skip-unready to leave its "
     "Cluster behind.",
     transient=True,
+    about="A Metal3Machine has no providerID.",
 )
 NAMESPACE_IN_PROVIDER_ID = Check(
     "namespace-in-provider-id",
     "Move it without renaming its namespace, because a Node's providerID cannot be changed.",
     overridable=False,
+    about="A renamed namespace is part of a providerID. The Node has that providerID too, where "
+    "it cannot change.",
 )
 
 _ADDRESS = holds("status.address", GroupKind(IPAM, "IPAddress"))

@@ -26,6 +26,7 @@ HOST_WITHOUT_STATUS = Check(
     "host-without-status",
     "Export the host again with its status, or leave it out with --exclude or --skip-unready.",
     overridable=False,
+    about="A host's file has no status, so it would be inspected or provisioned again.",
 )
 
 

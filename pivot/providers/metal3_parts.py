@@ -15,17 +15,21 @@ REMEDIATION_IN_PROGRESS = Check(
     "Add --wait 10m to wait until the remediation ends, or --skip-unready to leave its Cluster "
     "behind.",
     transient=True,
+    about="A Metal3Remediation exists.",
 )
 HOST_CLAIM_NOT_PAUSED = Check(
     "host-claim-not-paused",
     "Run baremetal-operator without -hostclaims in both clusters during the move, and add "
     "--allow host-claim-not-paused.",
+    about="A HostClaim would go, and nothing pauses one.",
 )
 SUBSCRIPTION_REPEATS = Check(
     "subscription-repeats",
     "Stop the target's baremetal-operator during the move, or remove the duplicate subscription "
     "from the BMC afterwards.",
     Severity.WARNING,
+    about="The target may subscribe to a BMC's events again. A create cannot carry the status "
+    "that records the subscription.",
 )
 
 

@@ -37,21 +37,27 @@ MACHINE_IN_TRANSITION = Check(
     "machine-in-transition",
     "Let its controller finish before you stop the controller, then run the command again.",
     transient=True,
+    about="An OpenShift Machine is in remediation or under another API.",
 )
 PROVIDER_ID_STALE = Check(
     "provider-id-stale",
     "Delete the Machine before the move. Otherwise its copy would take over the new host.",
+    about="A providerID holds the UID of an earlier host.",
 )
 PROVIDER_ID_CHANGES = Check(
     "provider-id-changes",
     "The Machine and its Node stay linked by IP address. "
     "Register the Node again before you rely on remediation.",
     Severity.WARNING,
+    about="A Machine's providerID will differ from its Node's. The copy gets the short form, "
+    "without the host's UID. By the controllers' source, the two are then linked by IP "
+    "address, and that Machine is not remediated until its Node is registered again.",
 )
 FIELD_DROPPED = Check(
     "field-dropped",
     "Nothing reads this field in the new API group. Write its value down if you need it.",
     Severity.WARNING,
+    about="A translation drops a field that has a value.",
 )
 
 _REFS = (

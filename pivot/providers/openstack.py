@@ -38,9 +38,15 @@ MAY_BE_CREATED_AGAIN = Check(
     "may-be-created-again",
     "Leave it on the source. Or make sure that exactly one resource in OpenStack matches its spec, "
     "then add --allow may-be-created-again.",
+    about="A managed ORC object other than an Image would go. ORC knows a resource by "
+    "`status.id`, and sees a copy before its status is restored. It finds an Image again by "
+    "its name, so that must be unique.",
 )
 STILL_IN_USE = Check(
-    "still-in-use", "Add --include KIND/NAME to move that object too, or delete it first."
+    "still-in-use",
+    "Add --include KIND/NAME to move that object too, or delete it first.",
+    about="An ORC object or a floating IP pool would go, and an ORC object or a claim that stays "
+    "needs it.",
 )
 
 

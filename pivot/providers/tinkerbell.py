@@ -43,40 +43,47 @@ JOB_IN_FLIGHT = Check(
     "Add --wait 10m to wait until the job ends. If it never will, delete it.",
     transient=True,
     overridable=False,
+    about="A Workflow, BMC Job or Task has not ended.",
 )
 HARDWARE_NOT_PROVISIONED = Check(
     "hardware-not-provisioned",
     "Add --wait 10m to wait until it is provisioned. "
     "Otherwise the target may install the server again.",
     transient=True,
+    about="Hardware in use lacks its `provisioned` mark or state.",
 )
 HARDWARE_MISSING = Check(
     "hardware-missing",
     "Add --tinkerbell-kubeconfig for the cluster that has the Hardware, and check the Hardware's "
     "owner labels.",
     local=True,
+    about="A machine's Hardware is not found, or is not labelled as its own.",
 )
 HARDWARE_UNPAUSED = Check(
     "hardware-unpaused",
     "Let only one cluster's DHCP server reach these hosts, and do not create machines during the "
     "move.",
     Severity.WARNING,
+    about="Hardware moves.",
 )
 HARDWARE_ELSEWHERE = Check(
     "hardware-elsewhere",
     "Make sure that the target's controller uses the Tinkerbell cluster that has the Hardware.",
     Severity.WARNING,
+    about="The controller reaches Hardware through a kubeconfig of its own.",
 )
 HARDWARE_REFERENCE = Check(
     "hardware-reference",
     "If future Workflows need that object, add --include KIND/NAME.",
     Severity.WARNING,
+    about="`spec.references` names an object that is not carried.",
 )
 WORKFLOW_SCHEMA = Check(
     "workflow-schema",
     "Install a version of Tinkerbell whose Workflows have spec.disabled, or add --exclude "
     "Workflow.",
     overridable=False,
+    about="A Workflow could not be created disabled.",
 )
 
 _CLAIM = Ref(

@@ -27,6 +27,8 @@ RANCHER_IMPORTS_AGAIN = Check(
     "Remove the cluster from the source's Rancher only once the target's shows it as active. If "
     f"the target runs no Turtles, take the finalizer {FINALIZER} off the Cluster there.",
     Severity.WARNING,
+    about="Turtles watches a Cluster that goes. The target's Turtles imports it as a new one, and "
+    "users and projects in the old Rancher do not move.",
 )
 
 

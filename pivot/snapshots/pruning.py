@@ -17,14 +17,29 @@ from pivot.snapshots.store.snapshot_store import SnapshotStore
 from pivot.wording import counted
 
 SNAPSHOT_PINNED = Check(
-    "snapshot-pinned", "Unpin it if the fleet was meant to shrink.", Severity.WARNING
+    "snapshot-pinned",
+    "Unpin it if the fleet was meant to shrink.",
+    Severity.WARNING,
+    about="The fleet lost something after this snapshot, so it is not pruned. A loss is a "
+    "Cluster, a host or a Secret with a `tls.key` that is gone or created anew, or more "
+    "than a third of the objects. Restore the pinned snapshot by its id to get them back.",
 )
-SNAPSHOTS_NOT_PRUNED = Check("snapshots-not-pruned", "Prune them by hand.", Severity.WARNING)
+SNAPSHOTS_NOT_PRUNED = Check(
+    "snapshots-not-pruned",
+    "Prune them by hand.",
+    Severity.WARNING,
+    about="Expired snapshots have no summary, and may be another fleet's. The first release wrote "
+    "no summaries. Such an archive is pinned if the next is smaller by more than 1% and "
+    "512 bytes.",
+)
 FLEET_NAME_SHARED = Check(
     "fleet-name-shared",
     "Give each fleet a new name, with --fleet or its job's `fleet`. Until then, a restore or a "
     "drill needs a snapshot's id.",
     Severity.WARNING,
+    about="The store has another fleet of this name. A series goes on after a move, a failover or "
+    "a restore. A fleet that was built again, or that another tool moved, counts as "
+    "another. Each is pruned apart, and `restore` asks for an id.",
 )
 
 

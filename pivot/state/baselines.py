@@ -1,6 +1,10 @@
 """Where a cluster that has taken over keeps the baselines, until it has fenced the old source.
 
-Each ConfigMap is whole by itself. Their one key is in a Secret. docs/journal.md has the format.
+Each ConfigMap is whole by itself. Their one key is in a Secret. A ConfigMap has `units`, the UIDs
+of the originals that were taken over, and `objects`, each copy's baseline by its original's UID.
+A baseline has 24 hexadecimal digits for each field: keyed BLAKE2b hashes of its path, and of its
+path and value. `fence` moves them into the old source's standby, and the first whole sync drops
+them.
 """
 
 import base64

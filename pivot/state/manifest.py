@@ -1,4 +1,15 @@
-"""What was verified at the commit. It lets any machine finish the run, and holds no content."""
+"""What was verified at the commit. It lets any machine finish the run, and holds no content.
+
+It is gzipped JSON, cut into ConfigMaps under the key manifest.gz. An entry is an array of:
+
+    0       group, kind, namespace and name
+    1       the fate
+    2, 3    UID and resourceVersion
+    4       a digest, without secret fields and what controllers write to paused objects
+    5 to 7  finalizers, the owners' UIDs, and the keys of its Cluster or host
+    8, 9    the copy's key and UID
+    10, 11  whether the copy has a status, and whether the object has secret fields
+"""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple

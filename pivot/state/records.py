@@ -1,4 +1,10 @@
-"""The journal's record of one run. docs/journal.md describes the format."""
+"""The journal's record of one run.
+
+It is JSON under the key record.json, with a `version` and the fields of `Record`. Readers ignore
+fields that they do not know. The source's record decides, and the target's says `committed` before
+the first unpause. The target's is ahead only if it was unpaused without the source or the manifest.
+A finished record stays until a later run of the same request finishes.
+"""
 
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime

@@ -1,6 +1,8 @@
 """Where a cluster keeps its standby records: a ConfigMap each, and Secrets for the bulky data.
 
-docs/disaster-recovery.md has the format.
+The ConfigMap has the standby's id, the source's address and CA, the names of its Secrets, and each
+unit's epoch, time and completeness. The Secrets hold gzipped JSON: the UIDs that the standby has
+adopted or handed over, and the objects that it keeps as data.
 """
 
 import hashlib

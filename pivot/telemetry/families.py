@@ -1,4 +1,4 @@
-"""Every metric that pivot exports. docs/metrics.md lists the same ones."""
+"""Every metric that pivot exports."""
 
 import platform
 
@@ -35,7 +35,12 @@ class Families:
         self.last_failure = gauge("last_failure_timestamp_seconds", "When the job last failed.")
         self.lease_held = gauge("lease_held", "1 if this replica holds the job's Lease.")
         self.lease_holder = gauge("lease_holder_info", "Always 1. Who holds the Lease.", "holder")
-        self.runs = counter("runs_total", "Runs that have ended.", "action", "result")
+        self.runs = counter(
+            "runs_total",
+            "Runs that have succeeded, failed, been refused or stopped.",
+            "action",
+            "result",
+        )
         self.run_seconds = histogram("run_duration_seconds", "How long runs took.", _RUN_BUCKETS)
 
         self.running = gauge("run_in_progress", "1 while this process runs the job.", "action")
@@ -51,12 +56,18 @@ class Families:
             "run_freeze_duration_seconds", "How long the latest run has kept the fleet paused."
         )
         by_state = ("phase", "kind", "state")
-        self.steps = gauge("run_steps", "The latest run's steps.", *by_state)
+        self.steps = gauge(
+            "run_steps", "The latest run's steps that are planned, done or failed.", *by_state
+        )
         self.objects = gauge("run_objects", "The objects of the latest run's steps.", *by_state)
         self.findings = gauge("findings", "The latest run's findings.", "id", "severity")
 
         self.requests = counter(
-            "api_requests_total", "Attempts at API requests.", "side", "method", "code"
+            "api_requests_total",
+            "Attempts at API requests. The code is 0 if no answer came.",
+            "side",
+            "method",
+            "code",
         )
         self.retries = counter("api_retries_total", "Attempts after the first.", "side")
         self.request_seconds = histogram(
@@ -75,7 +86,9 @@ class Families:
         self.missed = counter(
             "watch_missed_changes_total", "Changes that a full reading found, and no watch had."
         )
-        self.units = gauge("standby_units", "The standby's Clusters and spare hosts.", "state")
+        self.units = gauge(
+            "standby_units", "Clusters and spares that are whole, unsettled or incomplete.", "state"
+        )
         self.snapshot_age = gauge("snapshot_age_seconds", "The age of the newest snapshot.")
         self.snapshot_size = gauge("snapshot_size_bytes", "The size of the newest snapshot.")
         self.snapshots = gauge("snapshots_stored", "The fleet's snapshots in the store.")
@@ -86,7 +99,9 @@ class Families:
         self.epoch = gauge("epoch", "The highest epoch that the cluster knows.", "cluster")
         self.reachable = gauge("cluster_reachable", "1 if the cluster answered.", "cluster")
         self.contested = gauge("contested_units", "Clusters and hosts that have two managers.")
-        self.pause_age = gauge("oldest_pause_age_seconds", "The age of the oldest pause, or 0.")
+        self.pause_age = gauge(
+            "oldest_pause_age_seconds", "How long an unfinished run has paused the fleet, or 0."
+        )
 
     def drop(self, job: str, *families: Gauge | Counter | Histogram) -> None:
         """Removes the job's series from these families, or from all."""

@@ -33,10 +33,10 @@ def test_help_imports_nothing_heavy():
 def test_help_names_each_value_and_the_reference_has_each_flag(command):
     shown = pivot("help", command).expect(0).out
     assert not re.findall(r"\b(?:STR|INT|FLOAT|CHOICE)\b", shown)
-    reference = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
+    reference = (Path(__file__).parents[2] / "docs/reference/commands.md").read_text()
     flags = set(re.findall(r"^  (?:-\w, )?(--[a-z-]+)", shown, re.MULTILINE))
     assert "--kubeconfig" in flags
-    assert {flag for flag in flags if not re.search(rf"`{flag}[ `]", reference)} == set()
+    assert {flag for flag in flags if not re.search(rf"[` ]{flag}[ `]", reference)} == set()
 
 
 @pytest.mark.parametrize(

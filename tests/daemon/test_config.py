@@ -184,7 +184,7 @@ def test_in_cluster_never_falls_back_to_a_kubeconfig(file, monkeypatch):
 
 def test_the_schema_the_examples_and_the_reference_are_current():
     schema = orjson.loads((ROOT / "config" / "daemon.schema.json").read_bytes())
-    assert schema == json_schema(), "run: pivot config schema > config/daemon.schema.json"
+    assert schema == json_schema(), "Run `make docs`."
     examples = sorted((ROOT / "config").glob("daemon*.yaml"))
     assert examples
     for example in examples:
@@ -193,7 +193,7 @@ def test_the_schema_the_examples_and_the_reference_are_current():
         jsonschema.validate(yaml.safe_load(example.read_text()), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(SAMPLE.replace("schedule", "store")), schema)
-    reference = (ROOT / "docs" / "configuration.md").read_text()
+    reference = (ROOT / "docs/reference/configuration.md").read_text()
     keys = {*FileKeys.model_fields, *(key for keys in KEYS_OF.values() for key in keys)}
     assert {key for key in keys if f"`{key}`" not in reference} == set()
 

@@ -27,7 +27,9 @@ def test_each_alert_is_seen_to_fire_and_has_a_runbook_entry():
 
 
 def test_the_rules_and_the_dashboard_use_only_metrics_that_exist():
-    listed = set(re.findall(r"^\| `(pivot_\w+)`", (ROOT / "docs/metrics.md").read_text(), re.M))
+    listed = set(
+        re.findall(r"^\| `(pivot_\w+)`", (ROOT / "docs/reference/metrics.md").read_text(), re.M)
+    )
     text = yaml.safe_dump(rules()) + (ROOT / "grafana/pivot.json").read_text()
     used = {name.removesuffix("_bucket") for name in re.findall(r"(?<![:\w])pivot_\w+", text)}
     assert len(used) > 30 and used <= listed

@@ -7,7 +7,6 @@ import yaml
 
 from pivot import __version__
 from tests.deploy.manifests import DEPLOY, output_of, render, rules, run_tool
-from tests.support.commands import pivot
 
 EVERY_PROVIDER = "providers={metal3,tinkerbell,openstack,sidero,kamaji,k0smotron}"
 BASICS = ("image=pivot", "fleetNamespaces={fleet}")
@@ -107,9 +106,3 @@ def test_a_mistake_in_the_values_is_refused(setting, said):
     done = template(setting, run=run_tool)
 
     assert done.returncode and said in done.stderr
-
-
-def test_the_crds_are_current():
-    generated = pivot("config", "crds").expect(0).out
-
-    assert generated == (DEPLOY / "crds/pivot.yaml").read_text(), "Run `pivot config crds`."

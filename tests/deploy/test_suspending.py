@@ -12,7 +12,7 @@ from tests.deploy.manifests import output_of
 from tests.support.dumps import assert_empty
 from tests.support.history import History
 from tests.support.hooks import Recorder
-from tests.support.planes import start_pair
+from tests.support.planes import Pair, start_pair
 from tests.support.standbys import Sites
 
 pytestmark = pytest.mark.thorough
@@ -28,7 +28,7 @@ def pair():
     with start_pair() as planes:
         for plane in planes:
             establish(plane.api, [*crds, definition(*APPLICATION, status=False)])
-        yield planes
+        yield Pair(*planes)
 
 
 def tracked_by(group, namespace, name):

@@ -1,4 +1,4 @@
-"""Which stops the sweep tries. docs/faults.md describes the environment variables."""
+"""Which stops the sweep tries. docs/contributing/testing.md describes the environment variables."""
 
 import os
 import random

@@ -1,4 +1,7 @@
-"""Every short history of three clusters keeps the rules. docs/faults.md describes the model."""
+"""Every short history of three clusters keeps the rules.
+
+docs/contributing/testing.md describes the model.
+"""
 
 import os
 

@@ -10,7 +10,7 @@ import pytest
 
 # A sandbox looks here first for its programs, also in a process that a test has started.
 _REFUSING_PROGRAMS = Path(__file__).with_name("no_servers")
-_STARTERS = {"start_planes", "s3_server", "scraping"}
+_STARTERS = {"start_planes", "s3_server", "scraping", "follow"}
 
 
 def needs_servers(item):

@@ -176,7 +176,9 @@ def test_the_manual_lists_exactly_the_metrics_that_promtool_passes(metrics):
         if not family.name.startswith("process_")
     }
     rows = re.findall(
-        r"^\| `(pivot_\w+)` \| (\w+) \|([^|]*)\|", (ROOT / "docs/metrics.md").read_text(), re.M
+        r"^\| `(pivot_\w+)` \| (\w+) \|([^|]*)\|",
+        (ROOT / "docs/reference/metrics.md").read_text(),
+        re.M,
     )
     assert exported == {
         name: (kind, set(re.findall(r"\w+", labels.replace("JOB", "job_name"))))

@@ -1,1 +1,1 @@
-"""Jobs as custom resources: PivotJob and PivotRun. docs/resources.md describes them."""
+"""Jobs as custom resources: PivotJob and PivotRun."""

@@ -25,7 +25,7 @@ from pivot.telemetry import logs
 
 # Keeps a move or failover job, and so its run, until that has ended.
 FINALIZER = "pivot.internal/finish-run"
-_MOST_JOBS = 200
+MOST_JOBS_IN_A_NAMESPACE = 200
 
 
 class Controller:
@@ -84,9 +84,11 @@ class Controller:
 
     async def _admit(self, namespace: str, objects: Sequence[Obj]) -> list[Admission]:
         def admit_all() -> list[Admission]:
-            too_many = Admission(None, f"A namespace may have up to {_MOST_JOBS} PivotJobs.")
+            too_many = Admission(
+                None, f"A namespace may have up to {MOST_JOBS_IN_A_NAMESPACE} PivotJobs."
+            )
             return [
-                admit(obj, objects, self._maker) if number < _MOST_JOBS else too_many
+                admit(obj, objects, self._maker) if number < MOST_JOBS_IN_A_NAMESPACE else too_many
                 for number, obj in enumerate(objects)
             ]
 

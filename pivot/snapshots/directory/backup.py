@@ -37,6 +37,8 @@ STALE_FILES = Check(
     "stale-files",
     "A restore would bring it back. Delete the file, or write to an empty directory.",
     Severity.WARNING,
+    about="The directory keeps files of objects that the selection no longer has. If a Cluster's "
+    "file would be removed, none is, since the files may be all that is left of it.",
 )
 
 # With one of these, the files would not hold what was asked for. Nothing else stops a backup.

@@ -1,4 +1,22 @@
-"""Version 1 of the archive: a manifest, then the objects. docs/snapshot-format.md describes it."""
+"""Version 1 of the archive: a manifest, then the objects.
+
+It is a ustar stream in one zstd frame, and manifest.json comes first. That has:
+
+    format, version  "pivot-snapshot" and 1
+    writtenBy        pivot's version
+    id, takenAt      the id, and when the source was read
+    source           server, and the uid of kube-system or ""; maybe authority and serverName
+    selection        namespaces, clusters, selector, spares, include and exclude; maybe providers,
+                     the text of the provider files, and unread, the kinds that could not be listed
+    consistency      "exact" if all was read at one resourceVersion, else "settled"
+    providers        each with name, namespace, type and version
+    unsettled        each with object and reason
+    epochs           each with object and epoch, where 0 means never handed over
+    selfHosted       the Clusters on whose machines the source runs
+    files            bytes and sha256 of each other member
+
+A reader ignores unknown fields, and checks and skips unknown members that `files` lists.
+"""
 
 import hashlib
 from collections import deque

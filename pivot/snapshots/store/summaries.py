@@ -1,6 +1,8 @@
 """What can be known of a snapshot without a key: whose it is, and whether something was lost.
 
 A summary is not encrypted, so it holds only a count, and hashes that each take in a UID or a URL.
+Its JSON has `version`, `origin` (the source and selection), `objects`, and a list of hashes each
+for `clusters`, `hosts` and `keys` (the Secrets with a tls.key).
 """
 
 from collections.abc import Iterable
