@@ -45,6 +45,16 @@ def unaware(job: Job, status: StatusResult) -> dict[str, Lost]:
     return {name: lost for name, lost in found.items() if lost}
 
 
+def half_fenced(job: Job, status: StatusResult) -> set[str]:
+    """The old sources that are paused but no standby, as when their hosts are still attached."""
+    return {
+        name
+        for unit in _units(job, status)
+        for name in unit.fenced
+        if unit.manager == job.other(name) and unit.copy_on != name
+    }
+
+
 def _units(job: Job, status: StatusResult) -> list[UnitStatus]:
     return [unit for unit in status.units if _is_ours(job, unit.key)]
 

@@ -58,6 +58,7 @@ class Monitor:
         self._fenced: dict[str, managers.Lost] = {}
         # Old sources that are paused, but whose hosts could not be detached yet.
         self._attached: set[str] = set()
+        self._ever_fenced: set[str] = set()
         self._ready = self._outage = False
         # Why the fleet could not be recovered. None until that has been checked.
         self.reasons: list[str] | None = None
@@ -98,6 +99,8 @@ class Monitor:
             if job.target:
                 self._metrics.source_seen(job.name, reachable=manager not in found.unreachable)
             if job.target and self._fences and not job.dry_run:
+                # A fence that an earlier process began is taken up, once.
+                self._attached |= managers.half_fenced(job, found) - self._ever_fenced
                 await self._fence(managers.unaware(job, found))
             return manager
 
@@ -161,6 +164,7 @@ class Monitor:
         run = new_id()
         spec = FenceSpec(fleet=self._job.fleet_from(cluster), detach_hosts=self._job.detach_hosts)
         self._attached.add(cluster)
+        self._ever_fenced.add(cluster)
         listener = logs.listener(run, job=self._job.name, action="fence")
         report = await apart(
             lambda stop: fence(spec, Controls(listener=listener, stop=stop)),

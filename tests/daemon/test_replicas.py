@@ -325,6 +325,23 @@ def test_jobs_follow_the_epoch_and_fence_a_source_that_comes_back(planes, sites,
 
 
 @pytest.mark.thorough
+def test_a_daemon_that_starts_finishes_a_fence_that_could_not_detach(planes, sites, tmp_path):
+    pivot("sync", *sites.both).expect(0)
+    sites.lose_source("--report", tmp_path / "report.json")
+    assert "no-operator" in pivot("fence", *sites.both, as_typed=True).expect(1).out
+    jobs = {"standby": {"action": "sync", "schedule": "@yearly", **A_TO_B}}
+    clusters = dict(zip("ab", planes, strict=True))
+    file = write_config(tmp_path / "d.json", sites.namespace, clusters, jobs)
+
+    with Replica(file, tmp_path / "log") as daemon:
+        daemon.until(lambda: daemon.logged("fenced an old source", side="a"), "the fence", 40)
+        daemon.stop()
+
+    (unit,) = pivot("status", *sites.both, "-o", "json").json["units"]
+    assert (unit["manager"], unit["copyOn"]) == ("target", "source")
+
+
+@pytest.mark.thorough
 def test_a_drills_result_survives_a_restart(planes, sites, tmp_path):
     drill = {"action": "drill", "to": "b", "store": "store", "report": "drill.json"}
     jobs = {"backup": snapshot(), "drill": drill, "check": MOVE | {"dry_run": True}}

@@ -141,6 +141,8 @@ def test_a_moves_dry_runs_do_not_grow_with_the_fleet(planes, namespace):
         ("BareMetalHost", "spare-0"),
         ("BareMetalHost", "spare-5"),
         ("HardwareData", "spare-0"),
+        # Once more with its owner, for the rights that this takes.
+        ("HardwareData", "spare-0"),
         ("Secret", "spare-0-bmc"),
     ]
 

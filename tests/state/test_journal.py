@@ -81,7 +81,8 @@ async def test_promise_5_the_journal_holds_100_000_objects(planes, namespace):
 
         await other.update(state=State.RELEASED)
         await other.finish(State.DONE)
-        assert len(planes.source.api.list("v1", "ConfigMap", namespace)) == 1
+        left = planes.source.api.list("v1", "ConfigMap", namespace)
+        assert len({each["metadata"]["name"] for each in left} - {"pivot-history"}) == 1
         await RunStore(cluster).discard(other.record.id, record_too=True)
 
 

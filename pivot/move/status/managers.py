@@ -77,6 +77,10 @@ class _Seen:
     def runs(self) -> bool:
         return self.key in (self.view.running or ())
 
+    @property
+    def is_fenced(self) -> bool:
+        return marks.paused_by(self.view.objects[self.key]) == marks.FENCE
+
 
 @dataclass(frozen=True, slots=True)
 class UnitStatus:
@@ -88,6 +92,8 @@ class UnitStatus:
     active: Sequence[str]
     # Those that still run it, although another has taken it over.
     to_fence: Sequence[str]
+    # Those where `fence` has paused it.
+    fenced: Sequence[str] = ()
     is_spare: bool = False
     # The cluster that has a standby's copy of it, that copy's source, and its age in seconds.
     copy_on: str | None = None
@@ -166,6 +172,7 @@ class Managers:
             manager.evidence.number if manager else None,
             [each.view.cluster.name for each in group if each.evidence.active],
             [each.view.cluster.name for each in _unaware(group)],
+            [each.view.cluster.name for each in group if each.is_fenced],
             is_spare=self._rules.kind(group[0].key).anchor is Anchor.HOST,
         )
         for seen in group:
