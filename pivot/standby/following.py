@@ -27,6 +27,7 @@ from pivot.kube import ApiError
 from pivot.objects import meta
 from pivot.objects.keys import Key
 from pivot.objects.resources import CRDS
+from pivot.plan.checks import UNFINISHED_RUN
 from pivot.standby.syncing import Syncer, SyncResult, open_for_standby
 from pivot.standby.updating import OutOfDateError, Updater
 
@@ -73,9 +74,7 @@ async def persistently(
             except (UsageError, StoppedError):
                 raise
             except PivotError as error:
-                if isinstance(error, ChecksRefusedError) and not all(
-                    f.check.transient for f in error.findings
-                ):
+                if isinstance(error, ChecksRefusedError) and not _may_pass(error):
                     raise
                 if on_error:
                     on_error(error)
@@ -85,6 +84,12 @@ async def persistently(
                 again = f"Trying again in {delay:g} s."
                 controls.listener(Notice(" ".join([*filter(None, said), again])))
             await controls.stop.sleep(delay)
+
+
+def _may_pass(refusal: ChecksRefusedError) -> bool:
+    causes = [each.check for each in refusal.findings if each.blocks]
+    # Beside a run that is under way, the other findings may be of its half-done work.
+    return UNFINISHED_RUN in causes or all(each.transient for each in causes)
 
 
 class _Follower:

@@ -166,6 +166,10 @@ def triaged(clusters: Clusters, planner: Planner, plan: Plan) -> list[Finding]:
     ]
 
 
+def _is_same(earlier: History, later: History) -> bool:
+    return (earlier.records, earlier.owned("")) == (later.records, later.owned(""))
+
+
 class Syncer:
     """Keeps what it has read, so that a later round fetches only what has changed."""
 
@@ -208,7 +212,13 @@ class Syncer:
             if not dry_run:
                 # Even a refusal leaves this note, or the standby could take over a second time.
                 await record_epochs(self._target, plan.notes)
-            findings = triaged(clusters, self.planner, plan)
+            try:
+                findings = triaged(clusters, self.planner, plan)
+            except ChecksRefusedError:
+                # A run that began during the reading may have made it inconsistent.
+                if self.watched and not _is_same(history, await self._read_history()):
+                    continue
+                raise
             findings += await self._inspect(plan, dry_run=dry_run)
             if dry_run:
                 found = history.standby or self._fresh
@@ -220,7 +230,7 @@ class Syncer:
                 await leases.cover(namespaces_of(plan))
                 # A failover may have come and gone before the Lease was ours.
                 now = await self._read_history()
-                if (now.records, now.owned("")) == (history.records, history.owned("")):
+                if _is_same(history, now):
                     return await self._write(now.standby, plan, units, findings, read_at, started)
 
     def _begin_reading(self, *, by_events: bool) -> datetime:

@@ -194,6 +194,7 @@ def test_a_kind_may_come_and_go(planes, small):
     crd = definition(version, "Widget")
     widget = build(version, "Widget", small.namespace, "w")
     widget["metadata"]["labels"] = {"clusterctl.cluster.x-k8s.io/move": ""}
+    machine = address(small.on(small.source).one("Machine", MACHINE))
 
     with watching(small):
         try:
@@ -204,9 +205,8 @@ def test_a_kind_may_come_and_go(planes, small):
         finally:
             for plane in planes:
                 plane.api.delete(*address(crd))
-        small.patch(small.source, "Machine", MACHINE, label(1))
-        copy = address(small.on(small.target).one("Machine", MACHINE))
-        wait_for(lambda: "rack" in small.target.api.get(*copy)["metadata"]["labels"], "it", 90)
+        small.source.api.patch(*machine, label(1))
+        wait_for(lambda: "rack" in small.target.api.get(*machine)["metadata"]["labels"], "it", 90)
 
 
 class Mishaps:
@@ -292,7 +292,8 @@ def test_a_standby_catches_up_after_watches_are_cut_expired_and_stalled(planes, 
         wait_for(lambda: not wrote(small.sync("--dry-run").json), "the standby", 90)
         watcher.await_quiet()
 
-    assert_promises(history.events)
+    # The notes are deleted by the test, not by pivot.
+    assert_promises([each for each in history.events if "note-" not in each.key.name])
     hosts = small.on(small.target).of_kind("BareMetalHost")
     assert all(HOST_PAUSE in each["metadata"]["annotations"] for each in hosts)
     assert_in_step(small)
