@@ -3,6 +3,7 @@
 import http.client
 import shutil
 import threading
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -44,6 +45,8 @@ class Bmcs:
     def __init__(self, directory, hosts):
         """Points each host at a server of its own, in the power state that it reports."""
         self.writes, self._proxies = [], []
+        # By Ironic and host.
+        self.reads = Counter()
         self._url = commands.free_url().replace("https:", "http:")
         self._ids = {host["metadata"]["name"]: _id_of(host) for host in hosts}
         for host in hosts:
@@ -77,8 +80,10 @@ class Bmcs:
         class Handler(BaseHTTPRequestHandler):
             def forward(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                if self.command != "GET" and "/SessionService/" not in self.path:
-                    host = next((n for n, uid in bmcs._ids.items() if uid in self.path), "")
+                host = next((n for n, uid in bmcs._ids.items() if uid in self.path), "")
+                if self.command == "GET":
+                    bmcs.reads[ironic, host] += 1
+                elif "/SessionService/" not in self.path:
                     what = f"{self.command} {self.path.rpartition('/')[2]} {body.decode()}"
                     bmcs.writes.append(Write(ironic, host, what))
                 status, headers, reply = request(self.path, self.command, body, dict(self.headers))

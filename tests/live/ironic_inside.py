@@ -16,7 +16,7 @@ from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
 from tests.faults.planes import LEAN_KINDS
 from tests.live.ironic_bmcs import Bmcs
-from tests.live.ironic_services import POWER_SYNC_SECONDS, Ironic
+from tests.live.ironic_services import Ironic
 from tests.support import isolation
 from tests.support.commands import pivot
 from tests.support.history import History
@@ -87,6 +87,13 @@ def run(sites, command, *flags):
     return report
 
 
+def await_power_syncs(world, plane):
+    """A sync reads a BMC several times, and can outlast its interval. Both Ironics keep pace."""
+    reads, key = world.bmcs.reads, (plane.name, SPARE)
+    enough = reads[key] + 24
+    wait_for(lambda: reads[key] >= enough, "several power syncs", 300)
+
+
 def assert_only_the_target_controls_power(world, sites):
     old, new = (world.ironics[plane.name] for plane in (sites.source, sites.target))
     assert new.nodes() == ADOPTED
@@ -96,7 +103,7 @@ def assert_only_the_target_controls_power(world, sites):
     online = not world.bmcs.is_on(SPARE)
     sites.patch(sites.target, "BareMetalHost", SPARE, {"spec": {"online": online}})
     wait_for(lambda: world.bmcs.is_on(SPARE) == online, "the spare's power to change", 180)
-    time.sleep(4 * POWER_SYNC_SECONDS)
+    await_power_syncs(world, sites.target)
 
     print(*world.bmcs.writes, sep="\n")
     assert {write[:2] for write in world.bmcs.writes} == {(sites.target.name, SPARE)}
