@@ -7,11 +7,11 @@ import pytest
 from pivot.sandbox.fleet import metal3_fleet
 from pivot.sandbox.seeding import seed
 from tests.daemon.replicas import Replica, write_config
-from tests.deploy.manifests import program
 from tests.deploy.prometheus import scraping
 from tests.support.commands import pivot
 from tests.support.planes import start_pair
 from tests.support.standbys import Sites
+from tests.telemetry.scrapes import program
 
 BMC = "cluster-0-host-0-bmc"
 READY, ANSWERS = "max(pivot_recovery_ready) == 1", "max(pivot_source_reachable) == 1"

@@ -152,7 +152,9 @@ def _takers(key):
 def metrics() -> Iterator[str]:
     yield "# Metrics"
     yield "A series is absent until its value is known. The usual `process_*` metrics come too."
-    registry: CollectorRegistry = Metrics().registry
+    of_daemon = Metrics()
+    of_daemon.config_reloaded(True)
+    registry: CollectorRegistry = of_daemon.registry
     # The client library has no public way to a family's label names.
     families = [each for each in registry._collector_to_names if hasattr(each, "_labelnames")]
     rows = (
