@@ -17,7 +17,11 @@ from tests.support.planes import Pair, schemas
 
 NAMESPACE = "fleet"
 _HOST = ("metal3.io/v1alpha1", "BareMetalHost", NAMESPACE, "cluster-0-host-0")
-_LISTS = re.compile(r'^apiserver_request_total\{[^}]*verb="LIST"[^}]*\} (\S+)$', re.MULTILINE)
+# An API server lists its own Services every three minutes.
+_LISTS = re.compile(
+    r'^apiserver_request_total\{[^}]*,resource="(?!services")[^}]*verb="LIST"[^}]*\} (\S+)$',
+    re.MULTILINE,
+)
 _OTHERS = re.compile(
     r'^apiserver_request_total\{[^}]*resource="[^"]+"[^}]*verb="(?!WATCH)[^}]*\} (\S+)$',
     re.MULTILINE,
