@@ -8,6 +8,7 @@ from pivot.objects import managers, masking, meta, paths
 from pivot.objects.compare import Difference
 from pivot.objects.findings import Check, Finding
 from pivot.objects.keys import Key, Obj
+from pivot.objects.sharing import share
 from pivot.plan import checks, content
 from pivot.plan.copies import Copies, CopyState
 from pivot.plan.steps import Action, Dag, Step
@@ -132,7 +133,7 @@ class Copier:
 
         written: list[Obj] = []
         await self._cluster.edit(key, change)
-        self._copies.quirks.managers[key] = written
+        self._copies.quirks.managers[key] = managers.digest(written)
 
     async def _adopt(self, key: Key) -> None:
         def change(actual: Obj) -> Obj:
@@ -146,6 +147,7 @@ class Copier:
     ) -> None:
         """The target may add to what it was sent. It may not drop or change any of it."""
         self._inventory.put(reply)
+        share(reply, self._copies.original(key))
         quirks = self._copies.quirks
         quirks.immutable.discard(key)
         quirks.managers.pop(key, None)

@@ -167,9 +167,9 @@ class ClusterGraph:
     def owners(self, key: Key) -> list[Key]:
         return self._owners[key]
 
-    def above(self, key: Key) -> Set[Key]:
+    def above(self, key: Key) -> Sequence[Key]:
         """What owns or holds the object."""
-        return self._edges.above.get(key, _NOTHING)
+        return self._edges.above.get(key, ())
 
     def dependents(self, key: Key) -> list[Key]:
         return [edge.head for edge in self.edges_from(key) if edge.kind is EdgeKind.OWNS]
@@ -255,20 +255,20 @@ class _Adjacency:
     def __init__(self, edges: Iterable[Edge]) -> None:
         outgoing: dict[Key, list[Edge]] = defaultdict(list)
         below: dict[Key, set[Key]] = defaultdict(set)
-        above: dict[Key, set[Key]] = defaultdict(set)
+        above: dict[Key, list[Key]] = defaultdict(list)
         self.strict: list[Edge] = []
         for edge in edges:
             tail, head, kind, _, first = edge
             outgoing[tail].append(edge)
             if kind is not EdgeKind.USES:
                 below[tail].add(head)
-                above[head].add(tail)
+                above[head].append(tail)
             if first:
                 self.strict.append(edge)
         self.outgoing: Mapping[Key, Sequence[Edge]] = outgoing
         # What each object owns or holds, and the reverse.
         self.below: Mapping[Key, Set[Key]] = below
-        self.above: Mapping[Key, Set[Key]] = above
+        self.above: Mapping[Key, Sequence[Key]] = above
 
     @cached_property
     def incoming(self) -> Mapping[Key, Sequence[Edge]]:

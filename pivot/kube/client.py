@@ -21,6 +21,7 @@ from pivot.kube.sender import JSON, Call, Sender
 from pivot.kube.watch import Watch
 from pivot.objects.keys import NAMESPACE, Obj
 from pivot.objects.resources import Resource
+from pivot.objects.sharing import share
 
 PAGE_SIZE = 500
 # After this many expired continue tokens, the list is asked for in one piece.
@@ -189,7 +190,7 @@ class Client:
     async def _pages(
         self, call: Call, resource: Resource, limit: int, position: Mapping[str, str]
     ) -> Listing:
-        items = []
+        items: list[Obj] = []
         identity = {"apiVersion": resource.api_version, "kind": resource.kind}
         while True:
             query = {**call.query, **_given(limit=str(limit or "")), **position}
@@ -198,6 +199,7 @@ class Client:
                 raise self._sender.not_kubernetes(call)
             for item in page["items"] or ():
                 item.update(identity)
+                share(item, items[-1] if items else None)
                 items.append(item)
             metadata = page.get("metadata") or {}
             if not metadata.get("continue"):

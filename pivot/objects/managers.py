@@ -3,6 +3,7 @@
 They decide what a server-side apply may later change or remove, so a copy must have the same.
 """
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -58,6 +59,12 @@ def same(wanted: list[Obj], actual: list[Obj]) -> bool:
 
 def identical(wanted: list[Obj], actual: list[Obj]) -> bool:
     return _fields(wanted) == _fields(actual)
+
+
+def digest(found: list[Obj]) -> bytes:
+    """The same for entries that are `identical`, and far smaller to keep."""
+    text = orjson.dumps(sorted(_fields(found).items()), option=orjson.OPT_SORT_KEYS)
+    return hashlib.sha256(text).digest()
 
 
 def with_owner_uids(found: list[Obj], uids: Mapping[str, str]) -> list[Obj]:

@@ -11,7 +11,6 @@ from pivot.objects import managers, marks, meta, paths
 from pivot.objects.compare import Difference
 from pivot.objects.findings import Check
 from pivot.objects.keys import Key, Obj
-from pivot.objects.memo import ByObject
 from pivot.plan import checks, content, conversion, exemptions
 from pivot.plan.allowances import Allowances
 from pivot.plan.identifiers import with_target_uids
@@ -41,8 +40,8 @@ class TargetQuirks:
     immutable: set[Key] = field(default_factory=set)
     # The copies that this process has created, and has not pruned since.
     created: set[Key] = field(default_factory=set)
-    # The field managers last written. What controllers do to them afterwards is their affair.
-    managers: dict[Key, list[Obj]] = field(default_factory=dict)
+    # A digest of the field managers last written. Later changes are the controllers' affair.
+    managers: dict[Key, bytes] = field(default_factory=dict)
     # The versions at which a copy was last found to be right.
     matched_at: dict[Key, tuple[object, ...]] = field(default_factory=dict)
 
@@ -95,7 +94,6 @@ class Copies:
         self.mapping = mapping
         self.target = target
         self.owned = owned
-        self._origin = ByObject(owned.origin, most=2 * len(fates.of) + 1)
         self.quirks = quirks
         self._probe_health = probe_health
         self._versions = versions
@@ -115,7 +113,7 @@ class Copies:
         actual = self.target.get(key)
         if actual is None:
             return CopyState.MISSING
-        origin = self._origin(actual)
+        origin = self.owned.origin(actual)
         if origin is None:
             return CopyState.FOREIGN
         if (
@@ -188,9 +186,9 @@ class Copies:
     def managers_drifted(self, key: Key, wanted: Obj) -> bool:
         entries = managers.entries(wanted)
         # An export without field managers has none to restore.
-        if all(map(managers.is_pivots, entries)) or managers.identical(
-            self.quirks.managers.get(key, []), entries
-        ):
+        if all(map(managers.is_pivots, entries)):
+            return False
+        if self.quirks.managers.get(key) == managers.digest(entries):
             return False
         return not managers.same(
             entries, managers.entries(self.rules.without_pause(self.target[key]))

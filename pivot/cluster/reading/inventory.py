@@ -15,7 +15,6 @@ import trio
 from pivot import tasks
 from pivot.cluster.reading.aside import Aside
 from pivot.cluster.reading.listing import KindFailsError
-from pivot.cluster.reading.sharing import share_field_sets
 from pivot.cluster.reading.sources import Scope, Source
 from pivot.cluster.reading.watching import WatchedSource
 from pivot.kube import ForbiddenError
@@ -23,6 +22,7 @@ from pivot.objects import meta
 from pivot.objects.keys import GroupKind, Key, Obj, group_of, key_of
 from pivot.objects.resources import ANY_KIND, Resource
 from pivot.objects.selectors import Selector
+from pivot.objects.sharing import share
 from pivot.providers import load_rules
 from pivot.providers.rules import Rules
 
@@ -110,7 +110,7 @@ class Inventory:
 
     def put(self, obj: Obj) -> Obj:
         key = key_of(obj)
-        share_field_sets(obj)
+        share(obj, self.objects.get(key))
         self._notice(key)
         self.objects[key] = obj
         self._whole.add(key)
