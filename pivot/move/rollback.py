@@ -102,7 +102,9 @@ async def _to_roll_back(clusters: Clusters, request: Request, history: History) 
     if latest and latest.state.handed_over:
         raise _committed(request.commands, latest)
     if latest and history.unfinished is None and not _overtaken(latest, history):
-        found = await tasks.each(lambda cluster: has_leftovers(cluster, latest), clusters.writable)
+        found = await tasks.each(
+            lambda each: has_leftovers(each, clusters.rules, latest), clusters.writable
+        )
         return latest if any([*found, *pending(latest.hooks, Point.AFTER_ROLLBACK)]) else None
     return history.unfinished
 

@@ -196,8 +196,13 @@ def test_a_rollback_does_not_take_a_cleared_status_for_an_adoption(planes, names
     flags = [*between(*planes, namespace), "--pause-timeout", "2s", "-o", "json"]
     with operating(planes.source, namespace, operator_without_ironic):
         result = pivot("rollback", *flags).expect(1)
+        # No host has pivot's mark now, as after a kill during the wait.
+        again = pivot("rollback", *flags).expect(1)
 
-    assert result.findings() == {("not-adopted", f"BareMetalHost/{HOST}")}
+    assert result.findings() == again.findings() == {("not-adopted", f"BareMetalHost/{HOST}")}
+    with baremetal_operator(planes.source, namespace):
+        pivot("rollback", *between(*planes, namespace)).expect(0)
+    assert pivot("rollback", *flags).expect(0).json["outcome"] == "nothing-to-roll-back"
 
 
 @pytest.mark.thorough

@@ -29,6 +29,7 @@ from pivot.plan import checks, pauses
 from pivot.plan.allowances import Allowances
 from pivot.plan.copies import OwnedCopies
 from pivot.plan.hooks import Hooks, Point
+from pivot.plan.probes import without_probes
 from pivot.plan.removals import plan_removal
 from pivot.plan.steps import Phase, Step
 from pivot.providers.rules import Rules
@@ -64,6 +65,7 @@ async def roll_back(
     that takes the user's word that the `target_is_gone`.
     """
     walker.listener(PhaseStarted(Phase.ROLLBACK))
+    is_repeated = journal.record.state is not State.OPEN and "paused" in journal.record.times
     await journal.abort()
     owned = OwnedCopies.of(journal.record.id)
     left: list[Finding] = []
@@ -95,6 +97,8 @@ async def roll_back(
         if source is None:
             return
         graph = await read_source(source)
+        if is_repeated:
+            to_adopt.extend(await _not_adopted(source, rules, journal.record))
 
         async def unpause(step: Step) -> None:
             try:
@@ -174,11 +178,31 @@ def _will_be_adopted(rules: Rules, obj: Obj) -> bool:
     return rule.detach.is_attached(users) and not (rule.pause and rule.pause.is_set(users))
 
 
-async def has_leftovers(cluster: LiveCluster, record: Record) -> bool:
-    """Whether a write of a stalled process has landed since its run was rolled back."""
+async def _not_adopted(source: LiveCluster, rules: Rules, record: Record) -> list[Key]:
+    """The hosts that an earlier rollback has given back, and no operator has taken since."""
+    inventory, namespaces = source.inventory, record.namespaces.get(SOURCE, [])
+    hosts = [k for k in inventory.objects if k.namespace in namespaces and rules.kind(k).detach]
+    await inventory.fetch(hosts)
+
+    def waits(key: Key) -> bool:
+        obj, rule = inventory.objects.get(key), rules.kind(key)
+        if not (obj and rule.detach and rule.pause and rule.detach.can_apply(obj)):
+            return False
+        if rule.pause.is_set(obj) or rule.detach.annotation in meta.annotations(obj):
+            return False
+        return rule.detach.is_reported(obj) or without_probes(obj, rule) == obj
+
+    return sorted(filter(waits, hosts))
+
+
+async def has_leftovers(cluster: LiveCluster, rules: Rules, record: Record) -> bool:
+    """Whether a host awaits adoption after the rollback, or a stalled write has landed since."""
     inventory, owned = cluster.inventory, OwnedCopies.of(record.id)
     namespaces = filter(None, record.namespaces.get(cluster.name, []))
     await inventory.scan(scopes_in(inventory.catalog, namespaces))
+    was_paused = cluster.name == SOURCE and "paused" in record.times
+    if was_paused and await _not_adopted(cluster, rules, record):
+        return True
     return any(
         owned.covers(obj) if cluster.name == TARGET else marks.paused_by(obj) == record.id
         for obj in inventory.objects.values()
