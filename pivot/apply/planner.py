@@ -12,7 +12,7 @@ from pivot.cluster.live import LiveCluster
 from pivot.cluster.namespaces import Namespaces
 from pivot.cluster.opened import Clusters
 from pivot.cluster.outside import OutsideReader
-from pivot.cluster.reading.focus import scan_around
+from pivot.cluster.reading.focus import scan_around, scan_only
 from pivot.cluster.reading.inventory import Inventory
 from pivot.cluster.reading.survey import Reading, Surveyor, scopes_in
 from pivot.graph.fates import Fates, outermost_anchors
@@ -131,10 +131,10 @@ class Planner:
         if reading is not Reading.FULL and self._latest:
             keys = {*self._latest.copies.sources, *self._owned_keys(target)}
             scopes = {target.scope_of(key) for key in keys}
-            if reading is Reading.FOCUSED:
-                await scan_around(target, self._rules, scopes, keys)
-            else:
+            if reading is not Reading.FOCUSED:
                 await target.scan(scopes, rules=self._rules)
+            elif not await scan_only(target, self._rules, scopes, keys):
+                await scan_around(target, self._rules, scopes, keys)
         else:
             selected = self.request.selection.namespaces
             names = {*map(self.request.mapping.namespace, selected), *self._earlier_namespaces}

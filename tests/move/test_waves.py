@@ -74,6 +74,35 @@ def test_a_frozen_wave_reads_its_newcomers_and_not_the_waves_that_wait(planes, n
     assert_empty(dump(planes.source, namespace))
 
 
+def test_a_wave_sees_that_a_copy_has_gone_with_or_without_a_label(planes, namespace):
+    fleet = metal3_fleet(namespace, 2, 1, 0)
+    seed(planes.source, fleet)
+    copies = [
+        find(fleet, "HardwareData", "cluster-0-host-0"),
+        find(fleet, "Secret", "cluster-0-host-0-bmc"),
+    ]
+    kinds, present = {each["kind"] for each in copies}, []
+
+    def meddle(request):
+        # The source's pause, and then the target's unpause.
+        is_edit = request.is_write and request.path.endswith("/clusters/cluster-0")
+        if is_edit and request.answered and "paused" in request.body.get("spec", ()):
+            there = {key.name for key in dump(planes.target, namespace) if key.kind in kinds}
+            present.append([each for each in copies if each["metadata"]["name"] in there])
+            for copy in present[-1]:
+                planes.target.api.patch(*address(copy), {"metadata": {"finalizers": None}})
+                planes.target.api.delete(*address(copy))
+
+    with FaultProxy(planes.source, meddle) as source, FaultProxy(planes.target, meddle) as target:
+        flags = [*between(source, target, namespace), "--wave-size", "1", "-o", "json"]
+        result = pivot("move", *flags).expect(1)
+
+    lost = {("copy-lost", f"{each['kind']}/{each['metadata']['name']}") for each in copies}
+    assert present == [copies, copies]
+    assert lost <= result.findings()
+    assert all(planes.source.api.get(*address(each)) for each in copies)
+
+
 def test_an_unhealthy_canary_stops_the_rest_however_often_it_is_run(planes, namespace):
     classes = f"{namespace}-classes"
     fleet = two_clusters_that_share(namespace, classes)
@@ -146,11 +175,14 @@ def test_a_wave_costs_the_same_requests_and_bytes_whatever_the_fleet(planes, nam
         made = [
             each
             for each in (*source.log, *target.log)
-            if began <= each.time < ended and "-state/" not in each.path and not each.is_watch
+            if began <= each.time < ended
+            and "/pivot-system/" not in each.path
+            and not each.is_watch
         ]
         lists = [each for each in made if is_list(each)]
-        # HardwareData has no Cluster's label, so a list cannot leave the others out.
-        return len(lists), sum(each.size for each in lists if "hardwaredata" not in each.path)
+        # HardwareData has no Cluster's label, so the source's list cannot leave the others out.
+        whole = [each for each in source.log if "hardwaredata" in each.path]
+        return len(lists), sum(each.size for each in lists if each not in whole)
 
     (few, small), (many, large) = second_wave(3), second_wave(6)
 

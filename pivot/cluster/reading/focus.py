@@ -56,6 +56,28 @@ async def scan_watched(
     await tasks.both(around_ours, lambda: inventory.scan(scopes - watched, rules=rules))
 
 
+async def scan_only(inventory: Inventory, rules: Rules, scopes: Set[Scope], ours: Set[Key]) -> bool:
+    """Shows every change to `ours`, and leaves unlabelled newcomers to the watches. That spares a
+    list of what no label divides, such as HardwareData. False if it cannot, and has read nothing.
+    """
+    if not (ours <= inventory.objects.keys() and all(map(inventory.is_watched, scopes))):
+        return False
+    labels = {key: meta.labels(inventory.objects[key]) for key in ours}
+    label = min(rules.cluster_labels)
+    names = sorted({name for each in labels.values() if (name := each.get(label))})
+    if not names or len("%2C".join(names)) >= _LONGEST_SELECTOR:
+        return False
+    labelled = {key for key in ours if labels[key].get(label)}
+    only = Selector((Requirement(label, Operator.IN, tuple(names)),))
+    inventory.catch_up(but=ours)
+    await tasks.both(
+        lambda: inventory.scan(set(map(inventory.scope_of, labelled)), only=only, rules=rules),
+        lambda: inventory.refresh(ours - labelled),
+    )
+    await inventory.fetch(labelled - inventory.objects.keys())
+    return True
+
+
 def _not_the_others(
     inventory: Inventory, rules: Rules, ours: Set[Key], namespaces: Set[str]
 ) -> Selector:

@@ -193,7 +193,8 @@ class Inventory:
                 self.catch_up([scope])
                 return
             content = scope.kind in with_content and not again
-            labels = only if again else _ANY_LABELS
+            # Where it would leave out nothing, a long selector costs the server more than the list.
+            labels = only if again and any(self._by_kind[scope.kind].values()) else _ANY_LABELS
             try:
                 found = await self._source.list(
                     self.resource(scope.kind),

@@ -8,7 +8,7 @@ from pivot.apply.request import Request
 from pivot.apply.walker import Walker
 from pivot.cluster.live import LiveCluster
 from pivot.cluster.outside import OutsideReader
-from pivot.cluster.reading.focus import scan_watched
+from pivot.cluster.reading.focus import scan_only, scan_watched
 from pivot.cluster.reading.gaps import require_seen
 from pivot.cluster.reading.sources import Scope
 from pivot.cluster.reading.survey import read_graph
@@ -147,7 +147,8 @@ class Retirement:
         inventory = self._target.inventory
         copies = {key: place for key in present if (place := self._doomed[key].copy)}
         scopes = {Scope(copy.group_kind, copy.namespace) for copy in copies.values()}
-        await scan_watched(inventory, self._rules, scopes, set(copies.values()))
+        if not await scan_only(inventory, self._rules, scopes, ours := set(copies.values())):
+            await scan_watched(inventory, self._rules, scopes, ours)
         require_seen(inventory, self._rules, TARGET, scopes, {scope.kind for scope in scopes})
         await inventory.refresh(copy for copy in copies.values() if not inventory.covers(copy))
         for key, at in copies.items():
