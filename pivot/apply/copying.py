@@ -147,7 +147,9 @@ class Copier:
     ) -> None:
         """The target may add to what it was sent. It may not drop or change any of it."""
         self._inventory.put(reply)
-        share(reply, self._copies.original(key))
+        # What a standby has kept as data has no original.
+        if key in self._copies.sources:
+            share(reply, self._copies.original(key))
         quirks = self._copies.quirks
         quirks.immutable.discard(key)
         quirks.managers.pop(key, None)
