@@ -19,8 +19,9 @@ def timed(name, source, target, command, kinds, environment=None):
     with Watches([source, target], FLEET) as watches:
         result = measure([source, target], command, environment)
     assert_empty(dump(source, FLEET))
-    left = sorted({key.kind for key in before.keys() - dump(target, FLEET).keys()})
-    assert name == "clusterctl" or not left, f"pivot did not move every {left}"
+    after = dump(target, FLEET)
+    assert name == "clusterctl" or after.keys() == before.keys(), "pivot did not move everything"
+    left = sorted({key.kind for key in before.keys() - after.keys()})
     assert {"Cluster", "Machine", "BareMetalHost"}.isdisjoint(left)
     if left:
         print(f"{name} did not move every {', '.join(left)}.")
